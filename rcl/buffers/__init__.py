@@ -1,0 +1,1 @@
+"""One replay storage, and the policies that decide what enters it."""

@@ -1,0 +1,56 @@
+"""Policies that share the slots equally, when a task ends."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from rcl.buffers.policy import Policy
+from rcl.data.examples import Examples
+
+
+class Balanced(Policy, ABC):
+    @abstractmethod
+    def groups(self, data: Examples, task: int) -> Tensor:
+        """Boolean [images, groups] membership of the stored images, then of the new ones."""
+
+    def end_task(self, data: Examples, task: int, seen: Tensor) -> None:
+        stored = len(self.buffer)
+        chosen = balanced_choice(self.groups(data, task), self.buffer.capacity)
+        self.buffer.keep(chosen[chosen < stored])
+        self.buffer.append(data[chosen[chosen >= stored] - stored], task)
+
+
+@dataclass
+class TaskBalanced(Balanced):
+    def groups(self, data: Examples, task: int) -> Tensor:
+        tasks = torch.cat([self.buffer.tasks, torch.full_like(data.ids, task)])
+        return tasks[:, None] == torch.arange(task + 1, device=tasks.device)
+
+
+@dataclass
+class ClassBalanced(Balanced):
+    def groups(self, data: Examples, task: int) -> Tensor:
+        return torch.cat([self.buffer.stored.labels.positive, data.labels.positive])
+
+
+def balanced_choice(groups: Tensor, size: int) -> Tensor:
+    """Distinct random rows, each from the group that has the fewest so far and has rows left.
+
+    Disjoint groups get equal shares, and what a small one cannot fill goes to the others.
+    Rows that are in no group come last.
+    """
+    order = torch.randperm(len(groups), device=groups.device)
+    shuffled = groups[order].cpu().numpy()
+    queues = [column.nonzero()[0].tolist() for column in shuffled.T]
+    counts = shuffled[:0].sum(0)
+    chosen: set[int] = set()
+    while len(chosen) < size and any(queues):
+        neediest = min((g for g, queue in enumerate(queues) if queue), key=counts.item)
+        row = queues[neediest].pop()
+        if row not in chosen:
+            chosen.add(row)
+            counts += shuffled[row]
+    ungrouped = (~shuffled.any(1)).nonzero()[0][: size - len(chosen)]
+    return order[sorted(chosen) + ungrouped.tolist()]

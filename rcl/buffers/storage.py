@@ -1,0 +1,130 @@
+"""The replay memory: preallocated slots on the device, filled from the first one on."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rcl.data.augment import Augmentation
+from rcl.data.examples import Batch, Examples
+from rcl.data.labels import Labels
+from rcl.models.network import Network
+
+
+class Buffer:
+    """`draw`, `write` and `positives` keep fixed shapes and never wait for the device."""
+
+    def __init__(
+        self,
+        net: Network,
+        *,
+        capacity: int,
+        image_shape: tuple[int, ...],
+        draw_size: int,
+        augment: Augmentation,
+        stores_logits: bool = False,
+    ) -> None:
+        self.net, self.capacity, self.augment = net, capacity, augment
+        self.draw_size = min(draw_size, capacity)
+        self.device = net.thresholds.device
+        classes = len(net.class_names)
+
+        def column(*shape: int, dtype: torch.dtype) -> Tensor:
+            # A spare last slot takes refused images, so that a write has the same shape each step.
+            return torch.zeros(capacity + 1, *shape, dtype=dtype, device=self.device)
+
+        self.columns = {
+            "images": column(*image_shape, dtype=torch.uint8),
+            "values": column(classes, dtype=torch.float32),
+            "states": column(classes, dtype=torch.uint8),
+            "ids": column(dtype=torch.int64),
+            "tasks": column(dtype=torch.int64),
+        }
+        if stores_logits:
+            self.columns["logits"] = column(classes, dtype=torch.float32)
+        self.count = torch.zeros((), dtype=torch.int64, device=self.device)
+        self._drawable = 0  # min(count, draw_size), known without asking the device
+
+    def __bool__(self) -> bool:
+        return self._drawable > 0
+
+    def __len__(self) -> int:
+        return int(self.count)
+
+    def __getitem__(self, slots: Tensor | slice) -> Examples:
+        rows = {name: column[slots] for name, column in self.columns.items()}
+        labels = Labels(rows["values"], rows["states"])
+        return Examples(rows["images"], labels, rows["ids"], rows.get("logits"))
+
+    @property
+    def stored(self) -> Examples:
+        return self[: len(self)]
+
+    @property
+    def tasks(self) -> Tensor:
+        """The task from which each stored image came."""
+        return self.columns["tasks"][: len(self)]
+
+    def positives(self) -> Tensor:
+        """How many stored images show each class."""
+        return self[: self.capacity].labels.positive.sum(0)
+
+    def draw(self) -> Batch:
+        """A replay batch of distinct slots, augmented anew. It is smaller while few are filled."""
+        empty = torch.arange(self.capacity, device=self.device) >= self.count
+        keys = torch.rand(self.capacity, device=self.device).masked_fill(empty, -1)
+        examples = self[keys.topk(self._drawable).indices]
+        return Batch(self.augment(examples.images), examples)
+
+    def write(self, slots: Tensor, examples: Examples, task: int) -> None:
+        """Store images in the free slots first, and in `slots` once none is free.
+
+        A slot past the capacity refuses its image. Of two images for one slot, the later wins.
+        """
+        order = torch.arange(len(examples), device=self.device)
+        free = self.count + order
+        slots = torch.where(free < self.capacity, free, slots.clamp_max(self.capacity))
+        last = slots.new_zeros(self.capacity + 1).scatter_reduce_(0, slots, order, "amax")
+        slots = slots.masked_fill(last[slots] != order, self.capacity)
+
+        rows = {
+            "images": examples.images,
+            "values": examples.labels.values,
+            "states": examples.labels.states,
+            "ids": examples.ids,
+            "tasks": torch.full_like(examples.ids, task),
+        }
+        if "logits" in self.columns:
+            given = examples.logits
+            rows["logits"] = self.net.score(examples.images) if given is None else given.detach()
+        for name, column in self.columns.items():
+            column[slots] = rows[name]
+        self.count.add_(len(examples)).clamp_max_(self.capacity)
+        self._drawable = min(self._drawable + len(examples), self.draw_size)
+
+    def append(self, examples: Examples, task: int) -> None:
+        """Store as many of the images as there are free slots."""
+        self.write(torch.full_like(examples.ids, self.capacity), examples, task)
+
+    def keep(self, slots: Tensor) -> None:
+        """Free every slot but these."""
+        self._replace({name: column[slots] for name, column in self.columns.items()})
+
+    def relabel(self, labels: Labels) -> None:
+        """Replace the labels of all stored images."""
+        stored = self.stored.labels
+        stored.values.copy_(labels.values)
+        stored.states.copy_(labels.states)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: column[: len(self)].clone() for name, column in self.columns.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._replace(state)
+
+    def _replace(self, rows: dict[str, Tensor]) -> None:
+        count = len(rows["images"])
+        for name, column in self.columns.items():
+            column.zero_()[:count] = rows[name]
+        self.count.fill_(count)
+        self._drawable = min(count, self.draw_size)

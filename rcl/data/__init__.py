@@ -1,0 +1,1 @@
+"""From files to images and labels to a Stream of Tasks."""

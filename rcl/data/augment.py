@@ -1,0 +1,38 @@
+"""Batched augmentation of uint8 [images, height, width, channels] tensors, on their device."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+Augmentation = Callable[[Tensor], Tensor]
+
+CROP_PADDING = 4
+
+
+def unchanged(images: Tensor) -> Tensor:
+    return images
+
+
+def flip(images: Tensor) -> Tensor:
+    mirrored = torch.rand(len(images), 1, 1, 1, device=images.device) < 0.5
+    return torch.where(mirrored, images.flip(2), images)
+
+
+def crop_flip(images: Tensor) -> Tensor:
+    """Pad with zeros, crop at random and mirror half of the images, in one gather."""
+    count, height, width, channels = images.shape
+    device = images.device
+    padded = F.pad(images, (0, 0, *[CROP_PADDING] * 4))
+    top, left = torch.randint(2 * CROP_PADDING + 1, (2, count, 1), device=device)
+    mirrored = torch.rand(count, 1, device=device) < 0.5
+    first_row = torch.arange(count, device=device)[:, None] * padded.shape[1]
+    rows = first_row + top + torch.arange(height, device=device)
+    columns = left + torch.arange(width, device=device)
+    columns = torch.where(mirrored, columns.flip(1), columns)
+    pixels = rows[:, :, None] * padded.shape[2] + columns[:, None, :]
+    return padded.reshape(-1, channels).index_select(0, pixels.flatten()).view(images.shape)
+
+
+AUGMENTATIONS: dict[str, Augmentation] = {"none": unchanged, "flip": flip, "crop_flip": crop_flip}

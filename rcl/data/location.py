@@ -1,0 +1,10 @@
+"""Where data sets are kept."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def find_data_root(given: str | Path | None = None) -> Path:
+    return Path(given or os.environ.get("RCL_DATA") or user_cache_path("rcl")).expanduser()

@@ -1,0 +1,95 @@
+"""A stream of tasks, and the one place where labels are hidden from training."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rcl.data.examples import Examples
+
+
+@dataclass(frozen=True)
+class Task:
+    classes: tuple[int, ...]
+    members: Tensor  # rows of Stream.train
+    domain: str = "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream:
+    """All labels here are the full truth. Strategies get only what `shown` lets through."""
+
+    name: str
+    class_names: tuple[str, ...]
+    multi_label: bool
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    tasks: tuple[Task, ...]
+    train: Examples
+    validation: dict[str, Examples]  # by domain; fits the thresholds of a multi-label stream
+    scored: dict[str, Examples]  # by domain; the test images, or held-out ones under split=val
+    sources: tuple[Path, ...] = ()  # the files that were read
+
+    def class_mask(self, tasks: Sequence[Task]) -> Tensor:
+        mask = torch.zeros(len(self.class_names), dtype=torch.bool)
+        mask[[index for task in tasks for index in task.classes]] = True
+        return mask
+
+    def members(self, tasks: Sequence[Task]) -> Tensor:
+        return torch.cat([task.members for task in tasks]).unique()
+
+    def shown(self, tasks: Sequence[Task]) -> Examples:
+        """The training images of tasks that are learned together, with what those tasks observe.
+
+        One class rules out the others, so a single-label stream hides nothing. In a multi-label
+        stream an image shows the classes that the given tasks have in its domain.
+        """
+        members = self.members(tasks)
+        examples = self.train[members]
+        if not self.multi_label:
+            return examples
+        visible = torch.zeros_like(self.train.labels.known)
+        for domain in {task.domain for task in tasks}:
+            alike = [task for task in tasks if task.domain == domain]
+            visible[self.members(alike)] = self.class_mask(alike)
+        return replace(examples, labels=examples.labels.only(visible[members]))
+
+    @property
+    def size(self) -> int:
+        return sum(len(task.members) for task in self.tasks)
+
+    @cached_property
+    def hash(self) -> str:
+        """A digest of every image, label and task, whatever files they came from."""
+        layout = [self.class_names, [(task.classes, task.domain) for task in self.tasks]]
+        digest = hashlib.sha256(repr(layout).encode())
+        for task in self.tasks:
+            digest.update(task.members.numpy().tobytes())
+        for part in (self.train, *self.validation.values(), *self.scored.values()):
+            for tensor in (part.images, part.labels.values, part.labels.states):
+                digest.update(tensor.contiguous().numpy())
+        return digest.hexdigest()
+
+    def outline(self) -> dict[str, Any]:
+        tasks = [
+            {
+                "classes": [self.class_names[index] for index in task.classes],
+                "domain": task.domain,
+                "train": len(task.members),
+            }
+            for task in self.tasks
+        ]
+        return {"hash": self.hash, "tasks": tasks}
+
+    def manifest(self) -> dict[str, Any]:
+        """The outline, and which images and how many positives of each class a task holds."""
+        manifest = self.outline()
+        for entry, task in zip(manifest["tasks"], self.tasks, strict=True):
+            entry["positives"] = self.train.labels[task.members].positive.sum(0).tolist()
+            entry["ids"] = self.train.ids[task.members].tolist()
+        return {"class_names": self.class_names, "multi_label": self.multi_label, **manifest}

@@ -1,0 +1,41 @@
+"""Failures that are told in a line or two, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class RclError(Exception):
+    exit_status = 1
+
+
+class UserError(RclError):
+    """A mistake that the user can mend. The message names the cause and the remedy."""
+
+    exit_status = 2
+
+
+class RunBusyError(UserError):
+    """Another process is training the same run."""
+
+
+class DivergedError(RclError):
+    """A loss or a prediction is no longer finite."""
+
+
+class Interrupted(BaseException):
+    """A signal stopped the run after it had saved. Not an Exception, so that it ends a sweep."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.exit_status = 128 + signal_number
+
+
+def guess(typed: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(typed.lower(), known, n=1)
+    return f"Did you mean {close[0]}? " if close else ""
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """The remedy for a name that is not known."""
+    names = sorted(known)
+    return f"{guess(typed, names)}Choose from: {', '.join(names) or 'nothing yet'}."

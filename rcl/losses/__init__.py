@@ -1,0 +1,1 @@
+"""Classification and distillation losses."""

@@ -1,0 +1,29 @@
+"""Losses that hold a student to its teacher."""
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from rcl.losses.classification import MASKED_LOGIT
+
+
+def feature_distance(student: Tensor, teacher: Tensor) -> Tensor:
+    return F.mse_loss(student.float(), teacher.float())
+
+
+def softmax_divergence(
+    student: Tensor, teacher: Tensor, classes: Tensor, temperature: float
+) -> Tensor:
+    """KL(teacher || student) of the softmax over `classes`, with no temperature-squared factor."""
+
+    def log_softmax(logits: Tensor) -> Tensor:
+        return (logits / temperature).masked_fill(~classes, MASKED_LOGIT).log_softmax(1)
+
+    return F.kl_div(
+        log_softmax(student), log_softmax(teacher), reduction="batchmean", log_target=True
+    )
+
+
+def prototype_distance(student: Tensor, teacher: Tensor, classes: Tensor) -> Tensor:
+    """The summed Euclidean distance between the normalised head weights of `classes`."""
+    distances = (F.normalize(student) - F.normalize(teacher)).norm(dim=1)
+    return distances.masked_fill(~classes, 0).sum()

@@ -1,0 +1,1 @@
+"""Pure functions of stored predictions."""

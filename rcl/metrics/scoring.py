@@ -1,0 +1,107 @@
+"""From a stream's predictions to its score matrices and its summary."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rcl.data.stream import Task
+from rcl.metrics import continual, multi_label, single_label
+from rcl.metrics.continual import Matrix, Score, mean
+
+FLOOR = "always_yes_f1"
+
+# metric -> task so far -> class of that task -> score
+ClassScores = dict[str, list[list[Score]]]
+
+
+class Predictions(NamedTuple):
+    """One domain's scored images."""
+
+    ids: Tensor
+    logits: Tensor
+    truth: Tensor  # boolean [images, classes]
+
+
+def score_single_label(
+    predictions: Mapping[str, Predictions], tasks: Sequence[Task]
+) -> ClassScores:
+    seen = sorted({index for task in tasks for index in task.classes})
+    scores: ClassScores = {"class_il": [], "task_il": []}
+    for task in tasks:
+        _, logits, truth = predictions[task.domain]
+        for metric, candidates in (("class_il", seen), ("task_il", task.classes)):
+            accuracies = single_label.class_accuracies(logits, truth.long().argmax(1), candidates)
+            scores[metric].append([accuracies[index] for index in task.classes])
+    return scores
+
+
+def score_multi_label(
+    predictions: Mapping[str, Predictions], tasks: Sequence[Task], thresholds: Tensor
+) -> ClassScores:
+    def score_class(domain: str, index: int) -> dict[str, Score]:
+        logits, truth = predictions[domain].logits[:, index], predictions[domain].truth[:, index]
+        return {
+            "f1": multi_label.f1(logits.sigmoid() >= thresholds[index], truth),
+            "auroc": multi_label.auroc(logits, truth),
+            "ap": multi_label.average_precision(logits, truth),
+            FLOOR: multi_label.f1(torch.ones_like(truth), truth),
+        }
+
+    scores = [[score_class(task.domain, index) for index in task.classes] for task in tasks]
+    return {metric: [[of[metric] for of in task] for task in scores] for metric in scores[0][0]}
+
+
+def headlines(scores: ClassScores) -> dict[str, Score]:
+    """Accuracy weights every class equally, and a multi-label score every task."""
+    if FLOOR in scores:
+        return {metric: mean(map(mean, tasks)) for metric, tasks in scores.items()}
+    return {metric: mean(s for task in tasks for s in task) for metric, tasks in scores.items()}
+
+
+def matrices(history: Sequence[ClassScores]) -> dict[str, Matrix]:
+    return {
+        metric: [[mean(task) for task in scores[metric]] for scores in history]
+        for metric in history[-1]
+        if metric != FLOOR
+    }
+
+
+def summarise(history: Sequence[ClassScores], train_counts: Sequence[int]) -> dict[str, Score]:
+    """`train_counts` has one entry for each class of each task, in the stream's order."""
+    matrix, summary = matrices(history), headlines(history[-1])
+    if "f1" in matrix:
+        return summary | {
+            "forgetting": continual.relative_forgetting(matrix["f1"]),
+            "bwt": continual.backward_transfer(matrix["f1"]),
+        }
+    incremental = [headlines(scores)["class_il"] for scores in history]
+    accuracies = [score for task in history[-1]["class_il"] for score in task]
+    return summary | {
+        "bwt": continual.backward_transfer(matrix["class_il"]),
+        "forgetting": continual.forgetting(matrix["class_il"]),
+        "task_il_bwt": continual.backward_transfer(matrix["task_il"]),
+        "task_il_forgetting": continual.forgetting(matrix["task_il"]),
+        "average_incremental": mean(incremental) if len(history) > 1 else None,
+        **single_label.thirds(accuracies, train_counts),
+    }
+
+
+def undefined_notes(
+    history: Sequence[ClassScores], tasks: Sequence[Task], class_names: Sequence[str]
+) -> list[str]:
+    """Name each score that is left out of a mean."""
+    final, notes = history[-1], []
+    for number, task in enumerate(tasks):
+        for place, index in enumerate(task.classes):
+            undefined = [m for m in matrices(history[-1:]) if final[m][number][place] is None]
+            if undefined:
+                notes.append(
+                    f"Class {class_names[index]} of task {number + 1} has no defined "
+                    f"{', '.join(undefined)}, and is left out of those means."
+                )
+    for number, row in enumerate(matrices(history).get("f1", [])[:-1]):
+        if row[number] == 0:
+            notes.append(f"Task {number + 1} has a first F1 of 0, and is left out of forgetting.")
+    return notes

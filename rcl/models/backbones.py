@@ -1,0 +1,104 @@
+"""Feature extractors, as a list of stages and a pooling."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rcl.rules import check_choice, check_range
+
+# Narrower channels-last networks corrupt torch's heap on AVX2 processors.
+MIN_WIDTH = 8
+
+
+class Backbone(nn.Module):
+    def __init__(
+        self, stages: Sequence[nn.Module], pool: nn.Module, *, middle_depth: int, features: int
+    ) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(stages)
+        self.pool = pool
+        self.middle_depth = middle_depth  # how many stages lead to the map that is distilled
+        self.features = features
+
+    def middle(self, maps: Tensor) -> Tensor:
+        for stage in list(self.stages)[: self.middle_depth]:
+            maps = stage(maps)
+        return maps
+
+    def forward(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """The pooled features and the middle feature map."""
+        maps = middle = self.middle(maps)
+        for stage in list(self.stages)[self.middle_depth :]:
+            maps = stage(maps)
+        return self.pool(maps).flatten(1), middle
+
+
+class BatchNorm(nn.BatchNorm2d):
+    """Uses the running statistics on one value a channel, as a last batch of one may give."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.numel() > self.num_features:
+            return super().forward(maps)
+        return F.batch_norm(
+            maps, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+        )
+
+
+class GlobalMaxPool(nn.Module):
+    # AdaptiveMaxPool2d has no deterministic gradient on CUDA.
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.amax(dim=(2, 3))
+
+
+def convolution(inputs: int, outputs: int) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), BatchNorm(outputs), nn.ReLU(True)]
+
+
+def convnet(channels: int, width: int) -> Backbone:
+    stages = [
+        nn.Sequential(*convolution(channels, width), nn.MaxPool2d(2)),
+        nn.Sequential(*convolution(width, 2 * width)),
+        nn.Sequential(*convolution(2 * width, 4 * width)),
+    ]
+    return Backbone(stages, GlobalMaxPool(), middle_depth=2, features=4 * width)
+
+
+def resnet18(channels: int, width: int) -> Backbone:
+    """ResNet-18 for small images: a 3x3 stride-1 stem, part of the first stage, and no max-pool."""
+    from torchvision.models.resnet import BasicBlock  # seconds of import that convnet is spared
+
+    def block(planes: int) -> nn.Module:
+        return BasicBlock(planes, planes, norm_layer=BatchNorm)
+
+    def halving_block(planes: int) -> nn.Module:
+        shortcut = nn.Sequential(
+            nn.Conv2d(planes // 2, planes, 1, 2, bias=False), BatchNorm(planes)
+        )
+        return BasicBlock(planes // 2, planes, 2, shortcut, norm_layer=BatchNorm)
+
+    stages = [nn.Sequential(*convolution(channels, width), block(width), block(width))]
+    stages += [nn.Sequential(halving_block(width * k), block(width * k)) for k in (2, 4, 8)]
+    return Backbone(stages, nn.AdaptiveAvgPool2d(1), middle_depth=3, features=8 * width)
+
+
+ARCHITECTURES: dict[str, Callable[[int, int], Backbone]] = {
+    "convnet": convnet,
+    "resnet18": resnet18,
+}
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    """A backbone as plain data, which a saved model can hold and a run builds under its seed."""
+
+    architecture: str
+    width: int
+
+    def __post_init__(self) -> None:
+        check_choice("backbone.architecture", self.architecture, list(ARCHITECTURES))
+        check_range("backbone.width", self.width, at_least=MIN_WIDTH)
+
+    def build(self, channels: int) -> Backbone:
+        return ARCHITECTURES[self.architecture](channels, self.width)

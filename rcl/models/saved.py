@@ -1,0 +1,42 @@
+"""The saved model: plain data, from which the network is rebuilt without any strategy's code."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from rcl.models.backbones import BackboneSpec
+from rcl.models.heads import HeadSpec
+from rcl.models.network import Network
+from rcl.tensor_files import load_tensors, save_tensors
+
+MODEL_FORMAT = 1
+
+
+def save_model(net: Network, image_shape: tuple[int, ...], path: Path) -> None:
+    model = {
+        "backbone": asdict(net.backbone_spec),
+        "head": asdict(net.head_spec),
+        "class_names": list(net.class_names),
+        "multi_label": net.multi_label,
+        "preprocessing": {
+            "image_shape": list(image_shape),
+            "mean": net.mean.tolist(),
+            "std": net.std.tolist(),
+        },
+        "weights": net.state_dict(),
+    }
+    save_tensors(model, path, MODEL_FORMAT)
+
+
+def load_model(path: str | Path) -> Network:
+    """The network in a run's model.pt, on the CPU and in eval mode."""
+    model = load_tensors(Path(path).expanduser(), MODEL_FORMAT)
+    net = Network(
+        BackboneSpec(**model["backbone"]),
+        HeadSpec(**model["head"]),
+        class_names=model["class_names"],
+        multi_label=model["multi_label"],
+        mean=model["preprocessing"]["mean"],
+        std=model["preprocessing"]["std"],
+    )
+    net.load_state_dict(model["weights"])
+    return net.eval()

@@ -1,0 +1,105 @@
+"""What every strategy is lent, and the hooks that it may override."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Protocol
+
+from torch import Tensor, nn
+
+from rcl.buffers.policy import Policy
+from rcl.buffers.storage import Buffer
+from rcl.data.augment import Augmentation
+from rcl.data.examples import Batch, Examples
+from rcl.data.labels import Labels
+from rcl.losses.classification import Criterion
+from rcl.models.heads import HeadSpec
+from rcl.models.network import Network, Outputs
+from rcl.rules import check_literal_fields
+from rcl.settings import TrainingSettings
+from rcl.state import Stateful
+
+Losses = dict[str, Tensor]
+Gradient = list[Tensor]  # one tensor for each of the strategy's parameters
+Hidden = Literal["masked", "negative"]
+
+
+class Lender(Protocol):
+    net: Network
+    buffer: Buffer
+    policy: Policy
+    criterion: Criterion
+    augment: Augmentation
+    settings: TrainingSettings
+
+    def gradient(self, losses: Losses) -> Gradient: ...
+
+    def apply_gradient(self, gradient: Gradient) -> None: ...
+
+
+@dataclass
+class Strategy(Stateful):
+    """Dataclass fields are a strategy's settings. Other attributes are state, and are saved."""
+
+    merges_tasks: ClassVar[bool] = False  # learn all tasks as one
+    stores_logits: ClassVar[bool] = False  # the buffer keeps logits beside the labels
+    needs_task: ClassVar[bool] = False  # `predict` is told the task, so there is no Class-IL
+
+    def attach(self, lender: Lender) -> None:
+        check_literal_fields("strategy", self)
+        self.net, self.criterion, self.augment = lender.net, lender.criterion, lender.augment
+        self.buffer, self.policy, self.settings = lender.buffer, lender.policy, lender.settings
+        self.gradient, self.apply = lender.gradient, lender.apply_gradient
+        no_class = lender.net.thresholds.new_zeros(len(lender.net.class_names)).bool()
+        self.enter(0, old=no_class, new=no_class)
+        self.mark_stateless()
+        self.setup()
+        self.mark_parts()
+
+    def enter(self, task: int, *, old: Tensor, new: Tensor) -> None:
+        """Learn the task's number, from 0, and its class masks. A class may be old and new."""
+        self.task, self.old, self.new, self.seen = task, old, new, old | new
+
+    def head(self) -> HeadSpec:
+        return HeadSpec()
+
+    def remark(self) -> str | None:
+        """A line that the user should read when the run starts."""
+        return None
+
+    def setup(self) -> None:
+        """Create state, such as a teacher. It runs before a checkpoint is loaded."""
+
+    def start_task(self, data: Examples) -> None:
+        """Runs once, before the task's first step."""
+
+    def training_data(self, data: Examples) -> Examples:
+        """What the task trains on. A resume calls it again, so it must change no state."""
+        return data
+
+    def parameters(self) -> Iterable[nn.Parameter]:
+        """What this task's optimiser trains."""
+        return (parameter for parameter in self.net.parameters() if parameter.requires_grad)
+
+    def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
+        """The named terms whose sum is minimised, and the outputs on the stream's batch."""
+        outputs = self.net(batch.images)
+        return {"stream": self.criterion(outputs.logits, batch.labels)}, outputs
+
+    def step(self, batch: Batch) -> Outputs:
+        losses, outputs = self.losses(batch)
+        self.apply(self.gradient(losses))
+        return outputs
+
+    def after_step(self, batch: Batch, outputs: Outputs) -> None:
+        """Runs after each step, without gradients."""
+
+    def end_task(self, data: Examples) -> None:
+        """Gets the training data, after the thresholds are fitted and before evaluation."""
+
+    def predict(self, images: Tensor, task: int | None = None) -> Tensor:
+        """Logits for any number of images."""
+        return self.net.score(images)
+
+    def treat_hidden(self, labels: Labels, hidden: Hidden) -> Labels:
+        """Leave the seen classes' hidden labels out of the loss, or count them as absent."""
+        return labels.infer(self.seen, 0.0) if hidden == "negative" else labels

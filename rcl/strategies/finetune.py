@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+
+from rcl.data.examples import Batch
+from rcl.models.network import Outputs
+from rcl.strategies.base import Hidden, Losses, Strategy
+
+
+@dataclass
+class Finetune(Strategy):
+    """Train on the stream alone: the lower bound."""
+
+    hidden: Hidden
+
+    def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
+        outputs = self.net(batch.images)
+        labels = self.treat_hidden(batch.labels, self.hidden)
+        return {"stream": self.criterion(outputs.logits, labels)}, outputs

@@ -1,0 +1,33 @@
+"""Versioned torch files that hold only tensors and plain data, and are verified when read."""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rcl.files import DamagedFileError, with_known_format, write_whole
+
+
+def save_tensors(
+    record: Mapping[str, Any], path: Path, version: int, *, keep_old_as: Path | None = None
+) -> None:
+    content = io.BytesIO()
+    torch.save({"format": version, **record}, content)
+    write_whole(path, content.getvalue(), keep_old_as=keep_old_as)
+
+
+def load_tensors(path: Path, version: int) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch.load ignores the checksums that it wrote
+            if archive.testzip():
+                raise zipfile.BadZipFile("its checksum is wrong")
+        record = torch.load(path, map_location="cpu", weights_only=True)
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:  # damage surfaces as many kinds of error
+        cause = str(error).partition("\n")[0]
+        raise DamagedFileError(f"Cannot read {path}: {cause}.") from error
+    return with_known_format(record, path, version)
