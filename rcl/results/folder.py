@@ -1,0 +1,162 @@
+"""The files of one run."""
+
+import csv
+import io
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypedDict
+
+import yaml
+
+from rcl.errors import RunBusyError, UserError
+from rcl.files import DamagedFileError, make_folder, read_json, write_json, write_whole
+from rcl.results.identity import settings_hash
+
+RESULT_FORMAT = 1
+MANIFEST_FORMAT = 1
+FAILURE_FORMAT = 1
+
+
+class LogEntry(TypedDict):
+    task: int  # tasks and epochs count from 1, and steps over the whole run
+    epoch: int
+    step: int
+    values: dict[str, float]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.result = path / "result.json"
+        self.failure = path / "failure.json"
+        self.config = path / "config.yaml"
+        self.manifest = path / "stream.json"
+        self.sources = path / "sources.json"
+        self.predictions = path / "predictions.npz"
+        self.log = path / "log.csv"
+        self.buffer_counts = path / "buffer_counts.csv"
+        self.model = path / "model.pt"
+        self.state = path / "strategy.pt"
+        self.wandb_id = path / "wandb_id.txt"
+        self.checkpoints = (path / "checkpoint.pt", path / "checkpoint.previous.pt")
+
+    @property
+    def finished(self) -> bool:
+        return self.result.exists()
+
+    @property
+    def status(self) -> str:
+        if self.finished:
+            return "finished"
+        if self.failure.exists():
+            return "failed"
+        return "started" if any(path.exists() for path in self.checkpoints) else "new"
+
+    def read_result(self) -> dict[str, Any]:
+        return self._read(self.result, RESULT_FORMAT, "config", "stream", "matrices", "summary")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Only one process trains a run. The system frees the lock however that process ends."""
+        from filelock import FileLock, Timeout  # a skipped run need not wait for this import
+
+        make_folder(self.path)
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise RunBusyError(
+                f"Another process is already training {self.path}. Wait for it, or stop it."
+            ) from None
+        except OSError as error:
+            raise UserError(f"Cannot write in {self.path}: {error}. Choose another out.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check_same_run(self, config: dict[str, Any], stream_hash: str) -> None:
+        """Refuse to go on from a result or a checkpoint that other settings or other data made."""
+        if self.finished:
+            result = self.read_result()
+            saved = {"settings_hash": settings_hash(result["config"]), **result["stream"]}
+        elif any(path.exists() for path in self.checkpoints):
+            saved = self._read(self.manifest, MANIFEST_FORMAT, "settings_hash", "hash")
+        else:
+            return
+        if saved["settings_hash"] != settings_hash(config):
+            raise UserError(
+                f"{self.path} holds a run with other settings. "
+                "Choose another folder, or replace that run with rerun=true."
+            )
+        if saved["hash"] != stream_hash:
+            raise UserError(
+                f"The data has changed since {self.path} was trained.\n"
+                "Restore it under data_root, or replace that run with rerun=true."
+            )
+
+    def begin(self, config: dict[str, Any], manifest: dict[str, Any], *, afresh: bool) -> None:
+        stale = [self.failure]
+        if afresh:
+            stale += [*self.checkpoints, self.result, self.sources, self.predictions, self.log]
+            stale += [self.buffer_counts, self.model, self.state, self.wandb_id]
+        for path in stale:
+            path.unlink(missing_ok=True)
+        text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        write_whole(self.config, text.encode())
+        manifest = {"settings_hash": settings_hash(config), **manifest}
+        write_json(manifest, self.manifest, MANIFEST_FORMAT)
+
+    def write_log(self, log: Sequence[LogEntry]) -> None:
+        rows = [
+            (entry["task"], entry["epoch"], entry["step"], name, value)
+            for entry in log
+            for name, value in entry["values"].items()
+        ]
+        write_table(self.log, ("task", "epoch", "step", "name", "value"), rows)
+
+    def write_buffer_counts(self, counts: Sequence[Sequence[int]], names: Sequence[str]) -> None:
+        rows = [
+            (task, name, count)
+            for task, row in enumerate(counts, 1)
+            for name, count in zip(names, row, strict=True)
+        ]
+        write_table(self.buffer_counts, ("task", "class", "count"), rows)
+
+    def finish(self, result: dict[str, Any]) -> None:
+        write_json(result, self.result, RESULT_FORMAT)
+        for leftover in self.path.glob("checkpoint.*"):
+            leftover.unlink()
+
+    @contextmanager
+    def recording_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            failure = {
+                "error": type(error).__name__,
+                "message": str(error),
+                "traceback": traceback.format_exc(),
+            }
+            with suppress(UserError):  # a full disk must not hide the first error
+                write_json(failure, self.failure, FAILURE_FORMAT)
+            raise
+
+    def _read(self, path: Path, version: int, *keys: str) -> dict[str, Any]:
+        try:
+            record = read_json(path, version)
+            if missing := [key for key in keys if key not in record]:
+                raise DamagedFileError(f"Cannot read {path}: it has no {missing[0]}.")
+        except DamagedFileError as error:
+            raise DamagedFileError(
+                f"{error}\nRestore it, or train again with rerun=true."
+            ) from None
+        return record
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    write_whole(path, text.getvalue().encode())

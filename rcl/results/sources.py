@@ -1,0 +1,41 @@
+"""Tell from sizes and times, without reading them, that a run's data files are unchanged."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from rcl.errors import UserError
+from rcl.files import read_json, write_json
+from rcl.results.folder import RunFolder
+
+SOURCES_FORMAT = 1
+
+Stamps = dict[str, list[int]]  # by path under data_root: size and modification time
+
+
+def stamp(files: Iterable[Path], data_root: Path) -> Stamps:
+    stats = {file: file.stat() for file in files if file.exists()}
+    return {
+        (file.relative_to(data_root) if file.is_relative_to(data_root) else file).as_posix(): [
+            stat.st_size,
+            stat.st_mtime_ns,
+        ]
+        for file, stat in stats.items()
+    }
+
+
+def remember_sources(folder: RunFolder, stamps: Stamps) -> None:
+    with suppress(UserError):  # without the file, the next skip just reads the data again
+        write_json({"files": stamps}, folder.sources, SOURCES_FORMAT)
+
+
+def compare_sources(folder: RunFolder, data_root: Path) -> Literal["same", "gone", "unsure"]:
+    try:
+        saved = read_json(folder.sources, SOURCES_FORMAT)["files"]
+    except UserError:
+        return "unsure"
+    present = stamp((data_root / name for name in saved), data_root)
+    if present == saved:
+        return "same"
+    return "unsure" if present else "gone"

@@ -1,0 +1,1 @@
+"""The LightningModule, the task loop and checkpoints."""

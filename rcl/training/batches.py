@@ -1,0 +1,41 @@
+"""The order of a task's images, as a pure function of seed, task and step."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from rcl.seeds import random_stream
+from rcl.settings import TrainingSettings
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Each step's rows, from `first_step` on. An epoch keeps its last, partial batch."""
+
+    images: int
+    task: int
+    settings: TrainingSettings
+    device: torch.device
+    first_step: int = 0
+
+    @property
+    def per_epoch(self) -> int:
+        return math.ceil(self.images / self.settings.batch_size)
+
+    @property
+    def total(self) -> int:
+        return self.settings.epochs * self.per_epoch
+
+    def __len__(self) -> int:
+        return self.total - self.first_step
+
+    def __iter__(self) -> Iterator[Tensor]:
+        first_epoch, done = divmod(self.first_step, self.per_epoch)
+        for epoch in range(first_epoch, self.settings.epochs):
+            random = random_stream(self.settings.seed, "epoch order", self.task, epoch)
+            order = torch.from_numpy(random.permutation(self.images)).long().to(self.device)
+            yield from order.split(self.settings.batch_size)[done:]
+            done = 0

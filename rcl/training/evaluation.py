@@ -1,0 +1,67 @@
+"""Ask a strategy for its predictions on held-out images, and fit thresholds on them."""
+
+import torch
+from torch import Tensor
+
+from rcl.data.examples import Examples
+from rcl.errors import DivergedError
+from rcl.metrics.multi_label import best_threshold
+from rcl.metrics.scoring import ClassScores, Predictions, score_multi_label, score_single_label
+from rcl.training.generators import generators_untouched
+from rcl.training.learner import Learner
+
+
+def evaluate(learner: Learner, phase: int) -> tuple[ClassScores, dict[str, Predictions]]:
+    """Score the tasks so far. One pass over the images serves every metric."""
+    stream, tasks = learner.stream, learner.tasks_so_far(phase)
+    predictions = {}
+    for domain in dict.fromkeys(task.domain for task in tasks):
+        examples = stream.scored[domain]
+        if not stream.multi_label:
+            examples = examples[examples.labels.positive[:, stream.class_mask(tasks)].any(1)]
+        predictions[domain] = predict(learner, examples, phase, domain)
+    if stream.multi_label:
+        return score_multi_label(predictions, tasks, learner.net.thresholds.cpu()), predictions
+    scores = score_single_label(predictions, tasks)
+    if learner.strategy.needs_task:
+        scores["class_il"] = [[None] * len(task.classes) for task in tasks]
+    return scores, predictions
+
+
+def fit_thresholds(learner: Learner, phase: int) -> None:
+    """Fit each class's threshold when it is first learned, on its domains' validation images."""
+    tasks = learner.phases[phase]
+    known = {index for task in learner.tasks_so_far(phase - 1) for index in task.classes}
+    predictions = {
+        domain: predict(learner, learner.stream.validation[domain], phase, domain)
+        for domain in dict.fromkeys(task.domain for task in tasks)
+    }
+    for index in {index for task in tasks for index in task.classes} - known:
+        parts = [predictions[task.domain] for task in tasks if index in task.classes]
+        learner.net.thresholds[index] = best_threshold(
+            torch.cat([part.logits[:, index] for part in parts]),
+            torch.cat([part.truth[:, index] for part in parts]),
+        )
+
+
+def predict(learner: Learner, examples: Examples, phase: int, domain: str) -> Predictions:
+    device, strategy = learner.hardware.device, learner.strategy
+    images = examples.images.to(device)
+    with torch.no_grad(), generators_untouched(device):
+        if strategy.needs_task:
+            logits = predict_by_task(learner, images, phase, domain)
+        else:
+            logits = strategy.predict(images)
+    if logits.isnan().any():
+        raise DivergedError(f"The predictions after task {phase + 1} are not finite. Lower lr.")
+    return Predictions(examples.ids, logits.float().cpu(), examples.labels.positive)
+
+
+def predict_by_task(learner: Learner, images: Tensor, phase: int, domain: str) -> Tensor:
+    """Take each class's logit from the answer for that class's own task."""
+    logits = torch.zeros(len(images), len(learner.stream.class_names), device=images.device)
+    for number, task in enumerate(learner.tasks_so_far(phase)):
+        if task.domain == domain:
+            classes = list(task.classes)
+            logits[:, classes] = learner.strategy.predict(images, number)[:, classes]
+    return logits

@@ -1,0 +1,145 @@
+"""One run, from its parts to its record. It needs no Hydra."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from rcl.buffers.policy import Policy
+from rcl.data.stream import Stream
+from rcl.losses.classification import BinaryCrossEntropy, Criterion, CrossEntropy
+from rcl.models.backbones import BackboneSpec
+from rcl.results.folder import RunFolder
+from rcl.results.provenance import code_change_note, code_hash
+from rcl.results.terminal import Terminal
+from rcl.results.watcher import Opening, Watcher, Watchers
+from rcl.settings import HardwareSettings, TrainingSettings
+from rcl.strategies.base import Strategy
+from rcl.training.checkpoints import load_checkpoint
+from rcl.training.hardware import Hardware, choose_hardware, computes_bf16
+from rcl.training.learner import Learner
+from rcl.training.record import write_record
+from rcl.training.signals import deferred_signals
+from rcl.training.task_loop import TaskLoop
+
+
+@dataclass(kw_only=True)
+class Experiment:
+    stream: Stream
+    backbone: BackboneSpec
+    strategy: Strategy
+    buffer: Policy = field(default_factory=Policy)
+    loss: Criterion | None = None  # None: CE or BCE, by label type
+    settings: TrainingSettings = field(default_factory=TrainingSettings)
+    hardware: HardwareSettings = field(default_factory=HardwareSettings)
+    config: dict[str, Any] | None = None  # what the record shows; None: the parts' own settings
+
+    def run(
+        self, folder: str | Path, *, rerun: bool = False, watchers: Sequence[Watcher] | None = None
+    ) -> dict[str, Any]:
+        """Train, resume or skip, as the folder requires, and return what result.json holds."""
+        hardware = choose_hardware(self.hardware)
+        run_folder, config = RunFolder(Path(folder).expanduser()), self.config or self.describe()
+        watcher = Watchers([Terminal()] if watchers is None else watchers)
+        with run_folder.locked(), closing(watcher):
+            if not rerun:
+                run_folder.check_same_run(config, self.stream.hash)
+            if run_folder.finished and not rerun:
+                watcher.skipped(run_folder)
+            else:
+                self._train(run_folder, config, hardware, watcher, rerun)
+            return run_folder.read_result()
+
+    def learner(self, hardware: Hardware | None = None) -> Learner:
+        """The untrained LightningModule."""
+        return Learner(
+            self.stream,
+            backbone=self.backbone,
+            strategy=self.strategy,
+            policy=self.buffer,
+            criterion=self.criterion,
+            settings=self.settings,
+            hardware=hardware or choose_hardware(self.hardware),
+        )
+
+    @property
+    def criterion(self) -> Criterion:
+        return self.loss or (BinaryCrossEntropy() if self.stream.multi_label else CrossEntropy())
+
+    def describe(self) -> dict[str, Any]:
+        """The parts' settings, in the shape of the command's config."""
+        parts = {"strategy": self.strategy, "buffer": self.buffer, "loss": self.criterion}
+        config: dict[str, Any] = {
+            group: {
+                "name": type(part).__name__,
+                "_target_": f"{type(part).__module__}.{type(part).__qualname__}",
+                **asdict(part),
+            }
+            for group, part in parts.items()
+        }
+        config |= {"dataset": {"name": self.stream.name}, "backbone": asdict(self.backbone)}
+        return config | asdict(self.settings) | asdict(self.hardware)
+
+    def _train(
+        self,
+        folder: RunFolder,
+        config: dict[str, Any],
+        hardware: Hardware,
+        watcher: Watcher,
+        rerun: bool,
+    ) -> None:
+        checkpoint = None if rerun else load_checkpoint(folder, watcher.tell)
+        if checkpoint:
+            hardware = replace(hardware, precision=checkpoint["origin"]["hardware"]["precision"])
+        with hardware.configured():
+            learner = self.learner(hardware)
+            origin: dict[str, Any] = {
+                "code_hash": code_hash(config),
+                "hardware": hardware.describe(),
+            }
+            loop = TaskLoop(learner, folder, watcher, origin)
+            remarks = [learner.strategy.remark(), emulation_remark(hardware)]
+            if checkpoint:
+                changes = changes_since(checkpoint["origin"], origin)
+                loop.restore(checkpoint)
+                loop.history.notes += changes
+                resumed = f"Resuming in task {loop.phase + 1}, after step {loop.history.steps:,}."
+                remarks += [resumed, *changes]
+                del checkpoint
+
+            with deferred_signals() as signals, folder.recording_failure():
+                folder.begin(config, self.stream.manifest(), afresh=rerun)
+                watcher.opened(Opening(folder, config, self.stream.outline(), origin["hardware"]))
+                for remark in filter(None, remarks):
+                    watcher.tell(remark)
+                loop.run(signals)
+                if loop.finished:
+                    write_record(loop, config)
+                    watcher.finished(folder)
+                else:
+                    watcher.tell(f"Saved after step {loop.history.steps:,} in {folder.path}")
+
+
+def emulation_remark(hardware: Hardware) -> str | None:
+    if hardware.precision == "bf16" and not computes_bf16(hardware.device):
+        return "This device has no fast bf16, so expect it to be much slower than precision=fp32."
+    return None
+
+
+def changes_since(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """What keeps a resumed run from equalling an unbroken one."""
+    changes = []
+    if saved["code_hash"] != now["code_hash"]:
+        changes.append(code_change_note("the checkpoint"))
+    differences = [
+        f"{key} {value} is now {now['hardware'][key]}"
+        for key, value in saved["hardware"].items()
+        if value != now["hardware"][key]
+    ]
+    if differences:
+        changes.append(
+            f"Since the checkpoint, {', '.join(differences)}: "
+            "the weights will not equal an unbroken run's bit for bit."
+        )
+    return changes

@@ -1,0 +1,101 @@
+"""Choose the device and the precision, and set torch up for one run."""
+
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from rcl.errors import UserError
+from rcl.settings import HardwareSettings
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+    threads: int
+    deterministic: bool
+
+    def describe(self) -> dict[str, str | int]:
+        if self.device.type == "cuda":
+            name = torch.cuda.get_device_name(self.device)
+        else:
+            name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+        return {
+            "device": str(self.device),
+            "device_name": name,
+            "precision": self.precision,
+            "threads": self.threads,
+        }
+
+    @contextmanager
+    def configured(self) -> Iterator[None]:
+        """Set torch's global switches, and put them back so that they do not outlive the job."""
+        threads, benchmark = torch.get_num_threads(), torch.backends.cudnn.benchmark
+        deterministic = torch.are_deterministic_algorithms_enabled()
+        if self.deterministic:
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        if self.device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(self.device)
+        torch.set_num_threads(self.threads)
+        torch.use_deterministic_algorithms(self.deterministic)
+        torch.backends.cudnn.benchmark = not self.deterministic
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            torch.use_deterministic_algorithms(deterministic)
+            torch.backends.cudnn.benchmark = benchmark
+
+    def synchronize(self) -> None:
+        torch.get_device_module(self.device).synchronize(
+            *([self.device] if self.device.type == "cuda" else [])
+        )
+
+    def peak_memory_bytes(self) -> int:
+        if self.device.type == "cuda":
+            return torch.cuda.max_memory_allocated(self.device)
+        if sys.platform == "win32":
+            import psutil
+
+            return psutil.Process().memory_info().peak_wset
+        import resource
+
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak if sys.platform == "darwin" else peak * 1024
+
+
+def choose_hardware(settings: HardwareSettings) -> Hardware:
+    device = choose_device(settings.device)
+    precision = settings.precision
+    if precision == "auto":
+        precision = "bf16" if computes_bf16(device) else "fp32"
+    threads = settings.threads or torch.get_num_threads()
+    return Hardware(device, precision, threads, settings.deterministic)
+
+
+def choose_device(wanted: str) -> torch.device:
+    if wanted == "auto":
+        wanted = "cuda" if torch.cuda.is_available() else "cpu"
+    if wanted == "cpu":
+        return torch.device("cpu")
+    asked = torch.device(wanted)
+    module, index = torch.get_device_module(asked), asked.index or 0
+    count = module.device_count() if module.is_available() else 0
+    if index >= count:
+        raise UserError(
+            f"device={wanted} is not available: torch finds {count or 'no'} {asked.type.upper()} "
+            f"GPU{'s' * (count > 1)} here. Use device=auto or device=cpu."
+        )
+    return torch.device(asked.type, index)
+
+
+def computes_bf16(device: torch.device) -> bool:
+    """Whether bf16 has instructions of its own here. Emulated, it is some ten times slower."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

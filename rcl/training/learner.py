@@ -1,0 +1,152 @@
+"""The LightningModule: a network, a strategy, and all that the strategy is lent."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+
+from rcl.buffers.policy import Policy
+from rcl.buffers.storage import Buffer
+from rcl.data.augment import AUGMENTATIONS
+from rcl.data.examples import Batch, Examples
+from rcl.data.stream import Stream, Task
+from rcl.losses.classification import Criterion
+from rcl.models.backbones import BackboneSpec
+from rcl.models.network import Network
+from rcl.seeds import derived_seed
+from rcl.settings import TrainingSettings
+from rcl.state import moved
+from rcl.strategies.base import Gradient, Losses, Strategy
+from rcl.training.batches import Batches
+from rcl.training.generators import generator_states, restore_generators
+from rcl.training.hardware import Hardware
+from rcl.training.loss_meter import LossMeter
+from rcl.training.optimizers import SCHEDULES, build_optimizer
+
+# A pass without gradients over this many batches takes about the memory of a training step.
+BATCHES_A_PASS = 4
+
+
+class Learner(LightningModule):
+    """Works on copies of the strategy, the policy and the criterion, so those can be used again."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        *,
+        backbone: BackboneSpec,
+        strategy: Strategy,
+        policy: Policy,
+        criterion: Criterion,
+        settings: TrainingSettings,
+        hardware: Hardware,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.stream, self.settings, self.hardware = stream, settings, hardware
+        self.strategy, self.policy, self.criterion = copy.deepcopy((strategy, policy, criterion))
+        # The tasks that each fit learns together.
+        self.phases: list[Sequence[Task]] = (
+            [stream.tasks] if strategy.merges_tasks else [[task] for task in stream.tasks]
+        )
+
+        self._seed("weights")
+        self.net = Network(
+            backbone,
+            strategy.head(),
+            class_names=stream.class_names,
+            multi_label=stream.multi_label,
+            mean=stream.mean,
+            std=stream.std,
+        ).to(hardware.device)
+        self.net.bf16 = hardware.precision == "bf16"
+        self.net.pass_size = BATCHES_A_PASS * settings.batch_size
+        self.augment = AUGMENTATIONS[settings.augmentation]
+        self.buffer = Buffer(
+            self.net,
+            capacity=policy.capacity(stream.size),
+            image_shape=tuple(stream.train.images.shape[1:]),
+            draw_size=settings.replay_batch_size or settings.batch_size,
+            augment=self.augment,
+            stores_logits=strategy.stores_logits,
+        )
+        self.meter = LossMeter()
+        self.policy.attach(self.buffer)
+        self.criterion.attach(multi_label=stream.multi_label, class_shares=self.class_shares)
+        self.strategy.attach(self)
+
+    def tasks_so_far(self, phase: int) -> list[Task]:
+        return [task for tasks in self.phases[: phase + 1] for task in tasks]
+
+    def begin(self, phase: int, position: dict[str, Any] | None = None) -> None:
+        """Prepare a task's steps: from its start, or from a saved `position` within it."""
+        device, strategy = self.hardware.device, self.strategy
+        old = self.stream.class_mask(self.tasks_so_far(phase - 1)).to(device)
+        strategy.enter(phase, old=old, new=self.stream.class_mask(self.phases[phase]).to(device))
+        shown = self.stream.shown(self.phases[phase]).to(device)
+        if position is None:
+            self._seed("task start", phase)
+            strategy.start_task(shown)
+        self._seed("task steps", phase)
+        self.data: Examples = strategy.training_data(shown)
+        self.class_frequencies = self.data.labels.values.mean(0)
+        self.trained = list(strategy.parameters())
+        self.optimizer = build_optimizer(self.trained, self.settings)
+        self.step: int = 0
+        if position is not None:
+            self.step = position["step"]
+            self.optimizer.load_state_dict(position["optimizer"])
+            self.meter.totals = moved(position["losses"], device)
+            restore_generators(position["generators"], device)
+        self.batches = Batches(len(self.data), phase, self.settings, device, self.step)
+
+    def position(self) -> dict[str, Any]:
+        """What `begin` needs to go on from the present step."""
+        return {
+            "step": self.step,
+            "optimizer": self.optimizer.state_dict(),
+            "losses": self.meter.totals,
+            "generators": generator_states(self.hardware.device),
+        }
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return self.optimizer
+
+    def training_step(self, rows: Tensor) -> None:
+        share = SCHEDULES[self.settings.schedule](self.step / self.batches.total)
+        self.optimizer.param_groups[0]["lr"] = share * self.settings.lr
+        self.learn(rows)
+        self.step += 1
+
+    def learn(self, rows: Tensor) -> None:
+        """The static step: plain torch on the device, with no wait for the host."""
+        examples = self.data[rows]
+        batch = Batch(self.augment(examples.images), examples)
+        outputs = self.strategy.step(batch)
+        with torch.no_grad():
+            self.strategy.after_step(batch, outputs)
+
+    def gradient(self, losses: Losses) -> Gradient:
+        """The gradient of the terms' sum. Each term is logged under its name."""
+        self.meter.add(losses)
+        total = torch.stack(list(losses.values())).sum()
+        return list(torch.autograd.grad(total, self.trained, materialize_grads=True))
+
+    def apply_gradient(self, gradient: Gradient) -> None:
+        for parameter, part in zip(self.trained, gradient, strict=True):
+            parameter.grad = part
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def class_shares(self) -> Tensor:
+        """Each class's expected share of a step's stream and replay images together."""
+        replayed = self.buffer.positives() / self.buffer.count.clamp_min(1)
+        drawn = self.buffer.count.clamp_max(self.buffer.draw_size) * replayed
+        drawn += min(self.settings.batch_size, len(self.data)) * self.class_frequencies
+        return drawn / drawn.sum()
+
+    def _seed(self, purpose: str, *indices: int) -> None:
+        torch.manual_seed(derived_seed(self.settings.seed, purpose, *indices))

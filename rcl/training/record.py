@@ -1,0 +1,69 @@
+"""Write a finished run's files, and its result last."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from rcl.files import write_whole
+from rcl.metrics.scoring import Predictions, matrices, summarise, undefined_notes
+from rcl.models.saved import save_model
+from rcl.results.provenance import software
+from rcl.state import tensor_bytes
+from rcl.tensor_files import save_tensors
+from rcl.training.task_loop import TaskLoop
+
+STATE_FORMAT = 1
+PREDICTIONS_FORMAT = 1
+
+
+def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
+    learner, folder, history = loop.learner, loop.folder, loop.history
+    stream, state = learner.stream, loop.method_state()
+    save_model(learner.net, tuple(stream.train.images.shape[1:]), folder.model)
+    save_tensors(state, folder.state, STATE_FORMAT)
+    write_whole(folder.predictions, packed(loop.predictions))
+    folder.write_log(history.log)
+    folder.write_buffer_counts(history.buffer_counts, stream.class_names)
+
+    positives = stream.train.labels.positive.sum(0).tolist()
+    train_counts = [positives[index] for task in stream.tasks for index in task.classes]
+    result = {
+        "config": config,
+        "stream": stream.outline(),
+        "matrices": matrices(history.scores),
+        "summary": summarise(history.scores, train_counts),
+        "per_class": history.scores[-1],
+        "notes": history.notes + undefined_notes(history.scores, stream.tasks, stream.class_names),
+        "cost": {
+            "steps": history.steps,
+            "train_seconds": history.train_seconds,
+            "total_seconds": history.total_seconds,
+            "peak_memory_bytes": learner.hardware.peak_memory_bytes(),
+            "buffer_bytes": tensor_bytes(state["buffer"]),
+            "extra_state_bytes": tensor_bytes([state["strategy"], state["policy"]]),
+        },
+        "environment": {
+            **software(),
+            "code_hash": loop.origin["code_hash"],
+            **loop.origin["hardware"],
+            "graph": False,
+            "jobs_on_device": 1,
+        },
+        "weights_sha256": learner.net.sha256(),
+    }
+    folder.finish(result)
+
+
+def packed(predictions: dict[str, Predictions]) -> bytes:
+    parts = list(predictions.values())
+    content = io.BytesIO()
+    np.savez_compressed(
+        content,
+        format=PREDICTIONS_FORMAT,
+        domains=np.repeat(list(predictions), [len(part.ids) for part in parts]),
+        ids=np.concatenate([part.ids.numpy() for part in parts]),
+        logits=np.concatenate([part.logits.numpy() for part in parts]),
+        truth=np.concatenate([part.truth.numpy() for part in parts]),
+    )
+    return content.getvalue()
