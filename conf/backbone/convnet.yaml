@@ -1,0 +1,5 @@
+architecture: convnet
+width: 16
+allowed:
+  architecture: [convnet, resnet18]
+  width: {at_least: 8, at_most: 1024}

@@ -1,0 +1,30 @@
+# Later wins, and the command line wins over all. rcl/config/schema.py types the top-level keys.
+defaults:
+  - run_schema
+  - _self_
+  - backbone: convnet
+  - buffer: auto
+  - loss: auto
+  - imbalance_ratio: severe
+  - logger: none
+  - dataset: digits_lt
+  - protocol: paper
+  - strategy: rclp
+  - optional tuned: ${strategy}/${dataset}
+  - experiment: null
+  - override hydra/sweeper: checked
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+buffer:
+  size: 200
+
+# Run folders are rcl's own. Hydra's folder holds only the job lists and a launcher's files.
+hydra:
+  output_subdir: null
+  job:
+    name: rcl
+    chdir: false
+  sweep:
+    dir: ${home:${out}}/sweeps
+    subdir: .

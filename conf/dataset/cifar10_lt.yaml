@@ -1,0 +1,19 @@
+# @package _global_
+defaults:
+  - override /backbone: resnet18
+
+dataset:
+  _target_: rcl.data.cifar.cifar10_lt
+  traits: {labels: single_label, classes: 10}
+  order: ordered
+  head_size: 5000  # training images of the largest class
+  allowed:
+    order: [ordered, shuffled]
+    head_size: {at_least: 1, at_most: 5000}
+
+buffer:
+  size: 200
+epochs: 50
+batch_size: 32
+lr: 0.03
+augmentation: crop_flip

@@ -1,0 +1,18 @@
+# @package _global_
+defaults:
+  - override /imbalance_ratio: moderate
+
+dataset:
+  _target_: rcl.data.digits.digits_lt
+  traits: {labels: single_label, classes: 10}
+  order: ordered
+  head_size: 120  # training images of the largest class
+  allowed:
+    order: [ordered, shuffled]
+    head_size: {at_least: 1, at_most: 120}
+
+buffer:
+  size: 30
+epochs: 20
+batch_size: 16
+lr: 0.03

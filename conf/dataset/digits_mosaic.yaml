@@ -1,0 +1,11 @@
+# @package _global_
+dataset:
+  _target_: rcl.data.digits.digits_mosaic
+  traits: {labels: multi_label, classes: 10}
+
+buffer:
+  size: 0.03
+epochs: 10
+batch_size: 32
+optimizer: adam
+lr: 3e-3

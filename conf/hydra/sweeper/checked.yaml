@@ -1,0 +1,3 @@
+_target_: hydra_plugins.rcl_sweeper.CheckedSweeper
+max_batch_size: null
+params: null

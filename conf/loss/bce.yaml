@@ -1,0 +1,2 @@
+_target_: rcl.losses.classification.BinaryCrossEntropy
+supports: [single_label, multi_label]

@@ -1,0 +1,2 @@
+_target_: rcl.losses.classification.CrossEntropy
+supports: [single_label]

@@ -1,0 +1,2 @@
+_target_: rcl.losses.classification.LogitAdjusted
+supports: [single_label]

@@ -1,0 +1,9 @@
+_target_: rcl.strategies.derpp.DarkReplayPlus
+supports:
+  single_label: [reservoir, task_balanced, class_balanced, uncertainty]
+  multi_label: [reservoir, task_balanced, class_balanced, uncertainty]
+alpha: 0.1  # weight of the stored logits
+beta: 0.5  # weight of the stored labels
+allowed:
+  alpha: {at_least: 0}
+  beta: {at_least: 0}

@@ -1,0 +1,11 @@
+_target_: rcl.strategies.rclp.LabelPropagation
+supports:
+  single_label: [task_balanced, reservoir, class_balanced, uncertainty]
+  multi_label: [task_balanced, reservoir, class_balanced, uncertainty]
+forward_step: true  # the teacher labels new images with the old classes
+backward_step: true  # the new network labels the memory with the new classes
+mask: true  # memory images train only old and observed classes
+distill: true  # hold the middle feature map to the teacher's
+distill_weight: 1.0
+allowed:
+  distill_weight: {at_least: 0}

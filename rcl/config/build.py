@@ -1,0 +1,48 @@
+"""From a checked config to objects. This is where torch is first imported."""
+
+import inspect
+from importlib import import_module
+from typing import Any
+
+from rcl.config.schema import Config, own_settings, settings_from
+from rcl.errors import UserError
+from rcl.models.backbones import BackboneSpec
+from rcl.settings import HardwareSettings, TrainingSettings
+from rcl.training.experiment import Experiment
+from rcl.training.hardware import choose_device
+
+
+def build_experiment(config: Config) -> Experiment:
+    choose_device(config["device"])  # before a download, not after it
+    shared = {key: config[key] for key in ("seed", "split", "data_root")}
+    return Experiment(
+        strategy=build(config, "strategy"),
+        buffer=build(config, "buffer"),
+        loss=build(config, "loss"),
+        backbone=BackboneSpec(**own_settings(config["backbone"])),
+        stream=build(
+            config, "dataset", imbalance_ratio=config["imbalance_ratio"]["value"], **shared
+        ),
+        settings=settings_from(config, TrainingSettings),
+        hardware=settings_from(config, HardwareSettings),
+        config=config,
+    )
+
+
+def build(config: Config, group: str, **offered: Any) -> Any:
+    """Call a group's `_target_` with its settings, and with those of `offered` that it takes."""
+    part = config[group]
+    module, _, name = part["_target_"].rpartition(".")
+    target = getattr(import_module(module), name, None)
+    if target is None:
+        raise UserError(f"{group}={part['name']}: {module} has no {name}. Correct its _target_.")
+    signature = inspect.signature(target)
+    arguments = own_settings(part) | {k: v for k, v in offered.items() if k in signature.parameters}
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise UserError(
+            f"{group}={part['name']} does not fit {name}: {error}.\n"
+            "Each setting in the YAML file must be a field of the dataclass, and the reverse."
+        ) from error
+    return target(**arguments)

@@ -1,0 +1,91 @@
+"""The config files that Hydra can see, and their composition."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from rcl.config.schema import CONF_FOLDER, RunSchema
+from rcl.errors import UserError, suggestion
+
+
+def nearest(size: float, by_size: Mapping[int, Any]) -> Any:
+    return by_size[min(by_size, key=lambda listed: abs(int(listed) - size))]
+
+
+ConfigStore.instance().store("run_schema", RunSchema)
+OmegaConf.register_new_resolver("nearest", nearest, replace=True)
+OmegaConf.register_new_resolver("home", lambda path: str(Path(path).expanduser()), replace=True)
+
+
+class Catalog:
+    def __init__(self, loader: ConfigLoader) -> None:
+        self.loader = loader
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
+
+    @classmethod
+    def open(cls, config_dir: str | Path | None = None) -> "Catalog":
+        """A user's folder comes before the packaged files, and its Python files can be imported."""
+        setup_globals()
+        search_path = create_config_search_path(f"file://{CONF_FOLDER}")
+        if config_dir is not None:
+            folder = Path(config_dir).expanduser().resolve()
+            if not folder.is_dir():
+                raise UserError(f"--config-dir {config_dir} is not a folder. Check the path.")
+            search_path.prepend("user", f"file://{folder}", "main")
+            sys.path.append(str(folder))
+        return cls(ConfigLoaderImpl(search_path))
+
+    def parse(self, argument: str) -> Override:
+        try:
+            return OverridesParser.create(self.loader).parse_overrides([argument])[0]
+        except HydraException as error:
+            raise UserError(
+                f"Cannot read '{argument}': {first_line(error)}.\n"
+                "Put a value with special characters in quotes, as in \"key='a (b)'\"."
+            ) from error
+
+    def check_option(self, group: str, option: str) -> None:
+        options = self.loader.get_group_options(group)
+        if option not in options:
+            number = " Or give a number up to 1." if group == "imbalance_ratio" else ""
+            raise UserError(f"{group}={option} is not known. {suggestion(option, options)}{number}")
+
+    def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """The result is shared between callers: copy it before changing it."""
+        key = (mode.name, *overrides)
+        if key not in self._composed:
+            with explained():
+                self._composed[key] = self.loader.load_configuration("config", [*overrides], mode)
+        return self._composed[key]
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Tell a fault in a config file in one line."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        cause = error.__cause__ or error
+        where = f" at {key}" if (key := getattr(cause, "full_key", None)) else ""
+        text = " ".join(str(error).split()) if isinstance(error, YAMLError) else first_line(error)
+        detail = f" ({first_line(cause)})" if cause is not error else ""
+        raise UserError(f"The config has a fault{where}: {text}{detail}. Correct it.") from error
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")

@@ -1,0 +1,97 @@
+"""Check a composed config and resolve it to plain data, with no need for torch."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from rcl.config.catalog import explained
+from rcl.config.schema import DECLARATIONS, PART_GROUPS, Config, settings_from
+from rcl.data.imbalance import class_sizes
+from rcl.data.location import find_data_root
+from rcl.errors import UserError
+from rcl.results.provenance import source_file
+from rcl.rules import check_choice, check_range
+from rcl.settings import HardwareSettings, TrainingSettings
+
+MAX_BUFFER_SIZE = 1_000_000
+NEUTRAL = {"replay_batch_size": None, "momentum": 0.0}
+
+
+def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, dict[str, str]]:
+    """The checked config, and the reason for each key that has no effect on this job.
+
+    Those keys are given one fixed value, so that jobs which differ only in them hash alike.
+    """
+    own_keys = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    with explained():
+        config = cast(Config, OmegaConf.to_container(own_keys, resolve=True, throw_on_missing=True))
+    idle = idle_keys(config, choices)
+    if "buffer.size" in idle:
+        config["buffer"]["size"] = 0
+    else:
+        check_buffer_size(config["buffer"]["size"])
+    settings_from(config, TrainingSettings)
+    settings_from(config, HardwareSettings)
+    check_choice("split", config["split"], ["test", "val"])
+    for group in PART_GROUPS:
+        check_part(group, config[group])
+    if "imbalance_ratio.value" in idle:
+        config["imbalance_ratio"]["value"] = None
+    else:
+        check_long_tail(config)
+
+    config["replay_batch_size"] = config["replay_batch_size"] or config["batch_size"]
+    config |= {key: neutral for key, neutral in NEUTRAL.items() if key in idle}
+    config["data_root"] = str(find_data_root(config["data_root"]))
+    config["out"] = str(Path(config["out"]).expanduser())
+    for group in PART_GROUPS:
+        settings = {key: value for key, value in config[group].items() if key not in DECLARATIONS}
+        # A ratio's preset and its number are the same setting.
+        config[group] = settings | ({} if group == "imbalance_ratio" else {"name": choices[group]})
+    return config, idle
+
+
+def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
+    idle = {}
+    if choices["buffer"] == "none":
+        reason = f"strategy={choices['strategy']} keeps no buffer"
+        idle |= dict.fromkeys(["buffer.size", "replay_batch_size"], reason)
+    if config["optimizer"] != "sgd":
+        idle["momentum"] = f"optimizer={config['optimizer']} takes none, and only sgd does"
+    if "head_size" not in config["dataset"]:
+        reason = f"dataset={choices['dataset']} has an imbalance of its own"
+        idle |= dict.fromkeys(["imbalance_ratio", "imbalance_ratio.value"], reason)
+    return idle
+
+
+def check_part(group: str, part: dict[str, Any]) -> None:
+    """Hold a group's settings to the choices and ranges that its file lists under `allowed`."""
+    for key, allowed in part.get("allowed", {}).items():
+        if isinstance(allowed, dict):
+            check_range(f"{group}.{key}", part[key], **allowed)
+        else:
+            check_choice(f"{group}.{key}", part[key], allowed)
+    if group in ("dataset", "strategy", "buffer", "loss"):
+        target = part.get("_target_")
+        if not isinstance(target, str) or not source_file(target):
+            raise UserError(
+                f"{group}._target_={target} names no module that Python can find.\n"
+                "Write it as file.Class, and put that file in the --config-dir folder."
+            )
+
+
+def check_buffer_size(size: float) -> None:
+    if not (0 < size < 1 or (1 <= size <= MAX_BUFFER_SIZE and size == int(size))):
+        raise UserError(
+            f"buffer.size={size} is out of range. Give a whole number of images from 1 to "
+            f"{MAX_BUFFER_SIZE:,}, or a share of the stream below 1."
+        )
+
+
+def check_long_tail(config: Config) -> None:
+    dataset, ratio = config["dataset"], config["imbalance_ratio"]["value"]
+    if ratio is None:
+        raise UserError("imbalance_ratio has no value. Give a number up to 1, such as 0.01.")
+    class_sizes(dataset["traits"]["classes"], dataset["head_size"], ratio, config["split"])

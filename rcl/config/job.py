@@ -1,0 +1,51 @@
+"""Carry out one checked config."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rcl.config.schema import Config, own_settings
+from rcl.results.folder import RunFolder
+from rcl.results.identity import run_name
+from rcl.results.sources import compare_sources, remember_sources, stamp
+from rcl.results.terminal import Terminal
+from rcl.results.wandb_view import WandbView
+from rcl.results.watcher import Watcher
+
+
+def folder_of(config: Config) -> RunFolder:
+    return RunFolder(Path(config["out"], run_name(config)))
+
+
+def list_jobs(configs: Sequence[Config]) -> None:
+    print(f"Dry run: {len(configs)} job{'s' * (len(configs) != 1)} checked, nothing trained.")
+    for folder in map(folder_of, configs):
+        print(f"{folder.status:9}{folder.path}")
+
+
+def skip_if_finished(config: Config) -> bool:
+    """Skip without importing torch, unless the data's files have been touched since."""
+    folder = folder_of(config)
+    if config["rerun"] or not folder.finished:
+        return False
+    sources = compare_sources(folder, Path(config["data_root"]))
+    if sources == "unsure":
+        return False
+    terminal = Terminal()
+    terminal.skipped(folder)
+    if sources == "gone":
+        terminal.tell("Its data files are not under data_root, so they were not compared.")
+    return True
+
+
+def run_job(config: Config) -> None:
+    if skip_if_finished(config):
+        return
+    from rcl.config.build import build_experiment
+
+    experiment, folder, terminal = build_experiment(config), folder_of(config), Terminal()
+    stamps = stamp(experiment.stream.sources, Path(config["data_root"]))
+    watchers: list[Watcher] = [terminal]
+    if config["logger"]["name"] != "none":
+        watchers.append(WandbView(**own_settings(config["logger"]), tell=terminal.tell))
+    experiment.run(folder.path, rerun=config["rerun"], watchers=watchers)
+    remember_sources(folder, stamps)

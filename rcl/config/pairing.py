@@ -1,0 +1,41 @@
+"""Settle `buffer=auto` and `loss=auto`, and refuse the pairings that cannot work."""
+
+from rcl.config.catalog import Catalog
+from rcl.errors import UserError
+
+DEFAULT_LOSSES = {"single_label": "ce", "multi_label": "bce"}
+
+
+def pair(catalog: Catalog, groups: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The group choices with a definite buffer and loss, and a complaint for any that is idle."""
+    composed = catalog.compose([f"{group}={option}" for group, option in groups.items()])
+    chosen = composed.hydra.runtime.choices
+    strategy, buffer, loss = chosen["strategy"], chosen["buffer"], chosen["loss"]
+    labels = composed.dataset.traits.labels
+    stream = f"dataset={chosen['dataset']}, which is {labels.replace('_', '-')}"
+    dropped = {}
+
+    if "supports" not in composed.strategy:
+        raise UserError(
+            f"strategy={strategy} does not say what it supports. Add to its file a line such as\n"
+            "supports: {single_label: [reservoir], multi_label: [task_balanced]}"
+        )
+    buffers = composed.strategy.supports.get(labels)
+    if not buffers:
+        raise UserError(
+            f"strategy={strategy} cannot train on {stream}. Choose another strategy or dataset."
+        )
+    if buffer not in ("auto", *buffers):
+        complaint = f"strategy={strategy} cannot use buffer={buffer}. Choose from: "
+        dropped["buffer"] = f"{complaint}{', '.join(buffers)}."
+        # A sweep over buffers runs a method without memory once, and that is no mistake.
+        if buffers != ["none"]:
+            raise UserError(dropped["buffer"])
+
+    if loss != "auto" and labels not in composed.loss.get("supports", [labels]):
+        raise UserError(f"loss={loss} cannot train on {stream}. Use loss={DEFAULT_LOSSES[labels]}.")
+    settled = {
+        "buffer": buffer if buffer in buffers else buffers[0],
+        "loss": DEFAULT_LOSSES[labels] if loss == "auto" else loss,
+    }
+    return groups | settled, dropped

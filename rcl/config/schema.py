@@ -1,0 +1,52 @@
+"""The types of the command's keys. A group's own settings live in its YAML files."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rcl.settings import HardwareSettings, TrainingSettings
+
+Config = dict[str, Any]  # a checked config with every interpolation resolved
+Settings = TypeVar("Settings", TrainingSettings, HardwareSettings)
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# An installed package holds conf/, and a checkout has it beside the package.
+CONF_FOLDER = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+# The groups whose files fill the key of the same name.
+PART_GROUPS = ("dataset", "strategy", "buffer", "loss", "imbalance_ratio", "backbone", "logger")
+GROUPS = (*PART_GROUPS, "protocol", "experiment")
+# Keys of a group's file that describe it, and are not settings.
+DECLARATIONS = ("supports", "allowed", "traits")
+
+
+@dataclass
+class ImbalanceRatio:
+    value: float | None = None
+
+
+@dataclass(kw_only=True)
+class RunSchema(HardwareSettings, TrainingSettings):
+    dataset: dict[str, Any] = field(default_factory=dict)
+    strategy: dict[str, Any] = field(default_factory=dict)
+    buffer: dict[str, Any] = field(default_factory=dict)
+    loss: dict[str, Any] = field(default_factory=dict)
+    imbalance_ratio: ImbalanceRatio = field(default_factory=ImbalanceRatio)
+    backbone: dict[str, Any] = field(default_factory=dict)
+    logger: dict[str, Any] = field(default_factory=dict)
+    protocol: str = "paper"
+    split: str = "test"
+    data_root: str | None = None  # None: RCL_DATA, else the user's cache folder
+    out: str = "outputs"
+    rerun: bool = False
+    dry_run: bool = False
+
+
+def settings_from(config: Config, kind: type[Settings]) -> Settings:
+    return kind(**{key.name: config[key.name] for key in fields(kind)})
+
+
+def own_settings(part: dict[str, Any]) -> dict[str, Any]:
+    """The keys of a group that its object is built with."""
+    reserved = ("name", "_target_", *DECLARATIONS)
+    return {key: value for key, value in part.items() if key not in reserved}
