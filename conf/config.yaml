@@ -9,6 +9,7 @@ defaults:
   - logger: none
   - dataset: digits_lt
   - protocol: paper
+  - optional protocol@_global_: ${protocol}/${dataset}
   - strategy: rclp
   - optional tuned: ${strategy}/${dataset}
   - experiment: null

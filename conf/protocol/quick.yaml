@@ -1,6 +1,3 @@
 # @package _global_
-# A data set with no file in quick/ is quick already.
-defaults:
-  - optional quick: ${dataset}
-
+# Each data set's changes are in quick/. One with no file there is quick already.
 protocol: quick
