@@ -54,12 +54,13 @@ def command(argv: Sequence[str] | None) -> None:
     from rcl.config.catalog import Catalog
     from rcl.config.job import list_jobs, run_job
     from rcl.config.loading import load_config
-    from rcl.config.sweep import start_sweep
 
     arguments = [rewrite(argument) for argument in options.overrides]
     # An experiment, a launcher or a sweeper's setting means a sweep even without -m.
     is_sweep = any(a.startswith("experiment=") or is_for_hydra(a) for a in arguments)
     if (options.multirun or is_sweep) and not options.cfg:
+        from rcl.config.sweep import start_sweep
+
         start_sweep(Catalog.open(options.config_dir), arguments)
         return
     config = load_config(*arguments, config_dir=options.config_dir)

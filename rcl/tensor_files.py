@@ -9,13 +9,14 @@ from typing import Any
 import torch
 
 from rcl.files import DamagedFileError, with_known_format, write_whole
+from rcl.state import moved
 
 
 def save_tensors(
     record: Mapping[str, Any], path: Path, version: int, *, keep_old_as: Path | None = None
 ) -> None:
     content = io.BytesIO()
-    torch.save({"format": version, **record}, content)
+    torch.save(moved({"format": version, **record}, torch.device("cpu")), content)
     write_whole(path, content.getvalue(), keep_old_as=keep_old_as)
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,8 +44,8 @@ def balanced_choice(groups: Tensor, size: int) -> Tensor:
     """
     order = torch.randperm(len(groups), device=groups.device)
     shuffled = groups[order].cpu().numpy()
-    queues = [column.nonzero()[0].tolist() for column in shuffled.T]
-    counts = shuffled[:0].sum(0)
+    queues = [np.flatnonzero(column).tolist() for column in shuffled.T]
+    counts = np.zeros(len(queues), dtype=int)
     chosen: set[int] = set()
     while len(chosen) < size and any(queues):
         neediest = min((g for g, queue in enumerate(queues) if queue), key=counts.item)
@@ -52,5 +53,5 @@ def balanced_choice(groups: Tensor, size: int) -> Tensor:
         if row not in chosen:
             chosen.add(row)
             counts += shuffled[row]
-    ungrouped = (~shuffled.any(1)).nonzero()[0][: size - len(chosen)]
+    ungrouped = np.flatnonzero(~shuffled.any(1))[: size - len(chosen)]
     return order[sorted(chosen) + ungrouped.tolist()]

@@ -54,7 +54,7 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
 
 
 def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
-    idle = {}
+    idle: dict[str, str] = {}
     if choices["buffer"] == "none":
         reason = f"strategy={choices['strategy']} keeps no buffer"
         idle |= dict.fromkeys(["buffer.size", "replay_batch_size"], reason)

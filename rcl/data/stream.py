@@ -72,7 +72,7 @@ class Stream:
             digest.update(task.members.numpy().tobytes())
         for part in (self.train, *self.validation.values(), *self.scored.values()):
             for tensor in (part.images, part.labels.values, part.labels.states):
-                digest.update(tensor.contiguous().numpy())
+                digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
 
     def outline(self) -> dict[str, Any]:

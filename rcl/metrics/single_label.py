@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torchmetrics.functional.classification import multiclass_accuracy
+from torchmetrics.functional.classification import multiclass_stat_scores
 
 from rcl.metrics.continual import Score, mean
 
@@ -14,12 +14,14 @@ def class_accuracies(logits: Tensor, truth: Tensor, candidates: Sequence[int]) -
     """Each candidate class's accuracy, when the prediction is the best of the candidates."""
     choices = torch.tensor(candidates)
     rows = torch.isin(truth, choices)
-    present = set(truth[rows].tolist())
-    if not present:
+    if not rows.any():
         return dict.fromkeys(candidates)
     predicted = choices[logits[rows][:, choices].argmax(1)]
-    accuracies = multiclass_accuracy(predicted, truth[rows], logits.shape[1], average=None)
-    return {index: accuracies[index].item() if index in present else None for index in candidates}
+    counts = multiclass_stat_scores(predicted, truth[rows], logits.shape[1], average=None)
+    return {
+        index: hits / images if images else None
+        for index, (hits, *_, images) in zip(candidates, counts[choices].tolist(), strict=True)
+    }
 
 
 def thirds(accuracies: Sequence[Score], train_counts: Sequence[int]) -> dict[str, Score]:

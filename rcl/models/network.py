@@ -49,7 +49,7 @@ class Network(nn.Module):
         self.register_buffer("thresholds", torch.full([len(class_names)], 0.5))
         self.bf16 = False
         self.pass_size = 128  # images at a time, where a whole set is passed through
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Outputs:
         with self._autocast(images):

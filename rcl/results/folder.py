@@ -3,7 +3,7 @@
 import csv
 import io
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypedDict
@@ -17,6 +17,7 @@ from rcl.results.identity import settings_hash
 RESULT_FORMAT = 1
 MANIFEST_FORMAT = 1
 FAILURE_FORMAT = 1
+BUFFER_COUNTS_FORMAT = 1
 
 
 class LogEntry(TypedDict):
@@ -36,7 +37,7 @@ class RunFolder:
         self.sources = path / "sources.json"
         self.predictions = path / "predictions.npz"
         self.log = path / "log.csv"
-        self.buffer_counts = path / "buffer_counts.csv"
+        self.buffer_counts = path / "buffer_counts.json"
         self.model = path / "model.pt"
         self.state = path / "strategy.pt"
         self.wandb_id = path / "wandb_id.txt"
@@ -110,20 +111,17 @@ class RunFolder:
         write_json(manifest, self.manifest, MANIFEST_FORMAT)
 
     def write_log(self, log: Sequence[LogEntry]) -> None:
-        rows = [
-            (entry["task"], entry["epoch"], entry["step"], name, value)
-            for entry in log
-            for name, value in entry["values"].items()
-        ]
-        write_table(self.log, ("task", "epoch", "step", "name", "value"), rows)
+        text = io.StringIO()
+        table = csv.writer(text, lineterminator="\n")
+        table.writerow(("task", "epoch", "step", "name", "value"))
+        for entry in log:
+            position = (entry["task"], entry["epoch"], entry["step"])
+            table.writerows((*position, name, value) for name, value in entry["values"].items())
+        write_whole(self.log, text.getvalue().encode())
 
     def write_buffer_counts(self, counts: Sequence[Sequence[int]], names: Sequence[str]) -> None:
-        rows = [
-            (task, name, count)
-            for task, row in enumerate(counts, 1)
-            for name, count in zip(names, row, strict=True)
-        ]
-        write_table(self.buffer_counts, ("task", "class", "count"), rows)
+        record = {"class_names": names, "counts": counts}
+        write_json(record, self.buffer_counts, BUFFER_COUNTS_FORMAT)
 
     def finish(self, result: dict[str, Any]) -> None:
         write_json(result, self.result, RESULT_FORMAT)
@@ -154,9 +152,3 @@ class RunFolder:
                 f"{error}\nRestore it, or train again with rerun=true."
             ) from None
         return record
-
-
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *rows])
-    write_whole(path, text.getvalue().encode())

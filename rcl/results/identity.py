@@ -33,6 +33,7 @@ def run_name(config: Mapping[str, Any]) -> str:
     words = [
         config["dataset"]["name"],
         ratio and f"ratio{ratio:g}",
+        config["dataset"].get("order") == "shuffled" and "shuffled",
         config["strategy"]["name"],
         size and f"buffer{size}",
         config["protocol"],

@@ -7,13 +7,19 @@ from torch import Tensor
 
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
+from rcl.errors import UserError
 from rcl.models.network import Outputs
-from rcl.strategies.base import Losses, Strategy
+from rcl.strategies.base import Lender, Losses, Strategy
 
 
 @dataclass
 class Replay(Strategy):
     """Shows the stream to the buffer's policy, and adds `replay_losses` to the stream's loss."""
+
+    def attach(self, lender: Lender) -> None:
+        if not lender.buffer.capacity:
+            raise UserError(f"{type(self).__name__} replays images. Give it a buffer with a size.")
+        super().attach(lender)
 
     def replay_losses(self) -> Losses:
         """Called only once the buffer holds something."""

@@ -69,7 +69,11 @@ class Experiment:
 
     def describe(self) -> dict[str, Any]:
         """The parts' settings, in the shape of the command's config."""
-        parts = {"strategy": self.strategy, "buffer": self.buffer, "loss": self.criterion}
+        parts: dict[str, Any] = {
+            "strategy": self.strategy,
+            "buffer": self.buffer,
+            "loss": self.criterion,
+        }
         config: dict[str, Any] = {
             group: {
                 "name": type(part).__name__,

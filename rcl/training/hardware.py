@@ -40,6 +40,7 @@ class Hardware:
         if self.deterministic:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         if self.device.type == "cuda":
+            torch.cuda.init()
             torch.cuda.reset_peak_memory_stats(self.device)
         torch.set_num_threads(self.threads)
         torch.use_deterministic_algorithms(self.deterministic)
@@ -52,9 +53,8 @@ class Hardware:
             torch.backends.cudnn.benchmark = benchmark
 
     def synchronize(self) -> None:
-        torch.get_device_module(self.device).synchronize(
-            *([self.device] if self.device.type == "cuda" else [])
-        )
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize(self.device)
 
     def peak_memory_bytes(self) -> int:
         if self.device.type == "cuda":
