@@ -1,4 +1,8 @@
 from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
 
 from rcl.data.examples import Batch, Examples
 from rcl.losses.distillation import feature_distance
@@ -20,6 +24,7 @@ class LabelPropagation(Replay):
     mask: bool
     distill: bool
     distill_weight: float
+    passes: Literal["auto", "separate", "shared"]
 
     def remark(self) -> str | None:
         if self.net.multi_label:
@@ -36,21 +41,29 @@ class LabelPropagation(Replay):
         return replace(data, labels=data.labels.infer(self.old, guesses))
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
-        passes = {"stream": (batch, self.seen)}
+        parts, trained = {"stream": batch}, {"stream": self.seen}
         if self.buffer:
-            memory = self.buffer.draw()
+            memory = parts["memory"] = self.buffer.draw()
             unmasked = self.seen & (self.old | memory.labels.observed)
-            passes["memory"] = (memory, unmasked if self.mask else self.seen)
+            trained["memory"] = unmasked if self.mask else self.seen
 
-        losses, outputs = {}, {}
-        for name, (part, classes) in passes.items():
-            outputs[name] = self.net(part.images)
-            labels = part.labels.infer(classes, 0.0).only(classes)
-            losses[name] = self.criterion(outputs[name].logits, labels)
+        losses, outputs = {}, self.forward([part.images for part in parts.values()])
+        for (name, part), output in zip(parts.items(), outputs, strict=True):
+            labels = part.labels.infer(trained[name], 0.0).only(trained[name])
+            losses[name] = self.criterion(output.logits, labels)
             if self.distill and self.task > 0:
-                distance = feature_distance(outputs[name].middle, self.teacher.middle(part.images))
+                distance = feature_distance(output.middle, self.teacher.middle(part.images))
                 losses[f"{name}_features"] = self.distill_weight * distance
-        return {name: loss / len(passes) for name, loss in losses.items()}, outputs["stream"]
+        return {name: loss / len(parts) for name, loss in losses.items()}, outputs[0]
+
+    def forward(self, batches: list[Tensor]) -> list[Outputs]:
+        # Where stream and memory share no class, separate passes let BatchNorm's batch statistics
+        # tell the tasks apart in training, and prediction has no such help.
+        if self.passes == "separate" or (self.passes == "auto" and self.net.multi_label):
+            return [self.net(images) for images in batches]
+        sizes = [len(images) for images in batches]
+        pieces = [tensor.split(sizes) for tensor in self.net(torch.cat(batches))]
+        return [Outputs(*tensors) for tensors in zip(*pieces, strict=True)]
 
     def end_task(self, data: Examples) -> None:
         stored = self.buffer.stored
