@@ -12,7 +12,7 @@ from rcl.data.imbalance import class_sizes
 from rcl.data.location import find_data_root
 from rcl.errors import UserError
 from rcl.results.provenance import source_file
-from rcl.rules import check_choice, check_range
+from rcl.rules import BOUNDS, check_choice, check_range
 from rcl.settings import HardwareSettings, TrainingSettings
 
 MAX_BUFFER_SIZE = 1_000_000
@@ -69,10 +69,15 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
 def check_part(group: str, part: dict[str, Any]) -> None:
     """Hold a group's settings to the choices and ranges that its file lists under `allowed`."""
     for key, allowed in part.get("allowed", {}).items():
-        if isinstance(allowed, dict):
+        if key in part and isinstance(allowed, list):
+            check_choice(f"{group}.{key}", part[key], allowed)
+        elif key in part and isinstance(allowed, dict) and allowed.keys() <= BOUNDS.keys():
             check_range(f"{group}.{key}", part[key], **allowed)
         else:
-            check_choice(f"{group}.{key}", part[key], allowed)
+            raise UserError(
+                f"{group}.allowed.{key} must name a setting of the same file, and hold a list of "
+                f"choices or the bounds {', '.join(BOUNDS)}."
+            )
     if group in ("dataset", "strategy", "buffer", "loss"):
         target = part.get("_target_")
         if not isinstance(target, str) or not source_file(target):

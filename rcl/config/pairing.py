@@ -1,5 +1,7 @@
 """Settle `buffer=auto` and `loss=auto`, and refuse the pairings that cannot work."""
 
+from omegaconf import OmegaConf
+
 from rcl.config.catalog import Catalog
 from rcl.errors import UserError
 
@@ -15,7 +17,7 @@ def pair(catalog: Catalog, groups: dict[str, str]) -> tuple[dict[str, str], dict
     stream = f"dataset={chosen['dataset']}, which is {labels.replace('_', '-')}"
     dropped = {}
 
-    if "supports" not in composed.strategy:
+    if not OmegaConf.is_dict(composed.strategy.get("supports")):
         raise UserError(
             f"strategy={strategy} does not say what it supports. Add to its file a line such as\n"
             "supports: {single_label: [reservoir], multi_label: [task_balanced]}"

@@ -55,6 +55,6 @@ def download(url: str, destination: Path) -> None:
     columns = (*Progress.get_default_columns(), DownloadColumn())
     with urlopen(url, timeout=TIMEOUT_SECONDS) as response, destination.open("wb") as file:
         console.print(f"Downloading {url}", markup=False, highlight=False, soft_wrap=True)
-        with Progress(*columns, transient=True, disable=not console.is_terminal) as bar:
+        with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
             reader = bar.wrap_file(response, response.length or 0, description="")
             shutil.copyfileobj(reader, file)

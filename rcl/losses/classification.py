@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -69,7 +68,7 @@ class Focal(Criterion):
             return mean_over_images(focal(known_log_softmax(logits, labels), self.gamma), labels)
         positive = focal(F.logsigmoid(logits), self.gamma)
         negative = focal(F.logsigmoid(-logits), self.gamma)
-        return mean_over_cells(torch.lerp(negative, positive, labels.values), labels)
+        return mean_over_cells(by_label(positive, negative, labels), labels)
 
 
 @dataclass
@@ -86,12 +85,16 @@ class Asymmetric(Criterion):
         positive = focal(F.logsigmoid(logits), self.gamma_positive)
         absent = ((-logits).sigmoid() + self.margin).clamp(1e-8, 1)
         negative = focal(absent.log(), self.gamma_negative)
-        return mean_over_cells(torch.lerp(negative, positive, labels.values), labels)
+        return mean_over_cells(by_label(positive, negative, labels), labels)
 
 
 def focal(log_probability: Tensor, gamma: float) -> Tensor:
     # The floor keeps the gradient finite at certainty when gamma is below 1.
     return -((-log_probability.expm1()).clamp_min(1e-12) ** gamma) * log_probability
+
+
+def by_label(positive: Tensor, negative: Tensor, labels: Labels) -> Tensor:
+    return labels.values * positive + (1 - labels.values) * negative
 
 
 def known_log_softmax(logits: Tensor, labels: Labels) -> Tensor:
