@@ -17,6 +17,8 @@ def is_for_hydra(argument: str) -> bool:
 
 def rewrite(argument: str) -> str:
     """A second call changes nothing, so a sweep can apply it again to each job's own values."""
+    if argument.lstrip("+").startswith("hydra.run.dir="):
+        raise UserError("hydra.run.dir has no effect, as rcl names its own folders. Use out=DIR.")
     if is_for_hydra(argument):
         return argument
     key, _, value = argument.lstrip("+").partition("=")

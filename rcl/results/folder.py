@@ -56,7 +56,8 @@ class RunFolder:
         return "started" if any(path.exists() for path in self.checkpoints) else "new"
 
     def read_result(self) -> dict[str, Any]:
-        return self._read(self.result, RESULT_FORMAT, "config", "stream", "matrices", "summary")
+        keys = ("config", "stream", "matrices", "summary", "environment")
+        return self._read(self.result, RESULT_FORMAT, *keys)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -24,7 +24,7 @@ class Terminal(Watcher):
     def __init__(
         self, console: Console | None = None, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.console = console or Console(highlight=False, markup=False, emoji=False)
+        self.console = console or Console()
         self.clock = clock
         self.pace = Pace()
         self.warned = False
@@ -40,7 +40,7 @@ class Terminal(Watcher):
         self.bar_row = self.bar.add_task("Starting", total=None, left="")
 
     def tell(self, line: str) -> None:
-        self.console.print(line, soft_wrap=True)
+        self.console.print(Text(line), soft_wrap=True)
 
     def opened(self, opening: Opening) -> None:
         self.config, hardware = opening.config, opening.hardware

@@ -3,13 +3,13 @@
 import os
 import secrets
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, cast
 
 from rcl.files import write_whole
 from rcl.results.folder import LogEntry, RunFolder
 from rcl.results.watcher import Opening, Watcher
 
-Mode = Literal["online", "offline"]
+Mode = Literal["online", "offline", "disabled"]
 
 
 class WandbView(Watcher):
@@ -40,7 +40,11 @@ class WandbView(Watcher):
                 settings=wandb.Settings(console="off", init_timeout=30),
             )
 
-        mode = self.mode if os.environ.get("WANDB_MODE", "online") == "online" else "offline"
+        mode = (
+            cast(Mode, os.environ.get("WANDB_MODE", "online"))
+            if self.mode == "online"
+            else self.mode
+        )
         try:
             # Left to itself, wandb would wait for a key at a prompt with no time-out.
             if mode == "online" and not wandb.login(prompt=False, verify=False):
