@@ -7,7 +7,7 @@ backward_step: true  # the new network labels the memory with the new classes
 mask: true  # memory images train only old and observed classes
 distill: true  # hold the middle feature map to the teacher's
 distill_weight: 1.0
-passes: auto  # for stream and memory: separate on a multi-label stream, else shared
+passes: shared  # by stream and memory. The authors use separate, which scored lower on split=val
 allowed:
-  passes: [auto, separate, shared]
+  passes: [shared, separate]
   distill_weight: {at_least: 0}

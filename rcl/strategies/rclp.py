@@ -24,7 +24,7 @@ class LabelPropagation(Replay):
     mask: bool
     distill: bool
     distill_weight: float
-    passes: Literal["auto", "separate", "shared"]
+    passes: Literal["shared", "separate"]
 
     def remark(self) -> str | None:
         if self.net.multi_label:
@@ -57,9 +57,9 @@ class LabelPropagation(Replay):
         return {name: loss / len(parts) for name, loss in losses.items()}, outputs[0]
 
     def forward(self, batches: list[Tensor]) -> list[Outputs]:
-        # Where stream and memory share no class, separate passes let BatchNorm's batch statistics
-        # tell the tasks apart in training, and prediction has no such help.
-        if self.passes == "separate" or (self.passes == "auto" and self.net.multi_label):
+        # In separate passes BatchNorm normalises stream and memory each by its own statistics,
+        # and the network comes to rely on a difference that prediction does not make.
+        if self.passes == "separate":
             return [self.net(images) for images in batches]
         sizes = [len(images) for images in batches]
         pieces = [tensor.split(sizes) for tensor in self.net(torch.cat(batches))]
