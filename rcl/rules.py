@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import fields
+from numbers import Real
 from typing import Any, Literal, get_args, get_origin
 
 from rcl.errors import UserError, suggestion
@@ -21,9 +22,11 @@ def check_choice(key: str, value: Any, choices: Sequence[Any]) -> None:
         raise UserError(f"{key}={value} is not known. {suggestion(str(value), map(str, choices))}")
 
 
-def check_range(key: str, value: float, **bounds: float) -> None:
+def check_range(key: str, value: Any, **bounds: float) -> None:
     """Refuse a number that is not finite or breaks a bound, given by a name in BOUNDS."""
-    if not math.isfinite(value) or not all(BOUNDS[b](value, bounds[b]) for b in bounds):
+    if not isinstance(value, Real):
+        raise UserError(f"{key}={value!r} is not a number. Give one, without quotes.")
+    if not abs(value) < math.inf or not all(BOUNDS[b](value, bounds[b]) for b in bounds):
         wanted = " and ".join(f"{name.replace('_', ' ')} {at}" for name, at in bounds.items())
         raise UserError(f"{key}={value} is out of range. Give a number that is {wanted}.")
 

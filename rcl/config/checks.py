@@ -87,10 +87,11 @@ def check_part(group: str, part: dict[str, Any]) -> None:
             )
 
 
-def check_buffer_size(size: float) -> None:
-    if not (0 < size < 1 or (1 <= size <= MAX_BUFFER_SIZE and size == int(size))):
+def check_buffer_size(size: Any) -> None:
+    is_count = isinstance(size, int | float) and 1 <= size <= MAX_BUFFER_SIZE and size % 1 == 0
+    if not is_count and not (isinstance(size, float) and 0 < size < 1):
         raise UserError(
-            f"buffer.size={size} is out of range. Give a whole number of images from 1 to "
+            f"buffer.size={size!r} is out of range. Give a whole number of images from 1 to "
             f"{MAX_BUFFER_SIZE:,}, or a share of the stream below 1."
         )
 
