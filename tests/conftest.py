@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.update(
+    OMP_NUM_THREADS="1",
+    CUDA_VISIBLE_DEVICES="",
+    WANDB_ERROR_REPORTING="false",
+    WANDB__DISABLE_STATS="true",
+    WANDB__DISABLE_META="true",
+    WANDB__DISABLE_MACHINE_INFO="true",
+    no_proxy="127.0.0.1",
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    import torch
+
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    root = Path(os.environ.get("RCL_DATA", ""))
+    if not os.environ.get("RCL_DATA") or not any(root.glob("cifar-10-batches-*")):
+        pytest.skip("RCL_DATA does not point at a folder with CIFAR-10")
+    return root
+
+
+@pytest.fixture
+def command(capfd, tmp_path, monkeypatch):
+    """Runs the command in this process, in an empty folder."""
+    from toys import Outcome
+
+    from rcl.run import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)  # restores the path that --config-dir extends
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capfd.readouterr())
+
+    return run

@@ -1,0 +1,197 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import chisquare, entropy
+from toys import examples
+
+from rcl.buffers.balanced import ClassBalanced, TaskBalanced, balanced_choice
+from rcl.buffers.reservoir import Reservoir
+from rcl.buffers.storage import Buffer
+from rcl.buffers.uncertainty import Uncertainty
+from rcl.data.augment import crop_flip, unchanged
+from rcl.errors import UserError
+from rcl.models.backbones import BackboneSpec
+from rcl.models.heads import HeadSpec
+from rcl.models.network import Network
+
+ALL = torch.ones(4, dtype=torch.bool)
+NET = Network(
+    BackboneSpec("convnet", 8), HeadSpec(), class_names="abcd", multi_label=False, mean=[0], std=[1]
+)
+
+
+def uncertainty(size, **changes):
+    settings = {"rank": "uncertainty", "coin": "paper", "draws": 10, "dropout": 0.2}
+    return Uncertainty(size, **settings | changes)
+
+
+POLICIES = [
+    lambda size: Reservoir(size, once=False),
+    lambda size: Reservoir(size, once=True),
+    TaskBalanced,
+    ClassBalanced,
+    uncertainty,
+]
+
+
+def attach(policy, draw_size=8, augment=unchanged, **options):
+    buffer = Buffer(
+        NET,
+        capacity=policy.size,
+        image_shape=(8, 8, 1),
+        draw_size=draw_size,
+        augment=augment,
+        **options,
+    )
+    policy.attach(buffer)
+    return buffer
+
+
+def teach(policy, data, task=0):
+    for start in range(0, len(data), 7):
+        policy.after_step(data[start : start + 7], task)
+    policy.end_task(data, task, ALL)
+
+
+@pytest.mark.parametrize("make", POLICIES)
+@given(
+    st.integers(1, 30), st.lists(st.lists(st.integers(0, 3), min_size=1), min_size=1, max_size=3)
+)
+def test_any_policy_fills_up_with_whole_distinct_images_and_draws_only_those(make, size, tasks):
+    policy, classes, origins = make(size), [], []
+    buffer = attach(policy)
+    for task, new in enumerate(tasks):
+        teach(policy, examples(new, 4, first_id=len(classes) + 1), task)
+        classes, origins = classes + new, origins + [task] * len(new)
+        stored, ids = buffer.stored, buffer.stored.ids.tolist()
+        assert len(set(ids)) == len(buffer) == min(size, len(classes))
+        assert (stored.images == stored.ids.view(-1, 1, 1, 1) % 256).all()
+        assert stored.labels.values.argmax(1).tolist() == [classes[id - 1] for id in ids]
+        assert buffer.tasks.tolist() == [origins[id - 1] for id in ids]
+        assert torch.equal(buffer.positives(), stored.labels.positive.sum(0))
+        drawn = buffer.draw().source.ids.tolist()
+        assert len(set(drawn)) == min(8, len(ids))
+        assert set(drawn) <= set(ids)
+
+
+@pytest.mark.parametrize("make", POLICIES)
+def test_a_nearly_empty_buffer_draws_each_of_its_images_and_no_empty_slot(make):
+    policy = make(2000)
+    buffer = attach(policy)
+    assert not buffer
+    teach(policy, examples([0] * 30, 4, first_id=1))
+    drawn = Counter(id for _ in range(150) for id in buffer.draw().source.ids.tolist())
+    assert set(drawn) == set(range(1, 31))
+    assert chisquare(list(drawn.values())).pvalue > 0.001
+
+
+def test_small_classes_are_stored_whole_and_their_slots_go_to_the_others():
+    policy = ClassBalanced(60)
+    buffer = attach(policy)
+    teach(policy, examples([0] * 500 + [1] * 5 + [2], 4))
+    assert buffer.positives().tolist() == [54, 5, 1, 0]
+    teach(policy, examples([3] * 100, 4, first_id=506), task=1)
+    assert buffer.positives().tolist() == [27, 5, 1, 27]
+
+
+def test_tasks_get_equal_shares():
+    policy = TaskBalanced(12)
+    buffer = attach(policy)
+    shares = []
+    for task, size in enumerate([100, 50, 2, 30]):
+        teach(policy, examples([0] * size, 4), task)
+        shares.append(buffer.tasks.bincount().tolist())
+    assert shares == [[12], [6, 6], [5, 5, 2], [4, 3, 2, 3]]
+
+
+def test_multi_label_balancing_lifts_the_rare_class_and_takes_empty_rows_last():
+    groups = torch.tensor([[1, 0]] * 90 + [[1, 1]] * 5 + [[0, 1]] * 5 + [[0, 0]] * 5).bool()
+    common, rare = groups[balanced_choice(groups, 12)].sum(0).tolist()
+    assert abs(common - rare) <= 1
+    assert balanced_choice(groups, 100).max() == 99
+    assert len(balanced_choice(groups, 103).unique()) == 103
+
+
+@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("once", [False, True])
+def test_a_reservoir_keeps_every_image_equally_often(once, resume):
+    data, kept = examples([0] * 30, 4), Counter()
+    for seed in range(500):
+        torch.manual_seed(seed)
+        policy = Reservoir(5, once=once)
+        buffer = attach(policy)
+        teach(policy, data[:12])
+        if resume:
+            saved = policy.state_dict(), buffer.state_dict()
+            policy = Reservoir(5, once=once)
+            buffer = attach(policy)
+            policy.load_state_dict(saved[0])
+            buffer.load_state_dict(saved[1])
+        teach(policy, data[12:], task=1)
+        kept.update(buffer.stored.ids.tolist())
+    assert chisquare([kept[id] for id in range(30)]).pvalue > 0.001
+
+
+def test_of_two_images_for_one_slot_the_later_wins():
+    buffer = attach(TaskBalanced(3))
+    buffer.write(torch.tensor([9, 9, 9, 1, 0, 1, 3]), examples([0] * 7, 4), task=0)
+    assert buffer.stored.ids.tolist() == [4, 5, 2]
+
+
+def test_draws_are_augmented_anew_and_leave_the_stored_bytes_alone():
+    buffer, source = attach(TaskBalanced(1), augment=crop_flip), examples([0], 4)
+    source.images.copy_(torch.arange(64).view(1, 8, 8, 1))
+    buffer.append(source, task=0)
+    draws = [buffer.draw() for _ in range(5)]
+    assert len({draw.images.numpy().tobytes() for draw in draws}) > 1
+    assert draws[0].images.dtype == torch.uint8
+    assert torch.equal(buffer.stored.images, source.images)
+
+
+def test_images_that_come_without_logits_are_stored_with_the_networks():
+    buffer, data = attach(TaskBalanced(3), stores_logits=True), examples([0, 1, 2], 4)
+    buffer.append(data, task=0)
+    assert torch.equal(buffer.stored.logits, NET.score(data.images))
+
+
+@pytest.mark.parametrize(
+    ("coin", "expected"), [("paper", [59, 21, 29, 39, 53]), ("supplement", [129, 46, 17, 6, 2])]
+)
+def test_each_coin_leaves_its_expected_slots_on_cifar10s_task_sizes(coin, expected):
+    tasks, slots = [examples([0] * size, 4) for size in (7997, 2873, 1032, 371, 133)], []
+    for _ in range(40):
+        policy = uncertainty(200, rank="random", coin=coin)
+        buffer = attach(policy)
+        for task, data in enumerate(tasks):
+            policy.end_task(data, task, ALL)
+        slots.append(buffer.tasks.bincount(minlength=5).tolist())
+    assert np.mean(slots, axis=0).tolist() == pytest.approx(expected, abs=3)
+
+
+def test_mutual_information_equals_scipys_entropies_and_decides_the_order():
+    policy, data = uncertainty(40), examples([0] * 40, 4, first_id=100)
+    buffer, seen = attach(policy), torch.tensor([True, True, True, False])
+    features = NET.embed(data.images)
+    torch.manual_seed(1)
+    dropped = [torch.nn.functional.dropout(features, 0.2) for _ in range(10)]
+    draws = NET.head(torch.stack(dropped))[..., :3].softmax(-1).detach().double().numpy()
+    expected = entropy(draws.mean(0), axis=-1) - entropy(draws, axis=-1).mean(0)
+    torch.manual_seed(1)
+    information = policy.mutual_information(data.images, seen)
+    assert information.numpy() == pytest.approx(expected, rel=0.01, abs=3e-7)
+    torch.manual_seed(1)
+    policy.end_task(data, 0, seen)
+    assert (information[buffer.stored.ids - 100].diff() <= 0).all()
+
+
+def test_a_size_below_one_is_a_share_of_the_stream():
+    assert [TaskBalanced(size).capacity(3340) for size in (0.03, 1e-9, 1, 200)] == [100, 1, 1, 200]
+
+
+def test_a_misspelt_option_is_refused_in_python_too():
+    with pytest.raises(UserError, match="Did you mean random"):
+        attach(uncertainty(5, rank="randon"))

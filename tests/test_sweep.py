@@ -1,0 +1,74 @@
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from toys import SHORT, results
+
+from rcl.results.terminal import Terminal
+
+
+def listed(command, *arguments):
+    status, out, err = command(*arguments, "dry_run=true")
+    assert (status, err) == (0, "")
+    assert not Path("outputs").exists()
+    return [Path(line.split()[1]).name.rpartition("-paper")[0] for line in out.splitlines()[1:]]
+
+
+def test_keys_that_do_not_apply_are_dropped_and_duplicates_run_once(command):
+    axes = ["strategy=finetune,er,derpp", "-m", "buffer.size=10,20", "strategy.alpha=1,1.0,2"]
+    names = [name.removeprefix("digits_lt-ratio0.05-") for name in listed(command, *axes)]
+    derpp = ["derpp-buffer10"] * 2 + ["derpp-buffer20"] * 2
+    assert names == ["finetune", "er-buffer10", "er-buffer20", *derpp]
+    assert len(listed(command, "-m", "strategy=joint,er", "buffer=reservoir,uncertainty")) == 3
+
+
+def test_ratios_mix_numbers_and_presets_and_skip_streams_without_one(command):
+    axes = ["dataset=digits_lt,digits_mosaic", "imbalance_ratio=0.1,mild,1", "strategy=joint"]
+    expected = ["digits_lt-ratio0.1-joint", "digits_lt-ratio1-joint", "digits_mosaic-joint"]
+    assert listed(command, "-m", *axes) == expected
+
+
+def test_an_experiment_needs_no_m_and_the_command_line_replaces_an_axis(command):
+    assert len(listed(command, "experiment=digits_baselines")) == 18
+    assert len(listed(command, "experiment=digits_baselines", "strategy=er,pbr", "seed=5")) == 2
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/ratios.yaml").write_text(
+        "# @package _global_\nbuffer: {size: 7}\n"
+        "hydra: {mode: MULTIRUN, sweeper: {params: {imbalance_ratio: '0.1,0.5'}}}"
+    )
+    arguments = ["experiment=ratios", "--config-dir", "mine"]
+    expected = [f"digits_lt-ratio{ratio}-rclp-buffer7" for ratio in (0.1, 0.5, 0.2)]
+    assert listed(command, *arguments) == expected[:2]
+    assert listed(command, *arguments, "imbalance_ratio=0.2") == expected[2:]
+
+
+def test_a_failed_job_does_not_stop_the_rest_and_a_restart_does_only_what_is_missing(command):
+    out = "Fotos é (2)"
+    arguments = ["-m", *SHORT, "strategy=pbr", "lr=0.01,1e38,0.03", f"out={out}"]
+    status, shown, err = command(*arguments)
+    assert (status, "2 done, 1 failed" in shown, "Traceback" in err) == (1, True, False)
+    assert [path.name for path in Path().iterdir()] == [out]
+    (job_list,) = Path(out, "sweeps").iterdir()
+    folders = [Path(out, job["folder"]) for job in json.loads(job_list.read_bytes())["jobs"]]
+    assert [(folder / "failure.json").exists() for folder in folders] == [False, True, False]
+
+    (folders[0] / "result.json").unlink()
+    finished_at = (folders[2] / "result.json").stat().st_mtime_ns
+    assert "1 done, 2 to run" in command(*arguments).out
+    assert (folders[2] / "result.json").stat().st_mtime_ns == finished_at
+    assert len(results(out)) == 2
+
+    command(*SHORT, "strategy=pbr", "lr=0.03")
+    in_sweep = json.loads((folders[2] / "result.json").read_bytes())
+    assert results()[0]["weights_sha256"] == in_sweep["weights_sha256"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_saves_and_ends_the_whole_sweep(command, monkeypatch):
+    monkeypatch.setattr(Terminal, "stepped", lambda *_: os.kill(os.getpid(), signal.SIGINT))
+    assert command("-m", *SHORT, "seed=0,1").status == 130
+    statuses = command("-m", *SHORT, "seed=0,1", "dry_run=true").out.splitlines()[1:]
+    assert [line.split()[0] for line in statuses] == ["started", "new"]
