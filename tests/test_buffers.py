@@ -19,6 +19,7 @@ from rcl.models.heads import HeadSpec
 from rcl.models.network import Network
 
 ALL = torch.ones(4, dtype=torch.bool)
+torch.manual_seed(0)
 NET = Network(
     BackboneSpec("convnet", 8), HeadSpec(), class_names="abcd", multi_label=False, mean=[0], std=[1]
 )
@@ -182,7 +183,8 @@ def test_mutual_information_equals_scipys_entropies_and_decides_the_order():
     expected = entropy(draws.mean(0), axis=-1) - entropy(draws, axis=-1).mean(0)
     torch.manual_seed(1)
     information = policy.mutual_information(data.images, seen)
-    assert information.numpy() == pytest.approx(expected, rel=0.01, abs=3e-7)
+    assert information.numpy() == pytest.approx(expected, abs=2e-6)
+    assert expected.min() > 5e-5
     torch.manual_seed(1)
     policy.end_task(data, 0, seen)
     assert (information[buffer.stored.ids - 100].diff() <= 0).all()

@@ -98,6 +98,7 @@ class Terminal(Watcher):
         self.close()
         result = folder.read_result()
         matrices, tasks = result["matrices"], len(result["stream"]["tasks"])
+        # The first matrix with scores: a strategy that is told the task has no Class-IL.
         metric = max(matrices, key=lambda name: result["summary"][name] is not None)
         rows = [
             [f"after task {len(row)}"]
