@@ -38,7 +38,7 @@ CLASSES = 10
 class BareSteps(Watcher):
     def __init__(self, backbone: BackboneSpec, hardware: Hardware) -> None:
         self.hardware, device = hardware, hardware.device
-        self.backbone = backbone.build(channels=3).to(device, memory_format=torch.channels_last)
+        self.backbone = backbone.build(channels=3).to(device).to(memory_format=torch.channels_last)
         self.head = torch.nn.Linear(self.backbone.features, CLASSES, device=device)
         parameters = [*self.backbone.parameters(), *self.head.parameters()]
         self.optimizer = torch.optim.SGD(parameters, lr=0.01)

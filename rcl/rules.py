@@ -26,7 +26,7 @@ def check_range(key: str, value: Any, **bounds: float) -> None:
     """Refuse a number that is not finite or breaks a bound, given by a name in BOUNDS."""
     if not isinstance(value, Real):
         raise UserError(f"{key}={value!r} is not a number. Give one, without quotes.")
-    if not abs(value) < math.inf or not all(BOUNDS[b](value, bounds[b]) for b in bounds):
+    if value in (math.inf, -math.inf) or not all(BOUNDS[b](value, bounds[b]) for b in bounds):
         wanted = " and ".join(f"{name.replace('_', ' ')} {at}" for name, at in bounds.items())
         raise UserError(f"{key}={value} is out of range. Give a number that is {wanted}.")
 

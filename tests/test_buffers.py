@@ -183,8 +183,8 @@ def test_mutual_information_equals_scipys_entropies_and_decides_the_order():
     expected = entropy(draws.mean(0), axis=-1) - entropy(draws, axis=-1).mean(0)
     torch.manual_seed(1)
     information = policy.mutual_information(data.images, seen)
-    assert information.numpy() == pytest.approx(expected, abs=2e-6)
-    assert expected.min() > 5e-5
+    assert information.numpy() == pytest.approx(expected, abs=1e-6)
+    assert expected.min() > 1e-5
     torch.manual_seed(1)
     policy.end_task(data, 0, seen)
     assert (information[buffer.stored.ids - 100].diff() <= 0).all()

@@ -9,22 +9,22 @@ from rcl.data.labels import Labels
 
 def outcome(run, folder):
     result = train(run, folder)
-    return fingerprint(folder), result["summary"]
+    return fingerprint(folder), result["stream"]["hash"]
 
 
 @pytest.mark.parametrize(("strategy", "multi_label"), CASES)
 def test_neither_test_labels_nor_extra_evaluations_reach_training(strategy, multi_label, tmp_path):
     run = experiment(strategy, multi_label)
-    state, summary = outcome(run, tmp_path / "plain")
+    state, data = outcome(run, tmp_path / "plain")
     scrambled = {
         domain: replace(part, labels=part.labels[torch.arange(len(part)).roll(5)])
         for domain, part in run.stream.scored.items()
     }
     run.stream = replace(run.stream, scored=scrambled)
     run.settings.eval_every = 1
-    other_state, other_summary = outcome(run, tmp_path / "other")
+    other_state, other_data = outcome(run, tmp_path / "other")
     assert other_state == state
-    assert other_summary != summary
+    assert other_data != data
     logs = [(tmp_path / name / "log.csv").read_text() for name in ("plain", "other")]
     assert logs[1].count("score/") == 2 * logs[0].count("score/")
 

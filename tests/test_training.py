@@ -1,6 +1,7 @@
 import json
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import lightning
 import numpy as np
@@ -45,12 +46,32 @@ def test_every_training_setting_changes_every_strategys_weights(strategy):
     assert len({weights(change) for change in [{}, {}, *changes]}) == 1 + len(changes)
 
 
+@pytest.mark.parametrize(
+    ("reference", "settings"),
+    [
+        (partial(torch.optim.SGD, momentum=0.9), {"momentum": 0.9}),
+        (torch.optim.Adam, {"optimizer": "adam"}),
+        (torch.optim.AdamW, {"optimizer": "adamw"}),
+    ],
+)
+def test_updates_equal_torchs_plain_optimisers_in_any_gradient_layout(reference, settings):
+    learner = learner_in_task(experiment("finetune", weight_decay=0.1, **settings), 0)
+    twins = [parameter.detach().clone() for parameter in learner.trained]
+    optimizer = reference(twins, lr=0.05, weight_decay=0.1, foreach=False)
+    for _ in range(3):
+        for twin in twins:
+            twin.grad = torch.randn(twin.shape)
+        learner.apply_gradient([twin.grad.clone() for twin in twins])
+        optimizer.step()
+    torch.testing.assert_close(learner.trained, twins)
+
+
 def test_the_schedule_restarts_with_each_task():
     learner = learner_in_task(experiment("er", schedule="cosine", lr=0.1), 2)
     rates = []
     for rows in learner.batches:
         learner.training_step(rows)
-        rates.append(learner.optimizer.param_groups[0]["lr"])
+        rates.append(learner.optimizer.param_groups[0]["lr"].item())
     assert rates == pytest.approx([0.1, 0.05 + 0.05 / 2**0.5, 0.05, 0.05 - 0.05 / 2**0.5])
 
 

@@ -24,7 +24,7 @@ from rcl.training.batches import Batches
 from rcl.training.generators import generator_states, restore_generators
 from rcl.training.hardware import Hardware
 from rcl.training.loss_meter import LossMeter
-from rcl.training.optimizers import SCHEDULES, build_optimizer
+from rcl.training.optimizers import SCHEDULES, build_optimizer, descend, restore_optimizer
 
 # A pass without gradients over this many batches takes about the memory of a training step.
 BATCHES_A_PASS = 4
@@ -98,7 +98,7 @@ class Learner(LightningModule):
         self.step: int = 0
         if position is not None:
             self.step = position["step"]
-            self.optimizer.load_state_dict(position["optimizer"])
+            restore_optimizer(self.optimizer, position["optimizer"])
             self.meter.totals = moved(position["losses"], device)
             restore_generators(position["generators"], device)
         self.batches = Batches(len(self.data), phase, self.settings, device, self.step)
@@ -117,7 +117,7 @@ class Learner(LightningModule):
 
     def training_step(self, rows: Tensor) -> None:
         share = SCHEDULES[self.settings.schedule](self.step / self.batches.total)
-        self.optimizer.param_groups[0]["lr"] = share * self.settings.lr
+        self.optimizer.param_groups[0]["lr"].fill_(share * self.settings.lr)
         self.learn(rows)
         self.step += 1
 
@@ -136,10 +136,7 @@ class Learner(LightningModule):
         return list(torch.autograd.grad(total, self.trained, materialize_grads=True))
 
     def apply_gradient(self, gradient: Gradient) -> None:
-        for parameter, part in zip(self.trained, gradient, strict=True):
-            parameter.grad = part
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        descend(self.optimizer, gradient)
 
     def class_shares(self) -> Tensor:
         """Each class's expected share of a step's stream and replay images together."""
