@@ -22,6 +22,10 @@ class DivergedError(RclError):
     """A loss or a prediction is no longer finite."""
 
 
+class SolverError(RclError):
+    """A method's inner problem was not solved."""
+
+
 class Interrupted(BaseException):
     """A signal stopped the run after it had saved. Not an Exception, so that it ends a sweep."""
 

@@ -14,6 +14,7 @@ from rcl.buffers.storage import Buffer
 from rcl.buffers.uncertainty import Uncertainty
 from rcl.data.augment import crop_flip, unchanged
 from rcl.errors import UserError
+from rcl.losses.classification import CrossEntropy
 from rcl.models.backbones import BackboneSpec
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network
@@ -39,23 +40,24 @@ POLICIES = [
 ]
 
 
-def attach(policy, draw_size=8, augment=unchanged, **options):
+def attach(policy, draw_size=8, augment=unchanged, task_count=3, **options):
     buffer = Buffer(
         NET,
-        capacity=policy.size,
+        capacity=policy.capacity(0, classes=4),
         image_shape=(8, 8, 1),
         draw_size=draw_size,
         augment=augment,
         **options,
     )
-    policy.attach(buffer)
+    policy.attach(buffer, CrossEntropy(), task_count)
     return buffer
 
 
-def teach(policy, data, task=0):
+def teach(policy, data, task=0, seen=ALL):
+    policy.start_task(data, task, seen)
     for start in range(0, len(data), 7):
         policy.after_step(data[start : start + 7], task)
-    policy.end_task(data, task, ALL)
+    policy.end_task(data, task, seen)
 
 
 @pytest.mark.parametrize("make", POLICIES)

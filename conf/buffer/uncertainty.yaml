@@ -2,9 +2,13 @@ _target_: rcl.buffers.uncertainty.Uncertainty
 rank: uncertainty  # the order in which a task's images are stored
 coin: paper  # which published form of the reservoir's coin
 draws: 10  # Monte Carlo dropout draws
-dropout: 0.2  # on the pooled feature
+dropout: 0.2
+dropout_in: feature  # the pooled one, or after each of the backbone's stages
+rank_within: task  # class: each class has a ranking of its own
 allowed:
   rank: [uncertainty, random]
+  rank_within: [task, class]
+  dropout_in: [feature, backbone]
   coin: [paper, supplement]
   draws: {at_least: 2, at_most: 1000}
   dropout: {above: 0, below: 1}

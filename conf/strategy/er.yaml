@@ -1,7 +1,7 @@
 _target_: rcl.strategies.er.ExperienceReplay
 supports:
-  single_label: [reservoir, task_balanced, class_balanced, uncertainty]
-  multi_label: [task_balanced, reservoir, class_balanced, uncertainty]
+  single_label: [reservoir, task_balanced, class_balanced, herding, ring, uncertainty, gradient]
+  multi_label: [task_balanced, reservoir, class_balanced, ring, uncertainty, gradient]
 hidden: masked  # negative: hidden labels count as absent
 allowed:
   hidden: [masked, negative]

@@ -13,34 +13,36 @@ from rcl.data.examples import Examples
 
 class Balanced(Policy, ABC):
     @abstractmethod
-    def groups(self, data: Examples, task: int) -> Tensor:
-        """Boolean [images, groups] membership of the stored images, then of the new ones."""
+    def choose(self, data: Examples, task: int) -> Tensor:
+        """The rows to keep, of the stored images followed by the new ones."""
 
     def end_task(self, data: Examples, task: int, seen: Tensor) -> None:
         stored = len(self.buffer)
-        chosen = balanced_choice(self.groups(data, task), self.buffer.capacity)
+        chosen = self.choose(data, task)
         self.buffer.keep(chosen[chosen < stored])
         self.buffer.append(data[chosen[chosen >= stored] - stored], task)
 
 
 @dataclass
 class TaskBalanced(Balanced):
-    def groups(self, data: Examples, task: int) -> Tensor:
+    def choose(self, data: Examples, task: int) -> Tensor:
         tasks = torch.cat([self.buffer.tasks, torch.full_like(data.ids, task)])
-        return tasks[:, None] == torch.arange(task + 1, device=tasks.device)
+        groups = tasks[:, None] == torch.arange(task + 1, device=tasks.device)
+        return balanced_choice(groups, self.limit)
 
 
 @dataclass
 class ClassBalanced(Balanced):
-    def groups(self, data: Examples, task: int) -> Tensor:
-        return torch.cat([self.buffer.stored.labels.positive, data.labels.positive])
+    def choose(self, data: Examples, task: int) -> Tensor:
+        groups = torch.cat([self.buffer.stored.labels.positive, data.labels.positive])
+        return balanced_choice(groups, self.limit, self.per_class)
 
 
-def balanced_choice(groups: Tensor, size: int) -> Tensor:
+def balanced_choice(groups: Tensor, size: int, most: int | None = None) -> Tensor:
     """Distinct random rows, each from the group that has the fewest so far and has rows left.
 
-    Disjoint groups get equal shares, and what a small one cannot fill goes to the others.
-    Rows that are in no group come last.
+    Disjoint groups get equal shares, and what a small one cannot fill goes to the others, up to
+    `most` a group. Rows that are in no group come last.
     """
     order = torch.randperm(len(groups), device=groups.device)
     shuffled = groups[order].cpu().numpy()
@@ -49,6 +51,8 @@ def balanced_choice(groups: Tensor, size: int) -> Tensor:
     chosen: set[int] = set()
     while len(chosen) < size and any(queues):
         neediest = min((g for g, queue in enumerate(queues) if queue), key=counts.item)
+        if most and counts[neediest] >= most:
+            break
         row = queues[neediest].pop()
         if row not in chosen:
             chosen.add(row)

@@ -34,5 +34,5 @@ class Reservoir(Policy):
         device = self.buffer.device
         offers = self.offers + torch.arange(1, len(examples) + 1, device=device)
         slots = torch.randint(2**62, offers.shape, device=device) % offers
-        self.buffer.write(slots, examples, task)
+        self.buffer.write(slots, examples, task, self.limit)
         self.offers += len(examples)

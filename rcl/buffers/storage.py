@@ -69,21 +69,28 @@ class Buffer:
         """How many stored images show each class."""
         return self[: self.capacity].labels.positive.sum(0)
 
-    def draw(self) -> Batch:
-        """A replay batch of distinct slots, augmented anew. It is smaller while few are filled."""
-        empty = torch.arange(self.capacity, device=self.device) >= self.count
-        keys = torch.rand(self.capacity, device=self.device).masked_fill(empty, -1)
-        examples = self[keys.topk(self._drawable).indices]
+    def draw(self, first: int | None = None) -> Batch:
+        """A replay batch of distinct slots, augmented anew. It is smaller while few are filled.
+
+        With `first`, it comes from that many leading slots.
+        """
+        examples = self[self.random_slots(min(self._drawable, first or self.capacity), first)]
         return Batch(self.augment(examples.images), examples)
 
-    def write(self, slots: Tensor, examples: Examples, task: int) -> None:
-        """Store images in the free slots first, and in `slots` once none is free.
+    def random_slots(self, size: int, first: int | None = None) -> Tensor:
+        empty = torch.arange(self.capacity, device=self.device) >= (first or self.count)
+        keys = torch.rand(self.capacity, device=self.device).masked_fill(empty, -1)
+        return keys.topk(size).indices
 
-        A slot past the capacity refuses its image. Of two images for one slot, the later wins.
+    def write(self, slots: Tensor, examples: Examples, task: int, limit: int) -> Tensor:
+        """Store images in the free slots below `limit` first, and in `slots` once none is free.
+
+        A slot from `limit` on refuses its image. Of two images for one slot, the later wins.
+        Returns where each image went, which is the spare slot for those that were not kept.
         """
         order = torch.arange(len(examples), device=self.device)
         free = self.count + order
-        slots = torch.where(free < self.capacity, free, slots.clamp_max(self.capacity))
+        slots = torch.where(free < limit, free, slots.masked_fill(slots >= limit, self.capacity))
         last = slots.new_zeros(self.capacity + 1).scatter_reduce_(0, slots, order, "amax")
         slots = slots.masked_fill(last[slots] != order, self.capacity)
 
@@ -99,12 +106,13 @@ class Buffer:
             rows["logits"] = self.net.score(examples.images) if given is None else given.detach()
         for name, column in self.columns.items():
             column[slots] = rows[name]
-        self.count.add_(len(examples)).clamp_max_(self.capacity)
-        self._drawable = min(self._drawable + len(examples), self.draw_size)
+        self.count.add_(len(examples)).clamp_max_(limit)
+        self._drawable = min(self._drawable + len(examples), self.draw_size, limit)
+        return slots
 
     def append(self, examples: Examples, task: int) -> None:
         """Store as many of the images as there are free slots."""
-        self.write(torch.full_like(examples.ids, self.capacity), examples, task)
+        self.write(torch.full_like(examples.ids, self.capacity), examples, task, self.capacity)
 
     def keep(self, slots: Tensor) -> None:
         """Free every slot but these."""

@@ -36,8 +36,14 @@ def pair(catalog: Catalog, groups: dict[str, str]) -> tuple[dict[str, str], dict
 
     if loss != "auto" and labels not in composed.loss.get("supports", [labels]):
         raise UserError(f"loss={loss} cannot train on {stream}. Use loss={DEFAULT_LOSSES[labels]}.")
+    losses = OmegaConf.select(composed, "strategy.traits.losses")
+    if losses and loss not in ("auto", *losses):
+        raise UserError(
+            f"strategy={strategy} cannot use loss={loss}. Choose from: {', '.join(losses)}."
+        )
+    default_loss = losses[0] if losses else DEFAULT_LOSSES[labels]
     settled = {
         "buffer": buffer if buffer in buffers else buffers[0],
-        "loss": DEFAULT_LOSSES[labels] if loss == "auto" else loss,
+        "loss": default_loss if loss == "auto" else loss,
     }
     return groups | settled, dropped

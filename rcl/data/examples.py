@@ -15,6 +15,12 @@ class Examples:
     ids: Tensor  # each image's position in the data set's own files
     logits: Tensor | None = None  # stored outputs, for the methods that replay them
 
+    @classmethod
+    def cat(cls, *parts: "Examples") -> "Examples":
+        """Stored logits are left behind."""
+        images, ids = torch.cat([p.images for p in parts]), torch.cat([p.ids for p in parts])
+        return cls(images, Labels.cat(*(part.labels for part in parts)), ids)
+
     def to(self, device: torch.device) -> "Examples":
         logits = None if self.logits is None else self.logits.to(device)
         return Examples(self.images.to(device), self.labels.to(device), self.ids.to(device), logits)

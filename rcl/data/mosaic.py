@@ -49,11 +49,6 @@ def mosaic_stream(
         Task(classes, offsets[domain] + rows_showing(by_domain[domain], classes), domain)
         for domain, classes in TASKS
     )
-    train = Examples(
-        torch.cat([part.images for part in by_domain.values()]),
-        Labels.cat(*(part.labels for part in by_domain.values())),
-        torch.cat([part.ids for part in by_domain.values()]),
-    )
     validation = pooled(compose("val"))
     if split == "val":
         scored = {domain: part[len(part) // 2 :] for domain, part in validation.items()}
@@ -67,7 +62,7 @@ def mosaic_stream(
         mean=source.mean,
         std=source.std,
         tasks=tasks,
-        train=train,
+        train=Examples.cat(*by_domain.values()),
         validation=validation,
         scored=scored,
         sources=source.sources,

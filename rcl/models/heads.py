@@ -2,13 +2,22 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rcl.rules import check_choice
 
+BELOW_ANY_COSINE = -2.0
 
-class CosineHead(nn.Linear):
+
+class Head(nn.Linear):
+    def predict(self, features: Tensor) -> Tensor:
+        """The scores that decide, where calling the head gives the logits that train."""
+        return self(features)
+
+
+class CosineHead(Head):
     def __init__(self, features: int, classes: int, temperature: float) -> None:
         super().__init__(features, classes, bias=False)
         self.temperature = temperature
@@ -17,15 +26,32 @@ class CosineHead(nn.Linear):
         return F.linear(F.normalize(features), F.normalize(self.weight)) / self.temperature
 
 
+class ClassMeanHead(Head):
+    """Trains as a linear head, and predicts the nearest mean. A class without one never wins."""
+
+    means: Tensor
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__(features, classes)
+        self.register_buffer("means", torch.zeros(classes, features))
+
+    def fit_means(self, features: Tensor, positive: Tensor) -> None:
+        self.means.copy_(F.normalize(positive.T.float() @ F.normalize(features)))
+
+    def predict(self, features: Tensor) -> Tensor:
+        cosines = F.linear(F.normalize(features), self.means)
+        return cosines.masked_fill(~self.means.any(1), BELOW_ANY_COSINE)
+
+
 @dataclass(frozen=True)
 class HeadSpec:
     kind: str = "linear"
     temperature: float = 1.0  # divides a cosine head's outputs
 
     def __post_init__(self) -> None:
-        check_choice("head", self.kind, ["linear", "cosine"])
+        check_choice("head", self.kind, ["linear", "cosine", "class_means"])
 
-    def build(self, features: int, classes: int) -> nn.Linear:
+    def build(self, features: int, classes: int) -> Head:
         if self.kind == "cosine":
             return CosineHead(features, classes, self.temperature)
-        return nn.Linear(features, classes)
+        return (ClassMeanHead if self.kind == "class_means" else Head)(features, classes)

@@ -52,25 +52,25 @@ class Network(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Outputs:
-        with self._autocast(images):
-            features, middle = self.backbone(self._normalised(images))
+        with self.autocast():
+            features, middle = self.backbone(self.normalised(images))
         features = features.float()
         return Outputs(self.head(features), features, middle)
 
     def middle(self, images: Tensor) -> Tensor:
         """The middle feature map, without the stages behind it."""
-        with self._autocast(images):
-            return self.backbone.middle(self._normalised(images))
+        with self.autocast():
+            return self.backbone.middle(self.normalised(images))
 
     def embed(self, images: Tensor) -> Tensor:
         """The pooled features of any number of images: in eval mode, in batches, no gradient."""
-        with self._evaluating():
+        with self.evaluating(), torch.no_grad():
             return torch.cat([self(part).features for part in images.split(self.pass_size)])
 
     def score(self, images: Tensor) -> Tensor:
-        """The logits of any number of images, computed as in `embed`."""
-        with self._evaluating():
-            return torch.cat([self(part).logits for part in images.split(self.pass_size)])
+        """The head's predictions for any number of images, computed as in `embed`."""
+        with torch.no_grad():
+            return self.head.predict(self.embed(images))
 
     def decide(self, images: Tensor) -> Tensor:
         """1 where a class passes its threshold, else 0."""
@@ -82,21 +82,21 @@ class Network(nn.Module):
             digest.update(name.encode() + tensor.cpu().numpy().tobytes())
         return digest.hexdigest()
 
-    def _normalised(self, images: Tensor) -> Tensor:
+    def normalised(self, images: Tensor) -> Tensor:
         # Permuting the stored layout gives channels-last without a copy.
         return ((images / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
 
-    def _autocast(self, images: Tensor) -> torch.autocast:
+    def autocast(self) -> torch.autocast:
         # Only the backbone is cast: heads, losses and a strategy's own algebra stay in fp32.
-        return torch.autocast(images.device.type, torch.bfloat16, self.bf16, cache_enabled=False)
+        return torch.autocast(self.mean.device.type, torch.bfloat16, self.bf16, cache_enabled=False)
 
     @contextmanager
-    def _evaluating(self) -> Iterator[None]:
+    def evaluating(self) -> Iterator[None]:
+        """Eval mode for a while, after which each module has its own mode back."""
         modes = [(module, module.training) for module in self.modules()]
         self.eval()
         try:
-            with torch.no_grad():
-                yield
+            yield
         finally:
             for module, training in modes:
                 module.training = training

@@ -100,6 +100,10 @@ class Strategy(Stateful):
         """Logits for any number of images."""
         return self.net.score(images)
 
+    def embed(self, images: Tensor) -> Tensor:
+        """The pooled features of any number of images, for the record."""
+        return self.net.embed(images)
+
     def treat_hidden(self, labels: Labels, hidden: Hidden) -> Labels:
         """Leave the seen classes' hidden labels out of the loss, or count them as absent."""
         return labels.infer(self.seen, 0.0) if hidden == "negative" else labels

@@ -1,23 +1,16 @@
 from dataclasses import dataclass
 
-from torch.nn.functional import mse_loss
-
 from rcl.strategies.base import Losses
-from rcl.strategies.replay import Replay
+from rcl.strategies.der import DarkReplay
 
 
 @dataclass
-class DarkReplayPlus(Replay):
-    """DER++ (Buzzega et al., 2020): replay stored logits and, on a second draw, stored labels."""
+class DarkReplayPlus(DarkReplay):
+    """DER++ (Buzzega et al., 2020): DER and, on a second draw, the stored labels."""
 
-    alpha: float
     beta: float
 
-    stores_logits = True
-
     def replay_losses(self) -> Losses:
-        first, second = self.buffer.draw(), self.buffer.draw()
-        return {
-            "logits": self.alpha * mse_loss(self.net(first.images).logits, first.logits),
-            "labels": self.beta * self.criterion(self.net(second.images).logits, second.labels),
-        }
+        losses, replay = super().replay_losses(), self.buffer.draw()
+        labels = self.criterion(self.net(replay.images).logits, replay.labels)
+        return losses | {"labels": self.beta * labels}

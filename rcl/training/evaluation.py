@@ -46,22 +46,26 @@ def fit_thresholds(learner: Learner, phase: int) -> None:
 
 def predict(learner: Learner, examples: Examples, phase: int, domain: str) -> Predictions:
     device, strategy = learner.hardware.device, learner.strategy
-    images = examples.images.to(device)
     with torch.no_grad(), generators_untouched(device):
         if strategy.needs_task:
-            logits = predict_by_task(learner, images, phase, domain)
+            logits = predict_by_task(learner, examples.to(device), phase, domain)
         else:
-            logits = strategy.predict(images)
+            logits = strategy.predict(examples.images.to(device))
     if logits.isnan().any():
         raise DivergedError(f"The predictions after task {phase + 1} are not finite. Lower lr.")
     return Predictions(examples.ids, logits.float().cpu(), examples.labels.positive)
 
 
-def predict_by_task(learner: Learner, images: Tensor, phase: int, domain: str) -> Tensor:
-    """Take each class's logit from the answer for that class's own task."""
-    logits = torch.zeros(len(images), len(learner.stream.class_names), device=images.device)
+def predict_by_task(learner: Learner, examples: Examples, phase: int, domain: str) -> Tensor:
+    """Take each class's logit from the answer for that class's own task.
+
+    A single-label image is asked about its own task only, so a task's batches never change.
+    """
+    logits, positive = torch.zeros_like(examples.labels.values), examples.labels.positive
     for number, task in enumerate(learner.tasks_so_far(phase)):
         if task.domain == domain:
             classes = list(task.classes)
-            logits[:, classes] = learner.strategy.predict(images, number)[:, classes]
+            rows = (positive[:, classes].any(1) | learner.stream.multi_label).nonzero()
+            answers = learner.strategy.predict(examples.images[rows.flatten()], number)
+            logits[rows, classes] = answers[:, classes]
     return logits

@@ -67,14 +67,14 @@ class Learner(LightningModule):
         self.augment = AUGMENTATIONS[settings.augmentation]
         self.buffer = Buffer(
             self.net,
-            capacity=policy.capacity(stream.size),
+            capacity=policy.capacity(stream.size, len(stream.class_names)),
             image_shape=tuple(stream.train.images.shape[1:]),
             draw_size=settings.replay_batch_size or settings.batch_size,
             augment=self.augment,
             stores_logits=strategy.stores_logits,
         )
         self.meter = LossMeter()
-        self.policy.attach(self.buffer)
+        self.policy.attach(self.buffer, self.criterion, len(self.phases))
         self.criterion.attach(multi_label=stream.multi_label, class_shares=self.class_shares)
         self.strategy.attach(self)
 
@@ -89,6 +89,7 @@ class Learner(LightningModule):
         shown = self.stream.shown(self.phases[phase]).to(device)
         if position is None:
             self._seed("task start", phase)
+            self.policy.start_task(shown, phase, strategy.seen)
             strategy.start_task(shown)
         self._seed("task steps", phase)
         self.data: Examples = strategy.training_data(shown)

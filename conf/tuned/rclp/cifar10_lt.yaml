@@ -1,3 +1,3 @@
 # @package _global_
-# Source: the rate that PBR and DER++ use here, with no search. RCLP's paper has no CIFAR-10 run.
+# Source: PBR's and DER++'s rate, with no search. RCLP's paper has no CIFAR-10 run.
 lr: 0.03

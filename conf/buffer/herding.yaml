@@ -1,0 +1,1 @@
+_target_: rcl.buffers.herding.Herding

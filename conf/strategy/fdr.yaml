@@ -1,0 +1,3 @@
+_target_: rcl.strategies.fdr.FunctionDistance
+supports:
+  single_label: [task_balanced, class_balanced, herding, uncertainty]

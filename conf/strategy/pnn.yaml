@@ -1,0 +1,3 @@
+_target_: rcl.strategies.pnn.ProgressiveNetworks
+supports:
+  single_label: [none]

@@ -1,0 +1,3 @@
+# @package _global_
+# Source: Mammoth's settings for Sequential CIFAR-10 (Buzzega et al., 2020).
+lr: 0.03

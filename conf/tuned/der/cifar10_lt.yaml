@@ -1,0 +1,5 @@
+# @package _global_
+# Source: Mammoth's settings for Sequential CIFAR-10 (Buzzega et al., 2020).
+lr: 0.03
+strategy:
+  alpha: 0.3

@@ -1,0 +1,3 @@
+# @package _global_
+# Source: Mammoth's lr for Sequential CIFAR-100.
+lr: 0.03

@@ -1,0 +1,5 @@
+# @package _global_
+# Source: Mammoth's settings for Sequential CIFAR-10, carried over with no search.
+lr: 0.03
+strategy:
+  gamma: 0.5

@@ -1,0 +1,6 @@
+# @package _global_
+# Source: Mammoth's settings for Sequential CIFAR-10 (Buzzega et al., 2020).
+lr: 0.01
+weight_decay: 5e-4
+strategy:
+  alpha: 3.0

@@ -1,0 +1,6 @@
+# @package _global_
+# Source: Mammoth's settings for Sequential CIFAR-10, carried over with no search.
+lr: 0.03
+strategy:
+  c: 0.5
+  xi: 1.0

@@ -1,0 +1,28 @@
+from dataclasses import dataclass
+
+from rcl.data.examples import Batch
+from rcl.models.heads import HeadSpec
+from rcl.models.network import Outputs
+from rcl.strategies.base import Losses
+from rcl.strategies.replay import Replay
+
+
+@dataclass
+class AsymmetricReplay(Replay):
+    """ER-ACE (Caccia et al., 2022): new images do not push down the classes absent from them."""
+
+    scale: float
+
+    def head(self) -> HeadSpec:
+        return HeadSpec("cosine", temperature=1 / self.scale)
+
+    def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
+        outputs = self.net(batch.images)
+        if self.task == 0:
+            return {"stream": self.criterion(outputs.logits, batch.labels)}, outputs
+        rivals = batch.labels.positive.any(0) | ~self.seen
+        replay = self.buffer.draw()
+        return {
+            "stream": self.criterion(outputs.logits, batch.labels.only(rivals)),
+            "replay": self.criterion(self.net(replay.images).logits, replay.labels),
+        }, outputs
