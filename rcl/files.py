@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -42,8 +42,9 @@ def write_whole(path: Path, content: bytes, *, keep_old_as: Path | None = None) 
         ) from error
 
 
-def write_json(record: Mapping[str, Any], path: Path, version: int) -> None:
-    text = json.dumps({"format": version, **record}, indent=1, allow_nan=False, ensure_ascii=False)
+def write_json(record: Mapping[str, Any], path: Path, version: int, indent: int | None = 1) -> None:
+    record = {"format": version, **record}
+    text = json.dumps(record, indent=indent, allow_nan=False, ensure_ascii=False)
     write_whole(path, f"{text}\n".encode())
 
 
@@ -64,3 +65,14 @@ def with_known_format(record: Any, path: Path, version: int) -> dict[str, Any]:
             "Upgrade rcl."
         )
     return record
+
+
+def stamp_names(names: Iterable[str], root: Path) -> dict[str, list[int]]:
+    """The size and modification time of each file under `root` that exists."""
+    stamps, start = {}, str(root)
+    for name in names:
+        with suppress(OSError):
+            # A Path for each of 100,000 images would take longer than a skip may.
+            stat = os.stat(os.path.join(start, name))  # noqa: PTH116, PTH118
+            stamps[name] = [stat.st_size, stat.st_mtime_ns]
+    return stamps

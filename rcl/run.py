@@ -1,17 +1,12 @@
 """python -m rcl.run: train one run, or a sweep of runs."""
 
-import argparse
 import dataclasses
-import io
-import signal
 import sys
 import textwrap
-import warnings
 from collections.abc import Sequence
-from typing import NoReturn
 
+from rcl.command_line import Parser, exit_status
 from rcl.config.schema import CONF_FOLDER, GROUPS, RunSchema
-from rcl.errors import Interrupted, RclError, UserError
 
 EXAMPLES = """examples:
   python -m rcl.run strategy=rclp dataset=cifar10_lt protocol=quick
@@ -19,14 +14,14 @@ EXAMPLES = """examples:
   python -m rcl.run strategy=pbr --cfg job"""
 
 
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}. Settings are written key=value, and --help lists them.")
-
-
 def build_parser() -> Parser:
     groups = [
-        f"  {group:17}{', '.join(sorted(f.stem for f in (CONF_FOLDER / group).glob('*.yaml')))}"
+        textwrap.fill(
+            ", ".join(sorted(file.stem for file in (CONF_FOLDER / group).glob("*.yaml"))),
+            96,
+            initial_indent=f"  {group:17}",
+            subsequent_indent=" " * 19,
+        )
         for group in GROUPS
     ]
     keys = ", ".join(key.name for key in dataclasses.fields(RunSchema) if key.name not in GROUPS)
@@ -36,11 +31,8 @@ def build_parser() -> Parser:
         prog="python -m rcl.run",
         description="Train on a stream of tasks. The same command again resumes or skips a run.",
         epilog="\n".join(["groups:", *groups, "", "settings:", settings, "", EXAMPLES]),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="a group or a setting")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep lists of values")
-    parser.add_argument("-cd", "--config-dir", metavar="DIR", help="your own configs and methods")
     parser.add_argument("-c", "--cfg", choices=["job"], help="print the resolved config and stop")
     return parser
 
@@ -74,20 +66,7 @@ def command(argv: Sequence[str] | None) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
-    try:
-        with warnings.catch_warnings():
-            if not sys.warnoptions:
-                warnings.simplefilter("ignore")
-            command(argv)
-    except RclError as error:
-        print(error, file=sys.stderr)
-        return error.exit_status
-    except (Interrupted, KeyboardInterrupt) as stop:
-        print("Stopped. The same command goes on from here.", file=sys.stderr)
-        return stop.exit_status if isinstance(stop, Interrupted) else 128 + signal.SIGINT
-    return 0
+    return exit_status(lambda: command(argv), "Stopped. The same command goes on from here.")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ class TrainingSettings:
     augmentation: str = "none"
     eval_every: int = 0  # epochs between extra evaluations; 0: only when a task ends
     checkpoint_seconds: float = 30.0
+    keep_features: bool = False  # of each task's images, with those that the buffer took
 
     def __post_init__(self) -> None:
         check_range("seed", self.seed, at_least=0, below=2**32)

@@ -1,4 +1,4 @@
-"""Versioned torch files that hold only tensors and plain data, and are verified when read."""
+"""Versioned files of tensors, arrays and plain data. The torch ones are verified when read."""
 
 import io
 import zipfile
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from rcl.files import DamagedFileError, with_known_format, write_whole
@@ -18,6 +19,12 @@ def save_tensors(
     content = io.BytesIO()
     torch.save(moved({"format": version, **record}, torch.device("cpu")), content)
     write_whole(path, content.getvalue(), keep_old_as=keep_old_as)
+
+
+def save_arrays(arrays: Mapping[str, Any], path: Path, version: int) -> None:
+    content = io.BytesIO()
+    np.savez_compressed(content, format=version, **arrays)
+    write_whole(path, content.getvalue())
 
 
 def load_tensors(path: Path, version: int) -> dict[str, Any]:

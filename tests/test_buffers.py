@@ -1,4 +1,6 @@
+import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +11,10 @@ from scipy.stats import chisquare, entropy
 from toys import examples
 
 from rcl.buffers.balanced import ClassBalanced, TaskBalanced, balanced_choice
+from rcl.buffers.gradient import GradientDiversity
+from rcl.buffers.herding import Herding, herd
 from rcl.buffers.reservoir import Reservoir
+from rcl.buffers.ring import Ring
 from rcl.buffers.storage import Buffer
 from rcl.buffers.uncertainty import Uncertainty
 from rcl.data.augment import crop_flip, unchanged
@@ -36,7 +41,9 @@ POLICIES = [
     lambda size: Reservoir(size, once=True),
     TaskBalanced,
     ClassBalanced,
+    Herding,
     uncertainty,
+    lambda size: uncertainty(size, rank_within="class", dropout_in="backbone", draws=2),
 ]
 
 
@@ -141,7 +148,7 @@ def test_a_reservoir_keeps_every_image_equally_often(once, resume):
 
 def test_of_two_images_for_one_slot_the_later_wins():
     buffer = attach(TaskBalanced(3))
-    buffer.write(torch.tensor([9, 9, 9, 1, 0, 1, 3]), examples([0] * 7, 4), task=0)
+    buffer.write(torch.tensor([9, 9, 9, 1, 0, 1, 3]), examples([0] * 7, 4), task=0, limit=3)
     assert buffer.stored.ids.tolist() == [4, 5, 2]
 
 
@@ -193,9 +200,132 @@ def test_mutual_information_equals_scipys_entropies_and_decides_the_order():
 
 
 def test_a_size_below_one_is_a_share_of_the_stream():
-    assert [TaskBalanced(size).capacity(3340) for size in (0.03, 1e-9, 1, 200)] == [100, 1, 1, 200]
+    assert [TaskBalanced(size).capacity(3340, 10) for size in (0.03, 1e-9, 1, 200)] == [
+        100,
+        1,
+        1,
+        200,
+    ]
 
 
 def test_a_misspelt_option_is_refused_in_python_too():
     with pytest.raises(UserError, match="Did you mean random"):
         attach(uncertainty(5, rank="randon"))
+
+
+@pytest.mark.parametrize("make", [ClassBalanced, Herding])
+def test_twenty_slots_a_class_store_small_classes_whole_and_no_more_of_a_large_one(make):
+    policy = make(per_class=20)
+    buffer = attach(policy)
+    teach(policy, examples([0] * 500 + [1] * 5 + [2], 4))
+    assert buffer.positives().tolist() == [20, 5, 1, 0]
+    assert len(buffer.stored.ids.unique()) == 26
+
+
+@pytest.mark.parametrize("make", [*POLICIES, Ring, lambda size: GradientDiversity(comparisons=2)])
+def test_a_size_for_each_class_grows_with_the_classes_seen(make):
+    policy, sizes = replace(make(0), per_class=3), []
+    buffer = attach(policy)
+    for task in range(2):
+        data = examples([2 * task, 2 * task + 1] * 10, 4, first_id=20 * task)
+        teach(policy, data, task, seen=torch.arange(4) < 2 * task + 2)
+        sizes.append(len(buffer))
+    assert sizes == [6, 12]
+
+
+@given(st.integers(0, 2**31), st.integers(1, 12))
+def test_herding_equals_brute_force(seed, count):
+    features, chosen = np.random.RandomState(seed).randn(12, 3), []
+    while len(chosen) < count:
+        gaps = {
+            row: np.linalg.norm(features[[*chosen, row]].mean(0) - features.mean(0))
+            for row in set(range(12)) - set(chosen)
+        }
+        chosen.append(min(gaps, key=gaps.get))
+    assert herd(torch.from_numpy(features), count) == chosen
+
+
+def test_a_herded_class_shrinks_from_its_end():
+    policy, data = Herding(6), examples([0] * 40, 4, first_id=50)
+    buffer = attach(policy)
+    teach(policy, data)
+    order = data.ids[herd(torch.nn.functional.normalize(NET.embed(data.images)), 6)].tolist()
+    assert buffer.stored.ids.tolist() == order
+    teach(policy, examples([1, 2] * 9, 4), task=1)
+    assert buffer.stored.ids[buffer.tasks == 0].tolist() == order[:2]
+
+
+@given(st.integers(1, 30), st.lists(st.integers(1, 25), min_size=3, max_size=3), st.integers(1, 3))
+def test_a_ring_keeps_each_tasks_latest_distinct_images_in_its_own_share(size, tasks, epochs):
+    policy, kept = Ring(size), []
+    buffer = attach(policy)
+    for task, count in enumerate(tasks):
+        data = examples([task] * count, 4, first_id=100 * task)
+        share = min(count, math.ceil(size * (task + 1) / 3) - len(kept))
+        teach(policy, data, task)
+        assert set(buffer.stored.ids[len(kept) :].tolist()) == {*data.ids[count - share :].tolist()}
+        for _ in range(epochs - 1):
+            for rows in torch.randperm(count).split(7):
+                policy.after_step(data[rows], task)
+        ids = buffer.stored.ids.tolist()
+        assert ids[: len(kept)] == kept
+        assert len(set(ids)) == len(ids) == len(kept) + share
+        kept = ids
+
+
+def image_gradient(data, row):
+    with NET.evaluating():
+        logits = NET(data.images[row : row + 1]).logits
+    loss = torch.nn.functional.cross_entropy(logits, data.labels.values[row : row + 1])
+    return torch.cat([part.flatten() for part in torch.autograd.grad(loss, NET.parameters())])
+
+
+def test_gss_scores_by_the_largest_cosine_and_considers_only_an_opposing_batch():
+    policy = GradientDiversity(4, comparisons=4)
+    buffer, first, second = attach(policy), examples([0, 1], 4, 9), examples([0, 2, 2], 4, 200)
+    policy.after_step(first, 0)
+    policy.after_step(second, 0)
+    cosine = torch.nn.CosineSimilarity(dim=0)
+    expected = [
+        1
+        + max(
+            cosine(image_gradient(second, new), image_gradient(first, old)) for old in (0, 1)
+        ).item()
+        for new in (0, 1)
+    ]
+    assert policy.scores[:4].tolist() == pytest.approx([1, 1, *expected], abs=1e-4)
+
+    for _ in range(10):
+        policy.after_step(examples([0] * 4, 4, first_id=30), 0)
+    assert buffer.stored.ids.tolist() == [9, 10, 200, 201]
+    policy.after_step(examples([3] * 8, 4, first_id=40), 0)
+    newcomers = buffer.stored.labels.positive[:, 3]
+    assert newcomers.any()
+    assert (policy.scores[:4][newcomers] < 1).all()
+
+
+def test_gss_draws_and_replaces_victims_by_their_scores():
+    policy = GradientDiversity(2, comparisons=1)
+    attach(policy)
+    policy.scores[:2] = torch.tensor([0.5, 1.5])
+    shares = policy.victims(torch.full([20_000], 0.5)).bincount() / 20_000
+    assert shares.tolist() == pytest.approx([1 / 4 * 1 / 2, 3 / 4 * 3 / 4, 5 / 16], abs=0.015)
+
+
+def test_ranking_within_classes_keeps_their_shares_and_takes_each_ones_most_uncertain_first():
+    policy, data = uncertainty(40, rank_within="class"), examples([0] * 150 + [1] * 50, 4)
+    attach(policy)
+    policy.mutual_information = lambda *_: data.ids.float()
+    ranking = policy.ranking(data, ALL)
+    assert ranking[ranking < 150].tolist() == list(range(149, -1, -1))
+    assert ranking[ranking >= 150].tolist() == list(range(199, 149, -1))
+    assert 15 <= (ranking[:100] >= 150).sum() <= 35
+
+
+def test_dropout_in_the_backbone_varies_the_draws_and_leaves_no_hook_behind():
+    policy, images = uncertainty(4, dropout_in="backbone", draws=2), examples([0] * 4, 4, 99).images
+    attach(policy)
+    before = NET.embed(images)
+    first, second = policy.dropped(images)
+    assert not first.equal(second)
+    assert NET.embed(images).equal(before)

@@ -16,7 +16,8 @@ IMAGES = 20
 @pytest.fixture(autouse=True)
 def small_batches(request, monkeypatch):
     if "real_data" not in request.fixturenames:
-        monkeypatch.setattr(cifar, "BATCH_IMAGES", IMAGES)
+        for name in cifar.CIFAR10.batches:
+            monkeypatch.setitem(cifar.CIFAR10.batches, name, IMAGES)
 
 
 def batch(number):
@@ -27,7 +28,7 @@ def batch(number):
 def write_binary(root):
     folder = root / "cifar-10-batches-bin"
     folder.mkdir(parents=True)
-    for number, name in enumerate(cifar.BATCHES):
+    for number, name in enumerate(cifar.CIFAR10.batches):
         records = [bytes([label, *row]) for row, label in zip(*batch(number), strict=True)]
         (folder / f"{name}.bin").write_bytes(b"".join(records))
     return folder
@@ -53,14 +54,14 @@ def python2_pickle(pixels, labels):
 def write_pickles(root, dumps=python2_pickle):
     folder = root / "cifar-10-batches-py"
     folder.mkdir(parents=True)
-    for number, name in enumerate(cifar.BATCHES):
+    for number, name in enumerate(cifar.CIFAR10.batches):
         (folder / name).write_bytes(dumps(*batch(number)))
     return folder
 
 
 def test_a_record_is_a_label_and_then_three_planes(tmp_path):
     raw = (write_binary(tmp_path) / "test_batch.bin").read_bytes()[3073 * 3 :]
-    source = cifar.read_cifar10(tmp_path)
+    source = cifar.read_cifar(cifar.CIFAR10, tmp_path)
     assert source.classes[source.is_test][3] == raw[0] == 3
     pixel = source.images[source.is_test][3][5, 7].tolist()
     assert pixel == [raw[1 + plane * 1024 + 5 * 32 + 7] for plane in range(3)]
@@ -87,7 +88,7 @@ def test_both_formats_give_the_same_stream(tmp_path, dumps):
 def test_a_whole_format_is_preferred_to_an_incomplete_one(tmp_path):
     (write_binary(tmp_path) / "test_batch.bin").unlink()
     folder = write_pickles(tmp_path)
-    assert {file.parent for file in cifar.read_cifar10(tmp_path).sources} == {folder}
+    assert {file.parent for file in cifar.read_cifar(cifar.CIFAR10, tmp_path).sources} == {folder}
 
 
 def test_a_pickle_runs_no_code(tmp_path):
@@ -95,7 +96,7 @@ def test_a_pickle_runs_no_code(tmp_path):
     payload = b"cos\nmkdir\n(V" + marker.as_posix().encode() + b"\ntR."
     (write_pickles(tmp_path) / "data_batch_2").write_bytes(payload)
     with pytest.raises(UserError, match=r"data_batch_2: it asks to run os\.mkdir"):
-        cifar.read_cifar10(tmp_path)
+        cifar.read_cifar(cifar.CIFAR10, tmp_path)
     assert not marker.exists()
 
 
@@ -108,7 +109,7 @@ def test_a_file_cut_anywhere_is_named(tmp_path, write):
     def check(length):
         file.write_bytes(whole[:length])
         with pytest.raises(UserError, match=r"Cannot read .*data_batch_3"):
-            cifar.read_cifar10(tmp_path)
+            cifar.read_cifar(cifar.CIFAR10, tmp_path)
 
     check()
 
@@ -161,3 +162,29 @@ def test_real_cifar10_has_the_papers_tasks_and_statistics(real_data):
         stream.mean, abs=0.01
     )
     assert stream.hash[:16] == "dca4844c18597e9f"
+
+
+def test_cifar100_in_both_layouts_has_the_papers_counts(tmp_path):
+    binary, pickled = tmp_path / "a/cifar-100-binary", tmp_path / "b/cifar-100-python"
+    for folder in (binary, pickled):
+        folder.mkdir(parents=True)
+    for name, count in (("train", 50_000), ("test", 10_000)):
+        fine = np.random.RandomState(0).permutation(count) % 100
+        pixels = np.add(fine[:, None], np.arange(3072) // 1024, dtype=np.uint8, casting="unsafe")
+        np.hstack([np.uint8([fine // 5, fine]).T, pixels]).tofile(binary / f"{name}.bin")
+        batch = {
+            "data": pixels,
+            "fine_labels": fine.tolist(),
+            "coarse_labels": (fine // 5).tolist(),
+        }
+        (pickled / name).write_bytes(pickle.dumps(batch, 4))
+
+    stream, twin = (cifar.cifar100_lt(data_root=tmp_path / root) for root in "ab")
+    assert stream.hash == twin.hash
+    assert (stream.size, [len(task.classes) for task in stream.tasks]) == (10_847, [20] * 5)
+    assert [stream.class_names[index] for index in (0, 50, 99)] == ["apple", "mouse", "worm"]
+    test = stream.scored["default"]
+    assert test.labels.positive.sum(0).tolist() == [100] * 100
+    assert (test.images[:, 3, 7, 2] == test.labels.values.argmax(1) + 2).all()
+    shuffled = cifar.cifar100_lt(data_root=binary, imbalance_ratio=0.1, order="shuffled")
+    assert shuffled.size == 19_573

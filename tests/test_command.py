@@ -9,6 +9,7 @@ import pytest
 import yaml
 from toys import ROOT, SHORT, results
 
+from rcl import check
 from rcl.results.folder import RunFolder
 
 
@@ -88,10 +89,16 @@ def test_a_diverging_run_is_one_line_and_status_1(command):
     assert (status, len(err.splitlines()), "task 1" in err) == (1, 1, True)
 
 
+def test_a_skip_says_when_features_were_asked_for_and_not_kept(command):
+    command(*SHORT)
+    assert "rerun=true" in command(*SHORT, "keep_features=true").out
+    assert "without keep" not in command(*SHORT, "keep_features=true", "rerun=true").out
+
+
 def test_help_lists_groups_and_keys(command, capfd):
     with pytest.raises(SystemExit):
         command("--help")
-    assert re.search(r"(?s)strategy +derpp, er, .*weight_decay", capfd.readouterr().out)
+    assert re.search(r"(?s)strategy +agem, agem_r, .*weight_decay", capfd.readouterr().out)
 
 
 def code_blocks(page, language):
@@ -104,7 +111,8 @@ def test_the_page_on_writing_a_strategy_works_and_an_edit_is_noticed(command):
     source = Path("my_conf/mean_teacher.py")
     source.write_text(code_blocks(page, "python")[0])
     Path("my_conf/strategy/mean_teacher.yaml").write_text(code_blocks(page, "yaml")[0])
-    run, sweep = (line.split()[3:] for line in code_blocks(page, "sh")[0].splitlines())
+    checked, run, sweep = (line.split()[3:] for line in code_blocks(page, "sh")[0].splitlines())
+    assert check.main(checked) == 0
     assert command(*run, *SHORT).status == 0
     assert "loss/consistency" in next(Path("outputs").glob("*/log.csv")).read_text()
     assert "4 jobs" in command(*sweep, "dry_run=true").out

@@ -6,15 +6,16 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
-from toys import ROOT, shipped
+from toys import ROOT, STRATEGIES, shipped
 
 from rcl.config.arguments import rewrite
 from rcl.config.catalog import Catalog
+from rcl.config.loading import load_config
 from rcl.results.identity import run_name, settings_hash
 
 MISTAKES = {
     "strategy=rlcp": "Did you mean rclp?",
-    "strategy=1": "Choose from: derpp, er,",
+    "strategy=1": "Choose from: agem, agem_r,",
     "stratgy=er": "Did you mean strategy?",
     "size=5": "Did you mean buffer.size?",
     "strategy.maks=false": "Did you mean mask?",
@@ -50,6 +51,27 @@ MISTAKES = {
     "strategy=er buffer=none": "Choose from: reservoir",
     "strategy=finetune buffer=reservoir": "Choose from: none",
     "strategy=finetune buffer.size=5": "keeps no buffer",
+    "strategy=pnn buffer=ring": "Choose from: none",
+    "strategy=gem buffer.size=4": "Use buffer.size=5 or more",
+    "strategy=gem buffer=reservoir": "Choose from: ring",
+    "strategy=gem replay_batch_size=4": "draws no replay batch",
+    "strategy=icarl loss=ce": "Choose from: bce",
+    "strategy=si dataset=digits_mosaic": "Choose from: ",
+    "dataset=digits_mosaic buffer=herding": "Choose from: task_balanced",
+    "dataset.tasks=11": "from 1 to 10",
+    "dataset.tasks=[5,4]": "add up to 10",
+    "dataset.tasks=[10,0]": "add up to 10",
+    "dataset.tasks=[a,b]": "add up to 10",
+    "dataset.tasks=2.5": "whole number",
+    "dataset.class_order=[0,1,1]": "from 0 to 9 once",
+    "dataset.class_order=1993": "class_order_seed",
+    "dataset.class_order_seed=-1": "from 0",
+    "dataset.class_order_seed=1 dataset.class_order=[0]": "only one",
+    "buffer.per_class=0": "at least 1",
+    "buffer.per_class=1.5": "whole number",
+    "buffer.per_class=5 buffer.size=9": "per_class sets the size",
+    "strategy=si buffer.per_class=5": "keeps no buffer",
+    "experiment=pbr_ablation strategy=si buffer.size=9": "keeps no buffer",
     "buffer.size=0": "from 1 to",
     "buffer.size=2.5": "whole number",
     "buffer.size=1e12": "1,000,000",
@@ -133,7 +155,35 @@ def test_no_tuned_or_protocol_file_is_skipped_for_a_wrong_name():
         assert (conf / "dataset" / file.name).exists()
         assert (conf / owner / f"{file.parent.name}.yaml").exists()
         assert owner == "protocol" or "# Source: " in file.read_text()
-    assert len(list(conf.glob("tuned/*/cifar10_lt.yaml"))) == len(list(conf.glob("strategy/*")))
+    for dataset in ("cifar10_lt", "cifar100_lt", "tinyimagenet_lt"):
+        assert {file.parent.name for file in conf.glob(f"tuned/*/{dataset}.yaml")} == {*STRATEGIES}
+
+
+def test_a_size_for_each_class_sets_the_total_and_the_settings_that_go_by_it():
+    config = shipped("dataset=cifar10_lt", "strategy=hal", "buffer.per_class=50")
+    assert (config["buffer"]["size"], config["strategy"]["beta"]) == (500, 0.3)
+
+
+@pytest.mark.parametrize("dataset", ["digits_lt", "cifar10_lt", "cifar100_lt", "tinyimagenet_lt"])
+def test_an_ablations_row_is_its_method_with_one_change(dataset):
+    rows = {
+        "pbr_random": "buffer.rank=random",
+        "pbr_linear": "strategy.classifier=linear",
+        "pbr_linear_random": "strategy.classifier=linear buffer.rank=random",
+        "pbr_no_boundary": "strategy.alpha=0",
+        "pbr_no_prototype": "strategy.beta=0",
+        "pbr_supplement_coin": "buffer.coin=supplement",
+    }
+    for row, change in rows.items():
+        config = load_config(f"strategy={row}", f"dataset={dataset}")
+        config["strategy"]["name"] = "pbr"
+        assert config == load_config("strategy=pbr", f"dataset={dataset}", *change.split())
+
+
+def test_a_row_takes_its_methods_tuned_file(tmp_path):
+    (tmp_path / "tuned/pbr").mkdir(parents=True)
+    (tmp_path / "tuned/pbr/digits_lt.yaml").write_text("# @package _global_\nlr: 0.7")
+    assert load_config("strategy=pbr_linear", config_dir=tmp_path)["lr"] == 0.7
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import io
 import socket
 import tarfile
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -90,7 +91,8 @@ def test_no_network_is_two_lines(command, tmp_path, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/set.tar.gz"
-        monkeypatch.setattr(cifar, "ARCHIVE", Archive(url, "", cifar.ARCHIVE.folder))
+        archive = replace(cifar.CIFAR10.archive, url=url)
+        monkeypatch.setattr(cifar, "CIFAR10", replace(cifar.CIFAR10, archive=archive))
         status, out, err = command("dataset=cifar10_lt", "data_root=data")
     assert (status, out, len(err.splitlines())) == (2, "", 2)
     assert url in err

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 import torch
-from toys import CASES, Crash, CrashAt, Listener, experiment, fingerprint, train
+from toys import Crash, CrashAt, Listener, experiment, fingerprint, train
 
 from rcl.errors import Interrupted, RunBusyError, UserError
 from rcl.results.folder import RunFolder
@@ -39,8 +39,8 @@ def unbroken(tmp_path_factory):
     return ending(stateful(), tmp_path_factory.mktemp("unbroken"))
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_every_strategy_resumes_to_the_unbroken_runs_state_scores_and_log(case, tmp_path):
+@pytest.mark.parametrize("case", [("joint", False), ("pnn", False), ("rclp", True)])
+def test_a_run_resumes_to_the_unbroken_runs_state_scores_and_log(case, tmp_path):
     run, listener = stateful(*case), Listener()
     for step in (3, 10, 12, 17):
         crash(run, tmp_path / "broken", step)

@@ -3,8 +3,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import image_set
 
+from rcl.conformance.toys import image_set
 from rcl.data.digits import digits_lt, digits_mosaic, mosaic_pools, read_digits
 from rcl.data.imbalance import class_sizes
 from rcl.data.long_tail import long_tailed_stream
@@ -124,3 +124,27 @@ def test_tuning_on_mosaics_scores_the_half_that_fits_no_threshold():
     for domain in "AB":
         parts = [halves.validation[domain].images, halves.scored[domain].images]
         assert torch.equal(torch.cat(parts), whole.validation[domain].images)
+
+
+@pytest.mark.parametrize(("tasks", "sizes"), [(4, [2, 2, 1, 1]), ([3, 1, 2], [3, 1, 2]), (1, [6])])
+def test_tasks_are_a_count_or_sizes(tasks, sizes):
+    stream = cut(tasks=tasks)
+    assert [len(task.classes) for task in stream.tasks] == sizes
+    assert [index for task in stream.tasks for index in task.classes] == list(range(6))
+    assert stream.size == len(stream.train)
+
+
+@given(st.permutations(range(6)))
+def test_the_tail_falls_along_the_class_order(order):
+    stream = cut(class_order=order)
+    assert [index for task in stream.tasks for index in task.classes] == order
+    assert [counts(stream.train)[index] for index in order] == [40, 25, 15, 10, 6, 4]
+    for task in stream.tasks:
+        assert set(stream.shown([task]).labels.values.argmax(1).tolist()) == set(task.classes)
+
+
+def test_the_orders_own_seed_1993_gives_icarls_cifar100_order_at_any_run_seed():
+    for seed in (0, 1):
+        settings = {"tasks": 10, "head_size": 1, "imbalance_ratio": 1, "class_order_seed": 1993}
+        stream = long_tailed_stream("toy", image_set([1] * 100), seed=seed, **settings)
+        assert stream.tasks[0].classes == (68, 56, 78, 8, 23, 84, 90, 65, 74, 76)

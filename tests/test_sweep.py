@@ -32,7 +32,7 @@ def test_ratios_mix_numbers_and_presets_and_skip_streams_without_one(command):
 
 
 def test_an_experiment_needs_no_m_and_the_command_line_replaces_an_axis(command):
-    assert len(listed(command, "experiment=digits_baselines")) == 18
+    assert len(listed(command, "experiment=digits_baselines")) == 19 * 5
     assert len(listed(command, "experiment=digits_baselines", "strategy=er,pbr", "seed=5")) == 2
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/ratios.yaml").write_text(
@@ -43,6 +43,22 @@ def test_an_experiment_needs_no_m_and_the_command_line_replaces_an_axis(command)
     expected = [f"digits_lt-ratio{ratio}-rclp-buffer7" for ratio in (0.1, 0.5, 0.2)]
     assert listed(command, *arguments) == expected[:2]
     assert listed(command, *arguments, "imbalance_ratio=0.2") == expected[2:]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "runs"),
+    [
+        ("experiment=cifar10_lt_table", 104),
+        ("experiment=cifar100_lt_table", 104),
+        ("experiment=tinyimagenet_lt_table", 128),
+        ("experiment=pbr_ablation", 7),
+        ("experiment=cifar10_lt_table strategy=er,pbr protocol=quick", 16),
+        ("experiment=cifar10_lt_table strategy=si", 4),
+        ("experiment=cifar10_lt_table strategy=er buffer.per_class=20 imbalance_ratio=1", 1),
+    ],
+)
+def test_the_papers_tables_have_their_runs_and_can_be_narrowed(command, arguments, runs):
+    assert len(listed(command, *arguments.split())) == runs
 
 
 def test_a_failed_job_does_not_stop_the_rest_and_a_restart_does_only_what_is_missing(command):

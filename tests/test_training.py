@@ -7,7 +7,7 @@ import lightning
 import numpy as np
 import pytest
 import torch
-from toys import STRATEGIES, experiment, learner_in_task, train
+from toys import REPLAYING, STRATEGIES, experiment, learner_in_task, train
 
 from rcl.errors import DivergedError, UserError
 from rcl.models.backbones import BackboneSpec
@@ -42,7 +42,7 @@ def test_every_training_setting_changes_every_strategys_weights(strategy):
             learner.training_step(rows)
         return learner.net.sha256()
 
-    changes = CHANGES + [{"replay_batch_size": 2}] * (strategy not in ("finetune", "joint"))
+    changes = CHANGES + [{"replay_batch_size": 2}] * (strategy in {*REPLAYING} - {"icarl", "gem"})
     assert len({weights(change) for change in [{}, {}, *changes]}) == 1 + len(changes)
 
 
@@ -86,14 +86,30 @@ def test_a_run_ignores_global_seeds_and_slurm_and_restores_torchs_switches(tmp_p
     assert not torch.are_deterministic_algorithms_enabled()
 
 
-def test_the_saved_model_gives_the_stored_predictions(tmp_path):
-    run = experiment("pbr")
+@pytest.mark.parametrize("strategy", ["pbr", "icarl"])
+def test_the_saved_model_gives_the_stored_predictions(tmp_path, strategy):
+    run = experiment(strategy)
     result = train(run, tmp_path)
     net, stored = load_model(tmp_path / "model.pt"), np.load(tmp_path / "predictions.npz")
     assert net.sha256() == result["weights_sha256"]
     assert net.score(run.stream.scored["default"].images).numpy() == pytest.approx(
         stored["logits"], abs=1e-5
     )
+
+
+@pytest.mark.parametrize("strategy", ["pbr", "pnn"])
+def test_kept_features_are_each_tasks_own_and_leave_training_alone(tmp_path, strategy):
+    run = experiment(strategy, keep_features=True)
+    result = train(run, tmp_path)
+    assert train(experiment(strategy), tmp_path / "b")["weights_sha256"] == result["weights_sha256"]
+    kept = [np.load(tmp_path / f"features_task{task}.npz") for task in (1, 2, 3)]
+    assert [part["features"].shape for part in kept] == [(17, 32), (11, 32), (7, 32)]
+    buffer, last = torch.load(tmp_path / "strategy.pt")["buffer"], kept[-1]
+    assert set(last["ids"][last["stored"]]) == set(buffer["ids"][buffer["tasks"] == 2].tolist())
+    if strategy == "pbr":
+        features = load_model(tmp_path / "model.pt").embed(run.stream.train.images[-7:])
+        assert features.numpy() == pytest.approx(last["features"], abs=1e-5)
+        assert kept[0]["stored"].sum() == 10
 
 
 def test_pixels_are_normalised_once():

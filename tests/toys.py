@@ -5,27 +5,28 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
+import pytest
 import torch
+import yaml
 
 from rcl.config.build import build
 from rcl.config.loading import load_config
-from rcl.data.examples import Examples
-from rcl.data.image_set import ImageSet
+from rcl.conformance.toys import multi_label_stream, single_label_stream
+from rcl.conformance.trial import plain
+from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
-from rcl.data.mosaic import mosaic_stream
-from rcl.data.stream import Stream, Task
 from rcl.models.backbones import BackboneSpec
 from rcl.results.watcher import Watcher
 from rcl.settings import HardwareSettings, TrainingSettings
-from rcl.state import leaves
 from rcl.training.experiment import Experiment
 
 ROOT = Path(__file__).parents[1]
-REPLAYING = ["er", "derpp", "rclp", "pbr"]
-STRATEGIES = ["finetune", "joint", *REPLAYING]
-BUFFERS = ["reservoir", "task_balanced", "class_balanced", "uncertainty"]
-MULTI_LABEL = [name for name in STRATEGIES if name != "pbr"]
+FILES = {f.stem: yaml.safe_load(f.read_text()) for f in sorted(ROOT.glob("conf/strategy/*.yaml"))}
+# An ablation's row has no class of its own, and is left out.
+SUPPORTS = {name: file["supports"] for name, file in FILES.items() if "_target_" in file}
+STRATEGIES = [name for name in SUPPORTS if "single_label" in SUPPORTS[name]]
+MULTI_LABEL = [name for name in SUPPORTS if "multi_label" in SUPPORTS[name]]
+REPLAYING = [name for name in STRATEGIES if SUPPORTS[name]["single_label"] != ["none"]]
 CASES = [(name, False) for name in STRATEGIES] + [(name, True) for name in MULTI_LABEL]
 SHORT = ("epochs=1", "backbone.width=8", "batch_size=64")  # for the command
 
@@ -40,53 +41,6 @@ def results(out="outputs"):
     return [json.loads(path.read_bytes()) for path in sorted(Path(out).glob("*/result.json"))]
 
 
-def image_set(sizes, test_size=4, side=8):
-    """Each class is a pattern of its own under noise."""
-    random = np.random.RandomState(0)
-    classes = np.repeat(np.tile(range(len(sizes)), 2), [*sizes, *[test_size] * len(sizes)])
-    patterns = random.randint(200, size=(len(sizes), side, side, 1))
-    images = patterns[classes] + random.randint(56, size=(len(classes), side, side, 1))
-    return ImageSet(
-        class_names=tuple(f"c{index}" for index in range(len(sizes))),
-        images=images.astype(np.uint8),
-        classes=classes,
-        is_test=np.arange(len(classes)) >= sum(sizes),
-        mean=(0.5,),
-        std=(0.25,),
-    )
-
-
-def single_label_stream(tasks=((9, 8), (6, 5), (4, 3))):
-    """`tasks` holds each task's class sizes."""
-    source = image_set([size for task in tasks for size in task])
-    train_rows = np.flatnonzero(~source.is_test)
-    groups = np.split(np.arange(len(source.class_names)), np.cumsum([*map(len, tasks)])[:-1])
-    members = [np.flatnonzero(np.isin(source.classes[train_rows], group)) for group in groups]
-    return Stream(
-        name="toy",
-        class_names=source.class_names,
-        multi_label=False,
-        mean=source.mean,
-        std=source.std,
-        tasks=tuple(
-            Task(tuple(group.tolist()), torch.from_numpy(rows))
-            for group, rows in zip(groups, members, strict=True)
-        ),
-        train=source.examples(train_rows),
-        validation={},
-        scored={"default": source.examples(np.flatnonzero(source.is_test))},
-    )
-
-
-def multi_label_stream():
-    source = image_set([6] * 10, side=4)
-    rows = np.arange(len(source.classes))
-    pools = {"train": rows[::3], "val": rows[1::3], "test": rows[2::3]}
-    counts = {"train": 24, "val": 30, "test": 30}
-    stream = mosaic_stream("toy", source, pools=pools, counts=counts, split="test", seed=0)
-    return Stream(**vars(stream) | {"tasks": stream.tasks[:4]})
-
-
 @cache
 def shipped(*overrides):
     return load_config(*overrides)
@@ -98,6 +52,8 @@ def experiment(strategy="er", multi_label=False, *overrides, stream=None, size=1
     config = shipped(f"strategy={strategy}", f"dataset={dataset}", *overrides)
     buffer = build(config, "buffer")
     buffer.size = buffer.size and size
+    if "anchor_steps" in config["strategy"]:
+        config = shipped(f"strategy={strategy}", "strategy.anchor_steps=3", *overrides)
     defaults = {"epochs": 2, "batch_size": 4, "lr": 0.05, "augmentation": "crop_flip"}
     return Experiment(
         stream=stream or (multi_label_stream() if multi_label else single_label_stream()),
@@ -135,10 +91,6 @@ def examples(classes, class_count, first_id=0):
     return Examples(images, Labels.observe(truth), ids)
 
 
-def plain(state):
-    return [leaf.tolist() if torch.is_tensor(leaf) else leaf for leaf in leaves(state)]
-
-
 def fingerprint(folder):
     """The weights, thresholds, buffer and strategy state that a run ended with."""
     files = [Path(folder, name) for name in ("model.pt", "strategy.pt")]
@@ -167,3 +119,26 @@ class Listener(Watcher):
 
     def stepped(self, position):
         self.steps.append(position)
+
+
+def mid_task(strategy, multi_label=False, *overrides, task=1, **settings):
+    """A learner a few steps into a task, a batch, and the two draws that its next step makes."""
+    learner = learner_in_task(experiment(strategy, multi_label, *overrides, **settings), task)
+    for rows in list(learner.batches)[:3]:
+        learner.training_step(rows)
+    batch = Batch(learner.data.images[:4], learner.data[:4])
+    with torch.random.fork_rng():
+        draws = [learner.buffer.draw() for _ in range(2)] if learner.buffer else []
+    return learner, batch, draws
+
+
+def terms(learner, batch):
+    return {name: loss.item() for name, loss in learner.strategy.losses(batch)[0].items()}
+
+
+def classes(*batches):
+    return torch.cat([batch.labels.values.argmax(1) for batch in batches])
+
+
+def close_to(**expected):
+    return pytest.approx({name: value.item() for name, value in expected.items()}, rel=1e-4)

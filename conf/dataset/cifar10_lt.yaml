@@ -5,7 +5,10 @@ defaults:
 dataset:
   _target_: rcl.data.cifar.cifar10_lt
   traits: {labels: single_label, classes: 10}
+  tasks: 5  # a count, or each task's number of classes
   order: ordered
+  class_order: null
+  class_order_seed: null
   head_size: 5000  # training images of the largest class
   allowed:
     order: [ordered, shuffled]

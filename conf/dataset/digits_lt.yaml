@@ -5,7 +5,10 @@ defaults:
 dataset:
   _target_: rcl.data.digits.digits_lt
   traits: {labels: single_label, classes: 10}
+  tasks: 5  # a count, or each task's number of classes
   order: ordered
+  class_order: null
+  class_order_seed: null
   head_size: 120  # training images of the largest class
   allowed:
     order: [ordered, shuffled]

@@ -1,9 +1,9 @@
 # @package _global_
-# Every strategy on the long-tailed digits, over three seeds.
+# Every strategy on the long-tailed digits, over five seeds.
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
       dataset: digits_lt
-      strategy: finetune,er,derpp,rclp,pbr,joint
-      seed: 0,1,2
+      strategy: finetune,oewc,si,lwf,pnn,er,gem,agem,agem_r,icarl,fdr,gss,hal,der,derpp,er_ace,rclp,pbr,joint
+      seed: 0,1,2,3,4

@@ -14,30 +14,34 @@ from rcl.training.hardware import choose_device
 
 def build_experiment(config: Config) -> Experiment:
     choose_device(config["device"])  # before a download, not after it
-    shared = {key: config[key] for key in ("seed", "split", "data_root")}
+    folders = {key: config[key] for key in ("data_root", "cache_root")}
+    cut = {key: config[key] for key in ("seed", "split")}
+    if config["imbalance_ratio"]["value"] is not None:
+        cut["imbalance_ratio"] = config["imbalance_ratio"]["value"]
     return Experiment(
         strategy=build(config, "strategy"),
         buffer=build(config, "buffer"),
         loss=build(config, "loss"),
         backbone=BackboneSpec(**own_settings(config["backbone"])),
-        stream=build(
-            config, "dataset", imbalance_ratio=config["imbalance_ratio"]["value"], **shared
-        ),
+        stream=build(config, "dataset", cut, offered=folders),
         settings=settings_from(config, TrainingSettings),
         hardware=settings_from(config, HardwareSettings),
         config=config,
     )
 
 
-def build(config: Config, group: str, **offered: Any) -> Any:
-    """Call a group's `_target_` with its settings, and with those of `offered` that it takes."""
+def build(
+    config: Config, group: str, given: Config | None = None, offered: Config | None = None
+) -> Any:
+    """Call a group's `_target_` with its settings, `given`, and what it names of `offered`."""
     part = config[group]
     module, _, name = part["_target_"].rpartition(".")
     target = getattr(import_module(module), name, None)
     if target is None:
         raise UserError(f"{group}={part['name']}: {module} has no {name}. Correct its _target_.")
     signature = inspect.signature(target)
-    arguments = own_settings(part) | {k: v for k, v in offered.items() if k in signature.parameters}
+    arguments = own_settings(part) | (given or {})
+    arguments |= {k: v for k, v in (offered or {}).items() if k in signature.parameters}
     try:
         signature.bind(**arguments)
     except TypeError as error:

@@ -9,7 +9,8 @@ from omegaconf import DictConfig, OmegaConf
 from rcl.config.catalog import explained
 from rcl.config.schema import DECLARATIONS, PART_GROUPS, Config, settings_from
 from rcl.data.imbalance import class_sizes
-from rcl.data.location import find_data_root
+from rcl.data.location import find_cache_root, find_data_root
+from rcl.data.task_split import check_class_order, task_sizes
 from rcl.errors import UserError
 from rcl.results.provenance import source_file
 from rcl.rules import BOUNDS, check_choice, check_range
@@ -26,10 +27,16 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     """
     own_keys = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     with explained():
+        if (per_class := own_keys.buffer.per_class) is not None:  # tuned settings go by the size
+            classes = own_keys.dataset.traits.classes
+            check_range(
+                "buffer.per_class", per_class, at_least=1, at_most=MAX_BUFFER_SIZE // classes
+            )
+            own_keys.buffer.size = per_class * classes
         config = cast(Config, OmegaConf.to_container(own_keys, resolve=True, throw_on_missing=True))
     idle = idle_keys(config, choices)
-    if "buffer.size" in idle:
-        config["buffer"]["size"] = 0
+    if choices["buffer"] == "none":
+        config["buffer"] |= {"size": 0, "per_class": None}
     else:
         check_buffer_size(config["buffer"]["size"])
     settings_from(config, TrainingSettings)
@@ -41,10 +48,12 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
         config["imbalance_ratio"]["value"] = None
     else:
         check_long_tail(config)
+    check_slots(config, choices["strategy"])
 
     config["replay_batch_size"] = config["replay_batch_size"] or config["batch_size"]
     config |= {key: neutral for key, neutral in NEUTRAL.items() if key in idle}
     config["data_root"] = str(find_data_root(config["data_root"]))
+    config["cache_root"] = str(find_cache_root(config["cache_root"]))
     config["out"] = str(Path(config["out"]).expanduser())
     for group in PART_GROUPS:
         settings = {key: value for key, value in config[group].items() if key not in DECLARATIONS}
@@ -57,7 +66,11 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
     idle: dict[str, str] = {}
     if choices["buffer"] == "none":
         reason = f"strategy={choices['strategy']} keeps no buffer"
-        idle |= dict.fromkeys(["buffer.size", "replay_batch_size"], reason)
+        idle |= dict.fromkeys(["buffer.size", "buffer.per_class", "replay_batch_size"], reason)
+    elif config["buffer"]["per_class"]:
+        idle["buffer.size"] = "buffer.per_class sets the size"
+    if not config["strategy"].get("traits", {}).get("draws", True):
+        idle["replay_batch_size"] = f"strategy={choices['strategy']} draws no replay batch"
     if config["optimizer"] != "sgd":
         idle["momentum"] = f"optimizer={config['optimizer']} takes none, and only sgd does"
     if "head_size" not in config["dataset"]:
@@ -100,4 +113,19 @@ def check_long_tail(config: Config) -> None:
     dataset, ratio = config["dataset"], config["imbalance_ratio"]["value"]
     if ratio is None:
         raise UserError("imbalance_ratio has no value. Give a number up to 1, such as 0.01.")
-    class_sizes(dataset["traits"]["classes"], dataset["head_size"], ratio, config["split"])
+    classes = dataset["traits"]["classes"]
+    class_sizes(classes, dataset["head_size"], ratio, config["split"])
+    task_sizes(dataset["tasks"], classes)
+    check_class_order(dataset["class_order"], dataset["class_order_seed"], classes)
+
+
+def check_slots(config: Config, strategy: str) -> None:
+    """A size that is a share of the stream is left for the strategy to refuse."""
+    dataset, size = config["dataset"], config["buffer"]["size"]
+    if config["strategy"].get("traits", {}).get("slot_for_each_task") and "tasks" in dataset:
+        tasks = len(task_sizes(dataset["tasks"], dataset["traits"]["classes"]))
+        if 1 <= size < tasks:
+            raise UserError(
+                f"strategy={strategy} needs a slot for each of the {tasks} tasks, and buffer.size "
+                f"is {size}. Use buffer.size={tasks} or more."
+            )

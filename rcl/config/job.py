@@ -34,7 +34,13 @@ def skip_if_finished(config: Config) -> bool:
     terminal.skipped(folder)
     if sources == "gone":
         terminal.tell("Its data files are not under data_root, so they were not compared.")
+    note_missing_features(config, terminal)
     return True
+
+
+def note_missing_features(config: Config, terminal: Terminal) -> None:
+    if config["keep_features"] and not folder_of(config).features(1).exists():
+        terminal.tell("It was trained without keep_features. rerun=true trains it with them.")
 
 
 def run_job(config: Config) -> None:
@@ -49,3 +55,4 @@ def run_job(config: Config) -> None:
         watchers.append(WandbView(**own_settings(config["logger"]), tell=terminal.tell))
     experiment.run(folder.path, rerun=config["rerun"], watchers=watchers)
     remember_sources(folder, stamps)
+    note_missing_features(config, terminal)

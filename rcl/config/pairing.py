@@ -3,6 +3,7 @@
 from omegaconf import OmegaConf
 
 from rcl.config.catalog import Catalog
+from rcl.config.schema import CONF_FOLDER
 from rcl.errors import UserError
 
 DEFAULT_LOSSES = {"single_label": "ce", "multi_label": "bce"}
@@ -24,8 +25,10 @@ def pair(catalog: Catalog, groups: dict[str, str]) -> tuple[dict[str, str], dict
         )
     buffers = composed.strategy.supports.get(labels)
     if not buffers:
+        files = {f.stem: OmegaConf.load(f) for f in sorted(CONF_FOLDER.glob("strategy/*.yaml"))}
+        able = [name for name in files if OmegaConf.select(files[name], f"supports.{labels}")]
         raise UserError(
-            f"strategy={strategy} cannot train on {stream}. Choose another strategy or dataset."
+            f"strategy={strategy} cannot train on {stream}. Choose from: {', '.join(able)}."
         )
     if buffer not in ("auto", *buffers):
         complaint = f"strategy={strategy} cannot use buffer={buffer}. Choose from: "
@@ -46,4 +49,6 @@ def pair(catalog: Catalog, groups: dict[str, str]) -> tuple[dict[str, str], dict
         "buffer": buffer if buffer in buffers else buffers[0],
         "loss": default_loss if loss == "auto" else loss,
     }
+    if parent := OmegaConf.select(composed, "strategy.traits.tuned_as"):
+        settled["tuned"] = f"{parent}/{chosen['dataset']}"
     return groups | settled, dropped

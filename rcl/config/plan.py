@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, get_args
 
 from hydra.core.override_parser.types import Override
@@ -17,6 +17,13 @@ from rcl.errors import UserError, guess, suggestion
 from rcl.results.identity import settings_hash
 
 TOP_LEVEL_TYPES: dict[str, Any] = {key.name: key.type for key in dataclasses.fields(RunSchema)}
+# The settings whose default does not show all that they take.
+GROUP_KEY_TYPES: dict[str, tuple[type, ...]] = {
+    "buffer.size": (float,),
+    "buffer.per_class": (int, type(None)),
+    "imbalance_ratio.value": (float,),
+    "dataset.tasks": (int, list),
+}
 TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a word"}
 
 
@@ -28,13 +35,18 @@ class Job:
     dropped: dict[str, str]  # those that have none, each with its complaint
 
 
-def plan(catalog: Catalog, override_sets: Iterable[Sequence[str]]) -> list[Job]:
-    """Check every job, and keep one of each set of jobs that would give the same result."""
+def plan(
+    catalog: Catalog, override_sets: Iterable[Sequence[str]], inherited: Collection[str] = ()
+) -> list[Job]:
+    """Check every job, and keep one of each set of jobs that would give the same result.
+
+    `inherited` keys are an experiment's own, which may apply to no job once it is narrowed.
+    """
     jobs = [plan_job(catalog, overrides) for overrides in override_sets]
     applied = {key for job in jobs for key in job.applied}
     for job in jobs:
         for key, complaint in job.dropped.items():
-            if key not in applied:
+            if key not in applied and key.removesuffix(".value") not in inherited:
                 raise UserError(complaint)
     distinct: dict[str, Job] = {}
     for job in jobs:
@@ -105,8 +117,8 @@ def accepted_types(defaults: DictConfig, key: str) -> tuple[type, ...]:
     """The schema types the top-level keys, and a group's setting has its default's type."""
     if key in TOP_LEVEL_TYPES:
         return get_args(TOP_LEVEL_TYPES[key]) or (TOP_LEVEL_TYPES[key],)
-    if key in ("buffer.size", "imbalance_ratio.value"):
-        return (float,)
+    if key in GROUP_KEY_TYPES:
+        return GROUP_KEY_TYPES[key]
     with explained():
         default = OmegaConf.select(defaults, key)
     if OmegaConf.is_config(default):

@@ -37,6 +37,7 @@ class RunSchema(HardwareSettings, TrainingSettings):
     protocol: str = "paper"
     split: str = "test"
     data_root: str | None = None  # None: RCL_DATA, else the user's cache folder
+    cache_root: str | None = None  # for decoded images. None: RCL_CACHE, else that folder too
     out: str = "outputs"
     rerun: bool = False
     dry_run: bool = False

@@ -1,6 +1,7 @@
 """A sweep: check all jobs, record them, and launch those that are missing."""
 
 import hashlib
+import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -45,8 +46,11 @@ def start_sweep(catalog: Catalog, arguments: Sequence[str]) -> None:
     callbacks.on_multirun_end(config=master, config_name="config")
 
 
-def sweep(catalog: Catalog, launcher: Launcher, arguments: Sequence[str]) -> None:
-    jobs = plan(catalog, expand(catalog, arguments))
+def sweep(catalog: Catalog, launcher: Launcher, axes: Sequence[str], typed: Sequence[str]) -> None:
+    """`axes` come from an experiment's file, and `typed` from the command line."""
+    arguments = [*axes, *typed]
+    own, replaced = ({re.split(r"(\.value)?=", a)[0] for a in part} for part in (axes, typed))
+    jobs = plan(catalog, expand(catalog, arguments), inherited=own - replaced)
     if jobs[0].config["dry_run"]:
         list_jobs([job.config for job in jobs])
         return

@@ -1,5 +1,7 @@
 """The streams made from scikit-learn's 1,797 handwritten digits, which need no download."""
 
+from typing import Any
+
 import numpy as np
 from sklearn.datasets import load_digits
 
@@ -12,24 +14,10 @@ from rcl.seeds import random_stream
 TEST_IMAGES_A_CLASS = 50
 
 
-def digits_lt(
-    *,
-    imbalance_ratio: float = 0.05,
-    order: str = "ordered",
-    head_size: int = 120,
-    split: str = "test",
-    seed: int = 0,
-) -> Stream:
-    return long_tailed_stream(
-        "digits_lt",
-        read_digits(),
-        tasks=5,
-        head_size=head_size,
-        imbalance_ratio=imbalance_ratio,
-        order=order,
-        split=split,
-        seed=seed,
-    )
+def digits_lt(**cut: Any) -> Stream:
+    """Takes the settings of `long_tailed_stream`."""
+    cut = {"tasks": 5, "head_size": 120, "imbalance_ratio": 0.05} | cut
+    return long_tailed_stream("digits_lt", read_digits(), **cut)
 
 
 def digits_mosaic(*, split: str = "test", seed: int = 0) -> Stream:

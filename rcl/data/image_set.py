@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,10 +14,16 @@ from rcl.data.labels import Labels
 Rows = NDArray[np.int64]
 
 
+class Images(Protocol):
+    """An array, or files that are decoded when they are asked for."""
+
+    def __getitem__(self, rows: Rows, /) -> NDArray[np.uint8]: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class ImageSet:
     class_names: tuple[str, ...]
-    images: NDArray[np.uint8]  # [images, height, width, channels]
+    images: Images  # [images, height, width, channels]
     classes: Rows
     is_test: NDArray[np.bool_]
     mean: tuple[float, ...]

@@ -1,11 +1,14 @@
 """Cut a balanced data set into a long-tailed stream."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
 from rcl.data.image_set import ImageSet
 from rcl.data.imbalance import VALIDATION_PARTS, class_sizes
 from rcl.data.stream import Stream, Task
+from rcl.data.task_split import check_class_order, task_sizes
 from rcl.errors import UserError
 from rcl.rules import check_choice
 from rcl.seeds import random_stream
@@ -15,23 +18,33 @@ def long_tailed_stream(
     name: str,
     source: ImageSet,
     *,
-    tasks: int,
+    tasks: int | Sequence[int],
     head_size: int,
-    imbalance_ratio: float,
-    order: str,
-    split: str,
-    seed: int,
+    imbalance_ratio: float = 0.01,
+    order: str = "ordered",
+    class_order: Sequence[int] | None = None,
+    class_order_seed: int | None = None,
+    split: str = "test",
+    seed: int = 0,
 ) -> Stream:
-    """Each class keeps the start of a seeded shuffle, so one seed's subsets are nested."""
+    """Each class keeps the start of a seeded shuffle, so one seed's subsets are nested.
+
+    The classes arrive in the class order, and an `ordered` tail falls along it.
+    """
     check_choice("dataset.order", order, ["ordered", "shuffled"])
     check_choice("split", split, ["test", "val"])
     class_count = len(source.class_names)
+    task_ends = np.cumsum(task_sizes(tasks, class_count))
+    check_class_order(class_order, class_order_seed, class_count)
+    arrival = np.array(class_order or range(class_count))
+    if class_order_seed is not None:  # a bare seed, so that 1993 gives the field's usual order
+        arrival = np.random.RandomState(class_order_seed).permutation(class_count)
     sizes = class_sizes(class_count, head_size, imbalance_ratio, split)
     if order == "shuffled":
         random_stream(seed, "class order").shuffle(sizes)
 
     kept, held_out = [], []
-    for index, size in enumerate(sizes):
+    for index, size in zip(arrival.tolist(), sizes, strict=True):
         pool = np.flatnonzero((source.classes == index) & ~source.is_test)
         pool = random_stream(seed, "subsample", index).permutation(pool)
         available = len(pool) - (len(pool) // VALIDATION_PARTS if split == "val" else 0)
@@ -50,7 +63,7 @@ def long_tailed_stream(
             tuple(classes.tolist()),
             torch.from_numpy(np.flatnonzero(np.isin(source.classes[train_rows], classes))),
         )
-        for classes in np.array_split(np.arange(class_count), tasks)
+        for classes in np.split(arrival, task_ends[:-1])
     )
     return Stream(
         name=name,

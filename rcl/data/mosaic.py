@@ -81,7 +81,7 @@ def compose_domain(
     filled = random.random_sample(rows.shape) >= EMPTY_CHANCE
 
     cells = source.images[rows] * filled[..., None, None, None]
-    height, width, channels = source.images.shape[1:]
+    height, width, channels = cells.shape[3:]
     images = cells.swapaxes(2, 3).reshape(count, 2 * height, 2 * width, channels)
     if domain == "B":
         images = np.round(0.3 * 255 + 0.5 * images).astype(np.uint8)

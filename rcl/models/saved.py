@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from rcl.errors import UserError
 from rcl.models.backbones import BackboneSpec
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network
@@ -11,8 +12,9 @@ from rcl.tensor_files import load_tensors, save_tensors
 MODEL_FORMAT = 1
 
 
-def save_model(net: Network, image_shape: tuple[int, ...], path: Path) -> None:
+def save_model(net: Network, image_shape: tuple[int, ...], path: Path, *, needs_task: bool) -> None:
     model = {
+        "needs_task": needs_task,
         "backbone": asdict(net.backbone_spec),
         "head": asdict(net.head_spec),
         "class_names": list(net.class_names),
@@ -30,6 +32,11 @@ def save_model(net: Network, image_shape: tuple[int, ...], path: Path) -> None:
 def load_model(path: str | Path) -> Network:
     """The network in a run's model.pt, on the CPU and in eval mode."""
     model = load_tensors(Path(path).expanduser(), MODEL_FORMAT)
+    if model["needs_task"]:
+        raise UserError(
+            f"{path} cannot predict alone, as its strategy must be told each image's task. "
+            "The rest of its weights are in strategy.pt."
+        )
     net = Network(
         BackboneSpec(**model["backbone"]),
         HeadSpec(**model["head"]),

@@ -43,6 +43,9 @@ class RunFolder:
         self.wandb_id = path / "wandb_id.txt"
         self.checkpoints = (path / "checkpoint.pt", path / "checkpoint.previous.pt")
 
+    def features(self, task: int) -> Path:
+        return self.path / f"features_task{task}.npz"
+
     @property
     def finished(self) -> bool:
         return self.result.exists()
@@ -104,6 +107,7 @@ class RunFolder:
         if afresh:
             stale += [*self.checkpoints, self.result, self.sources, self.predictions, self.log]
             stale += [self.buffer_counts, self.model, self.state, self.wandb_id]
+            stale += self.path.glob("features_task*.npz")
         for path in stale:
             path.unlink(missing_ok=True)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)

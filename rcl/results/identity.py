@@ -6,11 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-# Recorded but not hashed. A key that is added later must also stay out of the hash for as long as
-# it has the value that keeps the old behaviour, or every finished run would be trained again.
+# Recorded but not hashed.
 UNHASHED = (
-    *("device", "threads", "data_root", "out", "logger"),
-    *("rerun", "dry_run", "eval_every", "checkpoint_seconds"),
+    *("device", "threads", "data_root", "cache_root", "out", "logger"),
+    *("rerun", "dry_run", "eval_every", "checkpoint_seconds", "keep_features"),
 )
 
 
@@ -20,9 +19,12 @@ def settings_hash(config: Mapping[str, Any]) -> str:
 
 
 def canonical(value: Any) -> Any:
-    """1 and 1.0 are the same setting."""
+    """1 and 1.0 are the same setting, and a null one is no setting.
+
+    So a key that is added later with a default of null leaves the finished runs their names.
+    """
     if isinstance(value, Mapping):
-        return {str(key): canonical(part) for key, part in value.items()}
+        return {str(key): canonical(part) for key, part in value.items() if part is not None}
     if isinstance(value, list | tuple):
         return [canonical(part) for part in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value

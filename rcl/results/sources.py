@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from rcl.errors import UserError
-from rcl.files import read_json, write_json
+from rcl.files import read_json, stamp_names, write_json
 from rcl.results.folder import RunFolder
 
 SOURCES_FORMAT = 1
@@ -15,19 +15,13 @@ Stamps = dict[str, list[int]]  # by path under data_root: size and modification 
 
 
 def stamp(files: Iterable[Path], data_root: Path) -> Stamps:
-    stats = {file: file.stat() for file in files if file.exists()}
-    return {
-        (file.relative_to(data_root) if file.is_relative_to(data_root) else file).as_posix(): [
-            stat.st_size,
-            stat.st_mtime_ns,
-        ]
-        for file, stat in stats.items()
-    }
+    prefix = f"{data_root.as_posix()}/"
+    return stamp_names((file.as_posix().removeprefix(prefix) for file in files), data_root)
 
 
 def remember_sources(folder: RunFolder, stamps: Stamps) -> None:
     with suppress(UserError):  # without the file, the next skip just reads the data again
-        write_json({"files": stamps}, folder.sources, SOURCES_FORMAT)
+        write_json({"files": stamps}, folder.sources, SOURCES_FORMAT, indent=None)
 
 
 def compare_sources(folder: RunFolder, data_root: Path) -> Literal["same", "gone", "unsure"]:
@@ -35,7 +29,7 @@ def compare_sources(folder: RunFolder, data_root: Path) -> Literal["same", "gone
         saved = read_json(folder.sources, SOURCES_FORMAT)["files"]
     except UserError:
         return "unsure"
-    present = stamp((data_root / name for name in saved), data_root)
+    present = stamp_names(saved, data_root)
     if present == saved:
         return "same"
     return "unsure" if present else "gone"

@@ -13,6 +13,7 @@ from rcl.buffers.storage import Buffer
 from rcl.data.augment import AUGMENTATIONS
 from rcl.data.examples import Batch, Examples
 from rcl.data.stream import Stream, Task
+from rcl.errors import UserError
 from rcl.losses.classification import Criterion
 from rcl.models.backbones import BackboneSpec
 from rcl.models.network import Network
@@ -93,6 +94,8 @@ class Learner(LightningModule):
             strategy.start_task(shown)
         self._seed("task steps", phase)
         self.data: Examples = strategy.training_data(shown)
+        if not len(self.data):
+            raise UserError(f"Task {phase + 1} gets no step, as training_data leaves it no image.")
         self.class_frequencies = self.data.labels.values.mean(0)
         self.trained = list(strategy.parameters())
         self.optimizer = build_optimizer(self.trained, self.settings)

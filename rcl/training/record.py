@@ -1,16 +1,14 @@
 """Write a finished run's files, and its result last."""
 
-import io
 from typing import Any
 
 import numpy as np
 
-from rcl.files import write_whole
 from rcl.metrics.scoring import Predictions, matrices, summarise, undefined_notes
 from rcl.models.saved import save_model
 from rcl.results.provenance import software
 from rcl.state import tensor_bytes
-from rcl.tensor_files import save_tensors
+from rcl.tensor_files import save_arrays, save_tensors
 from rcl.training.task_loop import TaskLoop
 
 STATE_FORMAT = 1
@@ -20,9 +18,10 @@ PREDICTIONS_FORMAT = 1
 def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     learner, folder, history = loop.learner, loop.folder, loop.history
     stream, state = learner.stream, loop.method_state()
-    save_model(learner.net, tuple(stream.train.images.shape[1:]), folder.model)
+    image_shape = tuple(stream.train.images.shape[1:])
+    save_model(learner.net, image_shape, folder.model, needs_task=learner.strategy.needs_task)
     save_tensors(state, folder.state, STATE_FORMAT)
-    write_whole(folder.predictions, packed(loop.predictions))
+    save_arrays(joined(loop.predictions), folder.predictions, PREDICTIONS_FORMAT)
     folder.write_log(history.log)
     folder.write_buffer_counts(history.buffer_counts, stream.class_names)
 
@@ -55,15 +54,11 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     folder.finish(result)
 
 
-def packed(predictions: dict[str, Predictions]) -> bytes:
+def joined(predictions: dict[str, Predictions]) -> dict[str, Any]:
     parts = list(predictions.values())
-    content = io.BytesIO()
-    np.savez_compressed(
-        content,
-        format=PREDICTIONS_FORMAT,
-        domains=np.repeat(list(predictions), [len(part.ids) for part in parts]),
-        ids=np.concatenate([part.ids.numpy() for part in parts]),
-        logits=np.concatenate([part.logits.numpy() for part in parts]),
-        truth=np.concatenate([part.truth.numpy() for part in parts]),
-    )
-    return content.getvalue()
+    return {
+        "domains": np.repeat(list(predictions), [len(part.ids) for part in parts]),
+        "ids": np.concatenate([part.ids.numpy() for part in parts]),
+        "logits": np.concatenate([part.logits.numpy() for part in parts]),
+        "truth": np.concatenate([part.truth.numpy() for part in parts]),
+    }

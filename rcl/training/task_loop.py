@@ -11,6 +11,7 @@ from rcl.state import moved
 from rcl.training.batches import Batches
 from rcl.training.checkpoints import save_checkpoint
 from rcl.training.evaluation import evaluate, fit_thresholds
+from rcl.training.features import save_features
 from rcl.training.fit import fit
 from rcl.training.learner import Learner
 
@@ -114,6 +115,8 @@ class TaskLoop:
             fit_thresholds(learner, self.phase)
         learner.strategy.end_task(learner.data)
         learner.meter.check(self.phase)
+        if learner.settings.keep_features:
+            save_features(learner, self.phase, self.folder)
         scores, self.predictions = evaluate(learner, self.phase)
         self._log_scores(learner.settings.epochs, scores)
         self.watcher.task_scored(self._where(), headlines(scores))

@@ -1,0 +1,22 @@
+# @package _global_
+defaults:
+  - override /backbone: resnet18
+
+dataset:
+  _target_: rcl.data.tiny_imagenet.tinyimagenet_lt
+  traits: {labels: single_label, classes: 200}
+  tasks: 10  # a count, or each task's number of classes
+  order: ordered
+  class_order: null
+  class_order_seed: null
+  head_size: 500  # training images of the largest class
+  allowed:
+    order: [ordered, shuffled]
+    head_size: {at_least: 1, at_most: 500}
+
+buffer:
+  size: 200
+epochs: 100
+batch_size: 32
+lr: 0.03
+augmentation: crop_flip

@@ -1,0 +1,10 @@
+# @package _global_
+# The PBR paper's CIFAR-100 table: 104 runs a seed.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      dataset: cifar100_lt
+      imbalance_ratio: 0.01,0.02,0.05,0.1
+      strategy: oewc,si,lwf,pnn,er,gem,agem,agem_r,icarl,fdr,gss,hal,der,derpp,pbr
+      buffer.size: 200,500

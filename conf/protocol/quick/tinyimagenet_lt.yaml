@@ -1,0 +1,4 @@
+# @package _global_
+backbone:
+  width: 16
+epochs: 10

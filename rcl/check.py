@@ -1,0 +1,70 @@
+"""python -m rcl.check: conformance checks on any strategy."""
+
+import sys
+from collections.abc import Sequence
+
+from rcl.command_line import Parser, exit_status
+from rcl.errors import RclError, UserError
+
+EXAMPLES = """examples:
+  python -m rcl.check strategy=gem
+  python -m rcl.check --config-dir my_conf strategy=mine strategy.weight=2 buffer=ring"""
+STAND_INS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}
+CHECKED_GROUPS = ("strategy", "buffer", "loss")
+
+
+def command(argv: Sequence[str] | None) -> None:
+    description = "Train a strategy on tiny streams, and look for faults that corrupt results."
+    options = Parser("python -m rcl.check", description, EXAMPLES).parse_intermixed_args(argv)
+    for override in options.overrides:
+        key = override.lstrip("+").partition("=")[0]
+        if key.partition(".")[0] not in CHECKED_GROUPS or key in (
+            "buffer.size",
+            "buffer.per_class",
+        ):
+            raise UserError(
+                f"{key} has no effect, as the checks bring their own streams and sizes. "
+                f"Give only {', '.join(CHECKED_GROUPS)} and their settings."
+            )
+    from rcl.config.loading import load_config
+
+    configs, refusals = {}, []
+    for labels, dataset in STAND_INS.items():
+        try:
+            configs[labels] = load_config(
+                *options.overrides, f"dataset={dataset}", config_dir=options.config_dir
+            )
+        except UserError as refusal:  # most often, it does not support this label type
+            refusals.append(refusal)
+    if not configs:
+        raise refusals[0]
+
+    from rcl.config.build import build
+    from rcl.conformance.suite import run_checks
+    from rcl.conformance.trial import Trial
+
+    failures = 0
+    for labels, config in configs.items():
+        chosen = " ".join(f"{group}={config[group]['name']}" for group in CHECKED_GROUPS)
+        strategy, policy, loss = (build(config, group) for group in CHECKED_GROUPS)
+        print(f"{chosen}, on a {labels.replace('_', '-')} stream")
+        trial = Trial(
+            strategy=strategy, policy=policy, loss=loss, multi_label=labels != "single_label"
+        )
+        for outcome in run_checks(trial):
+            print(f"  {outcome}")
+            failures += outcome.verdict == "FAILED"
+    for reason in refusals:
+        print(f"Not checked: {reason}")
+    if failures:
+        raise RclError(f"{failures} check{'s' * (failures > 1)} failed.")
+    print("All checks passed.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status."""
+    return exit_status(lambda: command(argv))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

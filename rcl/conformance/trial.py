@@ -1,0 +1,128 @@
+"""The means that the checks share: toy experiments, and ways to train and compare them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from torch import Tensor
+
+from rcl.buffers.policy import Policy
+from rcl.conformance.toys import multi_label_stream, single_label_stream
+from rcl.losses.classification import Criterion
+from rcl.models.backbones import BackboneSpec
+from rcl.results.folder import RunFolder
+from rcl.results.watcher import Position, Watcher
+from rcl.settings import HardwareSettings, TrainingSettings
+from rcl.state import leaves
+from rcl.strategies.base import Strategy
+from rcl.tensor_files import load_tensors
+from rcl.training.evaluation import fit_thresholds
+from rcl.training.experiment import Experiment
+from rcl.training.learner import Learner
+from rcl.training.record import STATE_FORMAT
+
+BATCH_SIZE = 4
+SLOTS = 12
+
+
+class CheckFailed(Exception):
+    """Its message says in one line what is wrong, and where to look."""
+
+
+class NotApplicable(Exception):
+    pass
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise CheckFailed(complaint)
+
+
+@dataclass(kw_only=True)
+class Trial:
+    """One strategy with its buffer and loss, on one label type."""
+
+    strategy: Strategy
+    policy: Policy
+    loss: Criterion
+    multi_label: bool
+
+    @property
+    def has_buffer(self) -> bool:
+        return type(self.policy) is not Policy
+
+    def experiment(self, slots: int = SLOTS, **changes: Any) -> Experiment:
+        settings = TrainingSettings(
+            epochs=2, batch_size=BATCH_SIZE, lr=0.03, momentum=0.5, augmentation="crop_flip"
+        )
+        return Experiment(
+            stream=multi_label_stream() if self.multi_label else single_label_stream(),
+            backbone=BackboneSpec("convnet", 8),
+            strategy=self.strategy,
+            buffer=replace(self.policy, size=slots * self.has_buffer, per_class=None),
+            loss=self.loss,
+            settings=replace(settings, **changes),
+            hardware=HardwareSettings(device="cpu", precision="fp32", threads=1),
+        )
+
+    @cached_property
+    def unbroken(self) -> list[Any]:
+        return final_state(self.experiment())
+
+    @cached_property
+    def repeats(self) -> bool:
+        return final_state(self.experiment()) == self.unbroken
+
+
+def plain(state: Any) -> list[Any]:
+    return [leaf.tolist() if isinstance(leaf, Tensor) else leaf for leaf in leaves(state)]
+
+
+def rehearse(
+    experiment: Experiment, in_each_task: Callable[[Learner], None] = lambda _: None
+) -> Learner:
+    """Train with neither files nor evaluation. `in_each_task` runs before a task's first step."""
+    learner = experiment.learner()
+    with learner.hardware.configured():
+        for phase in range(len(learner.phases)):
+            learner.begin(phase)
+            in_each_task(learner)
+            for rows in learner.batches:
+                learner.training_step(rows)
+            if learner.stream.multi_label:
+                fit_thresholds(learner, phase)
+            learner.strategy.end_task(learner.data)
+            learner.meter.check(phase)
+    return learner
+
+
+class Killed(Exception):
+    pass
+
+
+@dataclass
+class KillAt(Watcher):
+    step: int
+
+    def stepped(self, position: Position) -> None:
+        if position.step == self.step:
+            raise Killed
+
+
+def final_state(experiment: Experiment, kills: Sequence[int] = ()) -> list[Any]:
+    """The weights, thresholds, buffer and strategy state of a whole run, killed at these steps."""
+    with TemporaryDirectory() as scratch:
+        for step in kills:
+            with suppress(Killed):
+                experiment.run(scratch, watchers=[KillAt(step)])
+        weights = experiment.run(scratch, watchers=[])["weights_sha256"]
+        return plain([weights, load_tensors(RunFolder(Path(scratch)).state, STATE_FORMAT)])
+
+
+def needs_repeatable(trial: Trial) -> None:
+    if not trial.repeats:
+        raise NotApplicable("two plain runs already differ")
