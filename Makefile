@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+PEER ?= .venv-peer
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test bench
+.PHONY: demo test bench gpu-check
 
 demo: $(VENV)/installed
 	$(RUN) -m rcl.run strategy=rclp dataset=digits_lt
@@ -13,8 +14,16 @@ test: $(VENV)/installed
 	$(RUN) -m mypy
 	$(RUN) -m pytest -n 2
 
-bench: $(VENV)/installed
-	$(RUN) benchmarks/step_cost.py
+bench: $(VENV)/installed $(PEER)/installed
+	$(RUN) -m benchmarks.step_cost --peer $(abspath $(PEER))/bin/python $(OPTIONS)
+
+gpu-check: $(VENV)/installed
+	$(RUN) -m benchmarks.gpu_check
+
+$(PEER)/installed: benchmarks/peer-requirements.txt constraints.txt
+	$(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/python -m pip install -c constraints.txt -r benchmarks/peer-requirements.txt
+	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

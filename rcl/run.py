@@ -44,6 +44,7 @@ def command(argv: Sequence[str] | None) -> None:
 
     from rcl.config.arguments import is_for_hydra, rewrite
     from rcl.config.catalog import Catalog
+    from rcl.config.checks import refuse_sharing
     from rcl.config.job import list_jobs, run_job
     from rcl.config.loading import load_config
 
@@ -61,6 +62,7 @@ def command(argv: Sequence[str] | None) -> None:
     elif config["dry_run"]:
         list_jobs([config])
     else:
+        refuse_sharing(config, "on a single run, which device and threads place")
         run_job(config)
 
 

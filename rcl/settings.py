@@ -43,6 +43,8 @@ class HardwareSettings:
     precision: str = "auto"
     threads: int | None = None  # None: torch's choice, one for each core
     deterministic: bool = False
+    graph: bool = False
+    compile: bool = False
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9]\d?))?", self.device):

@@ -72,6 +72,14 @@ MISTAKES = {
     "buffer.per_class=5 buffer.size=9": "per_class sets the size",
     "strategy=si buffer.per_class=5": "keeps no buffer",
     "experiment=pbr_ablation strategy=si buffer.size=9": "keeps no buffer",
+    "-m gpus=[0] seed=0,1": "no CUDA GPU",
+    "-m gpus=0,1": "gpus=[0,1]",
+    "-m gpus=0": "brackets",
+    "-m gpus=[0,0]": "once",
+    "-m gpus=[a]": "gpus",
+    "-m gpus=[0] device=cpu": "no effect",
+    "-m jobs_per_device=0": "at least 1",
+    "jobs_per_device=2": "single run",
     "buffer.size=0": "from 1 to",
     "buffer.size=2.5": "whole number",
     "buffer.size=1e12": "1,000,000",
@@ -203,7 +211,7 @@ def test_auto_goes_by_strategy_and_label_type(overrides, buffer, loss):
 def test_the_hash_follows_what_affects_the_result_and_nothing_else():
     alike = ["device=cpu", "threads=2", "out=x", "data_root=y", "logger=wandb", "rerun=true"]
     alike += ["buffer=task_balanced", "loss=ce", "imbalance_ratio=0.05", "replay_batch_size=16"]
-    alike += ["strategy.distill_weight=1", "eval_every=1"]
+    alike += ["strategy.distill_weight=1", "eval_every=1", "graph=true", "compile=true"]
     assert run_name(shipped(*alike)) == run_name(shipped())
     apart = ["seed=1", "epochs=3", "backbone=resnet18", "split=val", "dataset.order=shuffled"]
     apart += ["precision=fp32", "strategy.mask=false", "imbalance_ratio=mild", "loss=focal"]

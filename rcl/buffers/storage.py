@@ -43,10 +43,10 @@ class Buffer:
         if stores_logits:
             self.columns["logits"] = column(classes, dtype=torch.float32)
         self.count = torch.zeros((), dtype=torch.int64, device=self.device)
-        self._drawable = 0  # min(count, draw_size), known without asking the device
+        self.drawable = 0  # min(count, draw_size), known without asking the device
 
     def __bool__(self) -> bool:
-        return self._drawable > 0
+        return self.drawable > 0
 
     def __len__(self) -> int:
         return int(self.count)
@@ -74,7 +74,7 @@ class Buffer:
 
         With `first`, it comes from that many leading slots.
         """
-        examples = self[self.random_slots(min(self._drawable, first or self.capacity), first)]
+        examples = self[self.random_slots(min(self.drawable, first or self.capacity), first)]
         return Batch(self.augment(examples.images), examples)
 
     def random_slots(self, size: int, first: int | None = None) -> Tensor:
@@ -107,7 +107,7 @@ class Buffer:
         for name, column in self.columns.items():
             column[slots] = rows[name]
         self.count.add_(len(examples)).clamp_max_(limit)
-        self._drawable = min(self._drawable + len(examples), self.draw_size, limit)
+        self.drawable = min(self.drawable + len(examples), self.draw_size, limit)
         return slots
 
     def append(self, examples: Examples, task: int) -> None:
@@ -135,4 +135,4 @@ class Buffer:
         for name, column in self.columns.items():
             column.zero_()[:count] = rows[name]
         self.count.fill_(count)
-        self._drawable = min(count, self.draw_size)
+        self.drawable = min(count, self.draw_size)

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from rcl.config.schema import Config, own_settings, settings_from
+from rcl.data.stream import Stream
 from rcl.errors import UserError
 from rcl.models.backbones import BackboneSpec
 from rcl.settings import HardwareSettings, TrainingSettings
@@ -18,12 +19,17 @@ def build_experiment(config: Config) -> Experiment:
     cut = {key: config[key] for key in ("seed", "split")}
     if config["imbalance_ratio"]["value"] is not None:
         cut["imbalance_ratio"] = config["imbalance_ratio"]["value"]
+    return experiment_on(build(config, "dataset", cut, offered=folders), config)
+
+
+def experiment_on(stream: Stream, config: Config) -> Experiment:
+    """The config's method and settings, on a stream that is already built."""
     return Experiment(
         strategy=build(config, "strategy"),
         buffer=build(config, "buffer"),
         loss=build(config, "loss"),
         backbone=BackboneSpec(**own_settings(config["backbone"])),
-        stream=build(config, "dataset", cut, offered=folders),
+        stream=stream,
         settings=settings_from(config, TrainingSettings),
         hardware=settings_from(config, HardwareSettings),
         config=config,

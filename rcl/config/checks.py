@@ -42,6 +42,7 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     settings_from(config, TrainingSettings)
     settings_from(config, HardwareSettings)
     check_choice("split", config["split"], ["test", "val"])
+    check_sharing(config)
     for group in PART_GROUPS:
         check_part(group, config[group])
     if "imbalance_ratio.value" in idle:
@@ -98,6 +99,22 @@ def check_part(group: str, part: dict[str, Any]) -> None:
                 f"{group}._target_={target} names no module that Python can find.\n"
                 "Write it as file.Class, and put that file in the --config-dir folder."
             )
+
+
+def check_sharing(config: Config) -> None:
+    if config["jobs_per_device"] is not None:
+        check_range("jobs_per_device", config["jobs_per_device"], at_least=1, at_most=1024)
+    if (gpus := config["gpus"]) is not None:
+        if not gpus or len(set(gpus)) < len(gpus) or not all(0 <= gpu < 100 for gpu in gpus):
+            raise UserError(f"gpus={gpus} must list each GPU's number once, as in gpus=[0,1].")
+        if config["device"] not in ("auto", "cuda"):
+            raise UserError(f"gpus has no effect with device={config['device']}. Leave one out.")
+
+
+def refuse_sharing(config: Config, reason: str) -> None:
+    for key in ("gpus", "jobs_per_device"):
+        if config[key] is not None:
+            raise UserError(f"{key} has no effect {reason}. Leave it out.")
 
 
 def check_buffer_size(size: Any) -> None:

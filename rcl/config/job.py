@@ -1,9 +1,13 @@
 """Carry out one checked config."""
 
+import gc
+import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
 from rcl.config.schema import Config, own_settings
+from rcl.errors import RclError
 from rcl.results.folder import RunFolder
 from rcl.results.identity import run_name
 from rcl.results.sources import compare_sources, remember_sources, stamp
@@ -56,3 +60,19 @@ def run_job(config: Config) -> None:
     experiment.run(folder.path, rerun=config["rerun"], watchers=watchers)
     remember_sources(folder, stamps)
     note_missing_features(config, terminal)
+
+
+def attempt_job(config: Config) -> RclError | None:
+    """Tell a failure at once, and return an error that keeps none of the job's memory alive."""
+    failure = None
+    try:
+        run_job(config)
+    except RclError as error:
+        failure = type(error)(str(error))
+    except Exception as error:
+        traceback.print_exc()
+        failure = RclError(f"{type(error).__name__}: {error}")
+    if failure:
+        print(f"{folder_of(config).path.name}: {failure}", file=sys.stderr, flush=True)
+    gc.collect()  # a learner and its strategy refer to each other
+    return failure

@@ -18,13 +18,20 @@ from rcl.results.identity import settings_hash
 
 TOP_LEVEL_TYPES: dict[str, Any] = {key.name: key.type for key in dataclasses.fields(RunSchema)}
 # The settings whose default does not show all that they take.
-GROUP_KEY_TYPES: dict[str, tuple[type, ...]] = {
+SPECIAL_TYPES: dict[str, tuple[type, ...]] = {
     "buffer.size": (float,),
     "buffer.per_class": (int, type(None)),
     "imbalance_ratio.value": (float,),
     "dataset.tasks": (int, list),
+    "gpus": (list, type(None)),
 }
-TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a word"}
+TYPE_NAMES = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "a word",
+    list: "a list in brackets",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,10 +122,10 @@ def assign(composed: DictConfig, defaults: DictConfig, override: Override) -> No
 
 def accepted_types(defaults: DictConfig, key: str) -> tuple[type, ...]:
     """The schema types the top-level keys, and a group's setting has its default's type."""
+    if key in SPECIAL_TYPES:
+        return SPECIAL_TYPES[key]
     if key in TOP_LEVEL_TYPES:
         return get_args(TOP_LEVEL_TYPES[key]) or (TOP_LEVEL_TYPES[key],)
-    if key in GROUP_KEY_TYPES:
-        return GROUP_KEY_TYPES[key]
     with explained():
         default = OmegaConf.select(defaults, key)
     if OmegaConf.is_config(default):

@@ -39,6 +39,8 @@ class RunSchema(HardwareSettings, TrainingSettings):
     data_root: str | None = None  # None: RCL_DATA, else the user's cache folder
     cache_root: str | None = None  # for decoded images. None: RCL_CACHE, else that folder too
     out: str = "outputs"
+    gpus: list[int] | None = None  # of a sweep. None: all that are visible
+    jobs_per_device: int | None = None  # None: one on a GPU, and one for each core of the CPU
     rerun: bool = False
     dry_run: bool = False
 

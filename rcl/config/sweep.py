@@ -2,13 +2,10 @@
 
 import hashlib
 import re
-import sys
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
-from hydra._internal.core_plugins.basic_launcher import BasicLauncher
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
@@ -20,9 +17,11 @@ from omegaconf import DictConfig
 
 from rcl.config.arguments import is_for_hydra, rewrite
 from rcl.config.catalog import Catalog, first_line
-from rcl.config.checks import resolve
-from rcl.config.job import folder_of, list_jobs, run_job, skip_if_finished
+from rcl.config.checks import refuse_sharing, resolve
+from rcl.config.job import attempt_job, folder_of, list_jobs, skip_if_finished
 from rcl.config.plan import Job, plan
+from rcl.config.slots import Slot, plan_slots
+from rcl.config.workers import run_in_workers
 from rcl.errors import RclError, RunBusyError, UserError
 from rcl.files import make_folder, write_json
 
@@ -54,13 +53,16 @@ def sweep(catalog: Catalog, launcher: Launcher, axes: Sequence[str], typed: Sequ
     if jobs[0].config["dry_run"]:
         list_jobs([job.config for job in jobs])
         return
-    if isinstance(launcher, BasicLauncher):  # any other launcher may have devices elsewhere
-        check_devices(jobs)
-    write_job_list(jobs, arguments)
     missing = [job for job in jobs if not is_done(job)]
+    slots: list[Slot] = [{}]
+    # By name, as Hydra runs its plugins' modules a second time and so has classes of its own.
+    if type(launcher).__name__ != "BasicLauncher":
+        refuse_sharing(jobs[0].config, "where another launcher places the jobs")
+    elif missing:
+        slots = plan_slots(jobs[0].config, len(missing))
+    write_job_list(jobs, arguments)
     print(f"Sweep of {len(jobs)} jobs: {len(jobs) - len(missing)} done, {len(missing)} to run.")
-    outcomes = launcher.launch([job.overrides for job in missing], 0) if missing else []
-    errors = [o._return_value for o in outcomes if o.status != JobStatus.COMPLETED]
+    errors = launch(launcher, missing, slots) if missing else []
     failures = [error for error in errors if not isinstance(error, RunBusyError)]
     elsewhere = len(errors) - len(failures)
     print(
@@ -72,12 +74,24 @@ def sweep(catalog: Catalog, launcher: Launcher, axes: Sequence[str], typed: Sequ
         raise kind(f"{len(failures)} of {len(jobs)} jobs failed. The same command retries those.")
 
 
+def launch(launcher: Launcher, jobs: Sequence[Job], slots: Sequence[Slot]) -> Sequence[Exception]:
+    if len(slots) > 1:
+        devices = ", ".join(dict.fromkeys(slot["device"] for slot in slots))
+        print(f"{len(slots)} jobs at a time, on {devices}.")
+        return run_in_workers([job.config for job in jobs], slots)
+    placed = [f"{key}={value}" for key, value in slots[0].items() if value]
+    outcomes = launcher.launch([job.overrides + placed for job in jobs], 0)
+    return [o._return_value for o in outcomes if o.status != JobStatus.COMPLETED]
+
+
 def expand(catalog: Catalog, arguments: Sequence[str]) -> list[list[str]]:
     """Each job's overrides. A later argument replaces an earlier one's axis."""
     overrides = [catalog.parse(rewrite(argument)) for argument in arguments]
     axes = {o.key_or_group.removesuffix(".value"): o for o in overrides}
-    if "dry_run" in axes and axes["dry_run"].is_sweep_override():
-        raise UserError("dry_run holds for a whole sweep. Give it one value.")
+    for key in ("dry_run", "device", "threads", "jobs_per_device", "gpus"):
+        if key in axes and axes[key].is_sweep_override():
+            several = " For several GPUs, write gpus=[0,1]." * (key in ("device", "gpus"))
+            raise UserError(f"{key} holds for a whole sweep. Give it one value.{several}")
     try:
         (override_sets,) = BasicSweeper.split_arguments(list(axes.values()), None)
     except HydraException as error:
@@ -92,13 +106,6 @@ def is_done(job: Job) -> bool:
         return skip_if_finished(job.config)
     except UserError:
         return False  # a damaged record fails its own job, and not the sweep
-
-
-def check_devices(jobs: Sequence[Job]) -> None:
-    for device in {job.config["device"] for job in jobs} - {"auto", "cpu"}:
-        from rcl.training.hardware import choose_device
-
-        choose_device(device)
 
 
 def write_job_list(jobs: Sequence[Job], arguments: Sequence[str]) -> None:
@@ -117,16 +124,7 @@ def write_job_list(jobs: Sequence[Job], arguments: Sequence[str]) -> None:
 
 
 def launched_job(composed: DictConfig) -> None:
-    """Tell a failure at once, and hand Hydra an error that keeps none of the job's memory alive."""
     config, _ = resolve(composed, HydraConfig.get().runtime.choices)
     print(flush=True)
-    try:
-        run_job(config)
-        return
-    except RclError as error:
-        failure = type(error)(str(error))
-    except Exception as error:
-        traceback.print_exc()
-        failure = RclError(f"{type(error).__name__}: {error}")
-    print(f"{folder_of(config).path.name}: {failure}", file=sys.stderr, flush=True)
-    raise failure
+    if failure := attempt_job(config):
+        raise failure

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import nn
 
-from rcl.conformance.toys import with_task_sizes
 from rcl.conformance.trial import BATCH_SIZE, Trial, final_state, rehearse, require
 from rcl.strategies.base import Gradient, Losses
 from rcl.training.learner import Learner
@@ -58,7 +57,7 @@ def frozen_networks_stay_in_eval_mode(trial: Trial) -> None:
 def tiny_tasks_train(trial: Trial) -> None:
     """Tasks of 1, B - 1 and B + 1 images."""
     experiment = trial.experiment(epochs=1)
-    experiment.stream = with_task_sizes(experiment.stream, [1, BATCH_SIZE - 1, BATCH_SIZE + 1])
+    experiment.stream = experiment.stream.thinned([1, BATCH_SIZE - 1, BATCH_SIZE + 1])
     final_state(experiment)
 
 

@@ -57,12 +57,3 @@ def multi_label_stream() -> Stream:
     counts = {"train": 24, "val": 30, "test": 30}
     stream = mosaic_stream("toy", source, pools=pools, counts=counts, split="test", seed=0)
     return replace(stream, tasks=stream.tasks[:4])
-
-
-def with_task_sizes(stream: Stream, sizes: Sequence[int]) -> Stream:
-    """The leading tasks, each cut to some of its images."""
-    tasks = [
-        replace(task, members=task.members[torch.linspace(0, len(task.members) - 1, size).long()])
-        for task, size in zip(stream.tasks, sizes, strict=False)
-    ]
-    return replace(stream, tasks=tuple(tasks))

@@ -59,6 +59,14 @@ class Stream:
             visible[self.members(alike)] = self.class_mask(alike)
         return replace(examples, labels=examples.labels.only(visible[members]))
 
+    def thinned(self, sizes: Sequence[int]) -> "Stream":
+        """The leading tasks, each with at most so many of its images, evenly spaced."""
+        tasks = [
+            replace(task, members=task.members[:: max(1, len(task.members) // size)][:size])
+            for task, size in zip(self.tasks, sizes, strict=False)
+        ]
+        return replace(self, tasks=tuple(tasks))
+
     @property
     def size(self) -> int:
         return sum(len(task.members) for task in self.tasks)

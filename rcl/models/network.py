@@ -1,14 +1,15 @@
 """A backbone and a head, with the preprocessing and the thresholds that belong to them."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rcl.models.backbones import BackboneSpec
+from rcl.models.backbones import Backbone, BackboneSpec
 from rcl.models.heads import HeadSpec
 
 
@@ -16,6 +17,11 @@ class Outputs(NamedTuple):
     logits: Tensor
     features: Tensor  # pooled
     middle: Tensor  # in the backbone's precision; the other two are always fp32
+
+
+@cache
+def compiled_backbone() -> Callable[[Backbone, Tensor], tuple[Tensor, Tensor]]:
+    return torch.compile(lambda backbone, maps: backbone(maps), dynamic=False)
 
 
 class Network(nn.Module):
@@ -49,11 +55,17 @@ class Network(nn.Module):
         self.register_buffer("thresholds", torch.full([len(class_names)], 0.5))
         self.bf16 = False
         self.pass_size = 128  # images at a time, where a whole set is passed through
+        self.compiled_sizes: frozenset[int] = (
+            frozenset()
+        )  # batches that train through torch.compile
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Outputs:
+        # Each further size or mode would be compiled anew, which a rare one never pays back.
+        compiles = self.training and torch.is_grad_enabled() and len(images) in self.compiled_sizes
+        run = compiled_backbone() if compiles else Backbone.__call__
         with self.autocast():
-            features, middle = self.backbone(self.normalised(images))
+            features, middle = run(self.backbone, self.normalised(images))
         features = features.float()
         return Outputs(self.head(features), features, middle)
 
@@ -89,6 +101,14 @@ class Network(nn.Module):
     def autocast(self) -> torch.autocast:
         # Only the backbone is cast: heads, losses and a strategy's own algebra stay in fp32.
         return torch.autocast(self.mean.device.type, torch.bfloat16, self.bf16, cache_enabled=False)
+
+    @contextmanager
+    def uncompiled(self) -> Iterator[None]:
+        sizes, self.compiled_sizes = self.compiled_sizes, frozenset()
+        try:
+            yield
+        finally:
+            self.compiled_sizes = sizes
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:

@@ -8,7 +8,8 @@ from typing import Any
 
 # Recorded but not hashed.
 UNHASHED = (
-    *("device", "threads", "data_root", "cache_root", "out", "logger"),
+    *("device", "threads", "graph", "compile", "gpus", "jobs_per_device"),
+    *("data_root", "cache_root", "out", "logger"),
     *("rerun", "dry_run", "eval_every", "checkpoint_seconds", "keep_features"),
 )
 

@@ -20,8 +20,12 @@ from rcl.training.checkpoints import load_checkpoint
 from rcl.training.hardware import Hardware, choose_hardware, computes_bf16
 from rcl.training.learner import Learner
 from rcl.training.record import write_record
+from rcl.training.shortages import shortages_explained, try_steps
 from rcl.training.signals import deferred_signals
 from rcl.training.task_loop import TaskLoop
+
+# The CPU grants memory that it does not have, so a trial tells nothing there.
+TRIAL_DEVICES = ("cuda",)
 
 
 @dataclass(kw_only=True)
@@ -85,6 +89,18 @@ class Experiment:
         config |= {"dataset": {"name": self.stream.name}, "backbone": asdict(self.backbone)}
         return config | asdict(self.settings) | asdict(self.hardware)
 
+    def _scratch_learner(self, hardware: Hardware) -> Learner:
+        """For two tasks of a few full batches, with the real buffer's size."""
+        settings, stream = replace(self.settings, epochs=1), self.stream
+        images = 2 * max(settings.batch_size, settings.replay_batch_size or 0)
+        buffer = replace(
+            self.buffer, size=self.buffer.capacity(stream.size, len(stream.class_names))
+        )
+        scratch = replace(
+            self, stream=stream.thinned([images] * 2), settings=settings, buffer=buffer
+        )
+        return scratch.learner(replace(hardware, graph=False, compile=False))
+
     def _train(
         self,
         folder: RunFolder,
@@ -96,7 +112,9 @@ class Experiment:
         checkpoint = None if rerun else load_checkpoint(folder, watcher.tell)
         if checkpoint:
             hardware = replace(hardware, precision=checkpoint["origin"]["hardware"]["precision"])
-        with hardware.configured():
+        with hardware.configured(), shortages_explained():
+            if hardware.device.type in TRIAL_DEVICES:
+                try_steps(self._scratch_learner(hardware))
             learner = self.learner(hardware)
             origin: dict[str, Any] = {
                 "code_hash": code_hash(config),
@@ -112,7 +130,7 @@ class Experiment:
                 remarks += [resumed, *changes]
                 del checkpoint
 
-            with deferred_signals() as signals, folder.recording_failure():
+            with deferred_signals() as signals, folder.recording_failure(), shortages_explained():
                 folder.begin(config, self.stream.manifest(), afresh=rerun)
                 watcher.opened(Opening(folder, config, self.stream.outline(), origin["hardware"]))
                 for remark in filter(None, remarks):

@@ -19,6 +19,8 @@ class Hardware:
     precision: str
     threads: int
     deterministic: bool
+    graph: bool = False
+    compile: bool = False
 
     def describe(self) -> dict[str, str | int]:
         if self.device.type == "cuda":
@@ -30,6 +32,7 @@ class Hardware:
             "device_name": name,
             "precision": self.precision,
             "threads": self.threads,
+            "compile": self.compile,
         }
 
     @contextmanager
@@ -40,6 +43,7 @@ class Hardware:
         if self.deterministic:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
             torch.cuda.init()
             torch.cuda.reset_peak_memory_stats(self.device)
         torch.set_num_threads(self.threads)
@@ -75,7 +79,9 @@ def choose_hardware(settings: HardwareSettings) -> Hardware:
     if precision == "auto":
         precision = "bf16" if computes_bf16(device) else "fp32"
     threads = settings.threads or torch.get_num_threads()
-    return Hardware(device, precision, threads, settings.deterministic)
+    return Hardware(
+        device, precision, threads, settings.deterministic, settings.graph, settings.compile
+    )
 
 
 def choose_device(wanted: str) -> torch.device:

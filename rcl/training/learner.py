@@ -23,6 +23,7 @@ from rcl.state import moved
 from rcl.strategies.base import Gradient, Losses, Strategy
 from rcl.training.batches import Batches
 from rcl.training.generators import generator_states, restore_generators
+from rcl.training.graph import GraphedSteps
 from rcl.training.hardware import Hardware
 from rcl.training.loss_meter import LossMeter
 from rcl.training.optimizers import SCHEDULES, build_optimizer, descend, restore_optimizer
@@ -74,7 +75,11 @@ class Learner(LightningModule):
             augment=self.augment,
             stores_logits=strategy.stores_logits,
         )
+        if hardware.compile:
+            stream_size, draw_size = settings.batch_size, self.buffer.draw_size
+            self.net.compiled_sizes = frozenset({stream_size, draw_size, stream_size + draw_size})
         self.meter = LossMeter()
+        self.graphed: GraphedSteps | None = None
         self.policy.attach(self.buffer, self.criterion, len(self.phases))
         self.criterion.attach(multi_label=stream.multi_label, class_shares=self.class_shares)
         self.strategy.attach(self)
@@ -106,6 +111,7 @@ class Learner(LightningModule):
             self.meter.totals = moved(position["losses"], device)
             restore_generators(position["generators"], device)
         self.batches = Batches(len(self.data), phase, self.settings, device, self.step)
+        self.graphed = GraphedSteps(self) if self.hardware.graph else None
 
     def position(self) -> dict[str, Any]:
         """What `begin` needs to go on from the present step."""
@@ -122,7 +128,7 @@ class Learner(LightningModule):
     def training_step(self, rows: Tensor) -> None:
         share = SCHEDULES[self.settings.schedule](self.step / self.batches.total)
         self.optimizer.param_groups[0]["lr"].fill_(share * self.settings.lr)
-        self.learn(rows)
+        (self.graphed or self.learn)(rows)
         self.step += 1
 
     def learn(self, rows: Tensor) -> None:

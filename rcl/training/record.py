@@ -36,6 +36,7 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
         "notes": history.notes + undefined_notes(history.scores, stream.tasks, stream.class_names),
         "cost": {
             "steps": history.steps,
+            "graph_steps": history.graph_steps,
             "train_seconds": history.train_seconds,
             "total_seconds": history.total_seconds,
             "peak_memory_bytes": learner.hardware.peak_memory_bytes(),
@@ -46,8 +47,8 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
             **software(),
             "code_hash": loop.origin["code_hash"],
             **loop.origin["hardware"],
-            "graph": False,
-            "jobs_on_device": 1,
+            "graph": history.graph_steps > 0,
+            "jobs_on_device": config.get("jobs_per_device") or 1,
         },
         "weights_sha256": learner.net.sha256(),
     }

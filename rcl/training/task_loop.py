@@ -25,6 +25,7 @@ class History:
     log: list[LogEntry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     steps: int = 0
+    graph_steps: int = 0
     train_seconds: float = 0.0
     total_seconds: float = 0.0
 
@@ -37,6 +38,7 @@ class TaskLoop:
         self.learner, self.folder, self.watcher, self.origin = learner, folder, watcher, origin
         self.history = History()
         self.predictions: dict[str, Predictions] = {}
+        self._obstacles: set[str] = set()
         self._position: dict[str, Any] | None = None
         self._saved_at = self._lap_start = time.perf_counter()
         self._planned_steps = [
@@ -91,6 +93,7 @@ class TaskLoop:
     def _after_step(self) -> None:
         learner = self.learner
         self.history.steps += 1
+        self._note_graph()
         epoch, into_epoch = divmod(learner.step, learner.batches.per_epoch)
         save_is_due = time.perf_counter() - self._saved_at >= learner.settings.checkpoint_seconds
         if into_epoch == 0 or save_is_due:
@@ -101,6 +104,13 @@ class TaskLoop:
                 self._save(learner.position())
             self._lap(training=False)
         self.watcher.stepped(self._where())
+
+    def _note_graph(self) -> None:
+        if graphed := self.learner.graphed:
+            self.history.graph_steps += graphed.replayed
+            if graphed.obstacle and graphed.obstacle not in self._obstacles:
+                self._obstacles.add(graphed.obstacle)
+                self.watcher.tell(f"The step runs without a graph, as {graphed.obstacle}.")
 
     def _end_epoch(self, epoch: int) -> None:
         learner, every = self.learner, self.learner.settings.eval_every

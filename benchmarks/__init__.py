@@ -1,0 +1,1 @@
+"""Speed measurements. They run from the repository's root, as `python -m benchmarks.NAME`."""

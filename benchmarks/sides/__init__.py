@@ -1,0 +1,1 @@
+"""Each module trains one `Case` in its own way."""

@@ -1,0 +1,100 @@
+"""Run a sweep's jobs side by side, in one process for each slot."""
+
+import io
+import multiprocessing
+import signal
+import sys
+import warnings
+from collections import deque
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, TextIO
+
+from rcl.config.job import attempt_job, folder_of
+from rcl.config.schema import Config
+from rcl.config.slots import Slot
+from rcl.errors import Interrupted, RclError
+from rcl.training.signals import deferred_signals
+
+
+class Worker:
+    """Its process serves job after job, so that torch is imported once."""
+
+    def __init__(self, slot: Slot) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.slot = slot
+        self.pipe, far_end = context.Pipe()
+        self.process = context.Process(target=serve, args=(far_end,))
+        self.process.start()
+        far_end.close()
+
+    def start(self, config: Config, label: str) -> None:
+        self.config = config | self.slot
+        with suppress(OSError):  # a dead process shows when its answer is read
+            self.pipe.send((self.config, label))
+
+    def death(self) -> RclError:
+        self.process.join()
+        failure = RclError(
+            f"Its process died with status {self.process.exitcode}, most often for lack of memory. "
+            "Lower jobs_per_device."
+        )
+        print(f"{folder_of(self.config).path.name}: {failure}", file=sys.stderr, flush=True)
+        return failure
+
+
+def run_in_workers(configs: Sequence[Config], slots: Sequence[Slot]) -> list[RclError]:
+    """Returns the failures. A process that dies costs its own job, and is replaced."""
+    waiting, failures = deque(enumerate(configs, start=1)), []
+    with deferred_signals() as signals:
+        idle = [Worker(slot) for slot in slots]
+        busy: dict[Any, Worker] = {}
+        try:
+            while (waiting or busy) and not signals:
+                while idle and waiting:
+                    worker, (number, config) = idle.pop(0), waiting.popleft()
+                    worker.start(config, f"[{number}/{len(configs)}] ")
+                    busy[worker.pipe] = worker
+                for pipe in wait(list(busy), timeout=0.2):
+                    worker = busy.pop(pipe)
+                    try:
+                        failures.append(worker.pipe.recv())
+                        idle.append(worker)
+                    except (EOFError, OSError):
+                        if not signals:
+                            failures.append(worker.death())
+                            idle += [Worker(worker.slot)] if waiting else []
+        finally:
+            for worker in busy.values():
+                worker.process.terminate()  # it saves first
+            for worker in (*idle, *busy.values()):
+                worker.pipe.close()
+                worker.process.join()
+    return [failure for failure in failures if failure]
+
+
+def serve(pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes it on
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    with suppress(EOFError, ConnectionError, Interrupted):
+        while True:
+            config, label = pipe.recv()
+            with redirect_stdout(Labelled(sys.stdout, label)):
+                pipe.send(attempt_job(config))
+
+
+class Labelled(io.TextIOBase):
+    """Passes whole lines on, each behind its job's label."""
+
+    def __init__(self, output: TextIO, label: str) -> None:
+        self.output, self.label, self.unfinished = output, label, ""
+        if isinstance(output, io.TextIOWrapper):
+            output.reconfigure(errors="backslashreplace")
+
+    def write(self, text: str) -> int:
+        *lines, self.unfinished = (self.unfinished + text).split("\n")
+        self.output.write("".join(f"{self.label}{line}\n" for line in lines if line.strip()))
+        self.output.flush()
+        return len(text)

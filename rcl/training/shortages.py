@@ -1,0 +1,46 @@
+"""Tell in one line that the machine lacks the memory or the compiler for a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch._dynamo.exc import BackendCompilerFailed
+
+from rcl.errors import UserError
+from rcl.training.learner import Learner
+
+
+@contextmanager
+def shortages_explained() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise UserError(
+                "Out of memory. Lower batch_size, replay_batch_size, backbone.width, buffer.size "
+                "or jobs_per_device, or use a device with more."
+            ) from error
+        if isinstance(error, BackendCompilerFailed):
+            cause = str(error.inner_exception).partition("\n")[0]
+            raise UserError(f"compile=true failed here ({cause}). Use compile=false.") from error
+        raise
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # The CPU's allocator and CUDA's libraries raise a plain RuntimeError.
+    signs = ("DefaultCPUAllocator", "out of memory", "ALLOC_FAILED")
+    known = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return known or any(sign in str(error) for sign in signs)
+
+
+def try_steps(scratch: Learner) -> None:
+    """Take a throwaway learner into its second task, where replay and teacher need their memory."""
+    try:
+        for phase in range(len(scratch.phases)):
+            scratch.begin(phase)
+            for rows in scratch.batches:
+                scratch.learn(rows)
+            scratch.strategy.end_task(scratch.data)
+    except Exception as error:  # any other fault is the real run's to report
+        if is_out_of_memory(error):
+            raise
