@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from rcl.command_line import Parser, exit_status
-from rcl.errors import RclError, UserError
+from rcl.errors import LabelTypeError, RclError, UserError
 
 EXAMPLES = """examples:
   python -m rcl.check strategy=gem
@@ -34,10 +34,15 @@ def command(argv: Sequence[str] | None) -> None:
             configs[labels] = load_config(
                 *options.overrides, f"dataset={dataset}", config_dir=options.config_dir
             )
-        except UserError as refusal:  # most often, it does not support this label type
+        except LabelTypeError:
+            continue
+        except UserError as refusal:  # a buffer or a loss may fit one label type only
             refusals.append(refusal)
     if not configs:
-        raise refusals[0]
+        unsupported = UserError(
+            f"The strategy supports neither of {', '.join(STAND_INS)}. List one."
+        )
+        raise refusals[0] if refusals else unsupported
 
     from rcl.config.build import build
     from rcl.conformance.suite import run_checks

@@ -14,6 +14,10 @@ class UserError(RclError):
     exit_status = 2
 
 
+class LabelTypeError(UserError):
+    """The strategy does not support the stream's label type."""
+
+
 class RunBusyError(UserError):
     """Another process is training the same run."""
 

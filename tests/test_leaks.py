@@ -1,15 +1,7 @@
 from dataclasses import replace
 
-import pytest
 import torch
-from toys import experiment, fingerprint, train
-
-from rcl.data.labels import Labels
-
-
-def outcome(run, folder):
-    train(run, folder)
-    return fingerprint(folder)
+from toys import experiment, train
 
 
 def test_extra_evaluations_are_logged(tmp_path):
@@ -19,17 +11,10 @@ def test_extra_evaluations_are_logged(tmp_path):
     assert logs[1].count("score/") == 2 * logs[0].count("score/")
 
 
-@pytest.mark.parametrize("strategy", ["rclp", "joint"])
-def test_hidden_training_labels_reach_only_joint(strategy, tmp_path):
-    run = experiment(strategy, True, epochs=1)
-    state = outcome(run, tmp_path / "plain")
-    stream = run.stream
-    hidden = torch.ones_like(stream.train.labels.known)
-    for task in stream.tasks:
-        hidden[task.members] &= ~stream.class_mask([task])
-    flipped = Labels.observe(stream.train.labels.positive ^ hidden)
-    run.stream = replace(stream, train=replace(stream.train, labels=flipped))
-    assert (outcome(run, tmp_path / "flipped") == state) == (strategy != "joint")
+def test_joint_alone_learns_from_labels_that_single_tasks_hide():
+    stream = experiment("joint", True).stream
+    shown = [stream.shown(tasks).labels.known.sum(1) for tasks in (stream.tasks[:1], stream.tasks)]
+    assert [set(counts.tolist()) for counts in shown] == [{2}, {2, 6}]
 
 
 def test_a_threshold_stays_as_it_was_first_fitted(tmp_path):

@@ -23,7 +23,7 @@ class Dying(Strategy):
 
 
 def places(jobs, *overrides):
-    return [tuple(slot.values()) for slot in plan_slots(shipped(*overrides), jobs)]
+    return [tuple(slot.values())[:3] for slot in plan_slots(shipped(*overrides), jobs)]
 
 
 def test_the_cpus_cores_get_a_job_each(monkeypatch):
@@ -41,6 +41,15 @@ def test_jobs_are_dealt_to_the_visible_or_the_listed_gpus(monkeypatch):
     shared = [("cuda:2", 1, 2), ("cuda:0", 1, 1), ("cuda:2", 1, 2)]
     assert places(3, "gpus=[2,0]", "jobs_per_device=4") == shared
     assert places(9, "device=cuda:1", "jobs_per_device=2") == [("cuda:1", 1, 2)] * 2
+
+
+def test_a_sweep_on_one_listed_gpu_places_its_jobs_there(command, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    devices = []
+    monkeypatch.setattr("rcl.config.job.run_job", lambda config: devices.append(config["device"]))
+    assert command("-m", "gpus=[2]", "seed=0,1").status == 0
+    assert devices == ["cuda:2"] * 2
 
 
 def test_workers_give_a_lone_runs_weights_and_outlive_a_dead_one(command):

@@ -4,7 +4,7 @@ from omegaconf import OmegaConf
 
 from rcl.config.catalog import Catalog
 from rcl.config.schema import CONF_FOLDER
-from rcl.errors import UserError
+from rcl.errors import LabelTypeError, UserError
 
 DEFAULT_LOSSES = {"single_label": "ce", "multi_label": "bce"}
 
@@ -27,7 +27,7 @@ def pair(catalog: Catalog, groups: dict[str, str]) -> tuple[dict[str, str], dict
     if not buffers:
         files = {f.stem: OmegaConf.load(f) for f in sorted(CONF_FOLDER.glob("strategy/*.yaml"))}
         able = [name for name in files if OmegaConf.select(files[name], f"supports.{labels}")]
-        raise UserError(
+        raise LabelTypeError(
             f"strategy={strategy} cannot train on {stream}. Choose from: {', '.join(able)}."
         )
     if buffer not in ("auto", *buffers):

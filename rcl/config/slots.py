@@ -16,7 +16,10 @@ def plan_slots(config: Config, jobs: int) -> list[Slot]:
     places = (devices * (config["jobs_per_device"] or by_default))[:jobs]
     threads = config["threads"] or (1 if len(places) > 1 else None)
     sharing = Counter(places)
-    return [{"device": d, "threads": threads, "jobs_per_device": sharing[d]} for d in places]
+    return [
+        {"device": device, "threads": threads, "jobs_per_device": sharing[device], "gpus": None}
+        for device in places
+    ]
 
 
 def devices_of(config: Config) -> list[str]:

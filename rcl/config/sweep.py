@@ -79,7 +79,7 @@ def launch(launcher: Launcher, jobs: Sequence[Job], slots: Sequence[Slot]) -> Se
         devices = ", ".join(dict.fromkeys(slot["device"] for slot in slots))
         print(f"{len(slots)} jobs at a time, on {devices}.")
         return run_in_workers([job.config for job in jobs], slots)
-    placed = [f"{key}={value}" for key, value in slots[0].items() if value]
+    placed = [f"{key}={value or 'null'}" for key, value in slots[0].items()]
     outcomes = launcher.launch([job.overrides + placed for job in jobs], 0)
     return [o._return_value for o in outcomes if o.status != JobStatus.COMPLETED]
 
