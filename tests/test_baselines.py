@@ -243,14 +243,14 @@ def test_hal_adds_the_gradient_of_what_a_real_trial_step_changes():
     learner.strategy.strength = 50
     net, anchors = copy.deepcopy(learner.net), learner.strategy.anchors
     own = ce_slope(net, batch, replay)
-    trial = copy.deepcopy(net).eval()
+    trial, kept = copy.deepcopy(net), plain(net.state_dict())
     with torch.no_grad():
         parameters = list(trial.parameters())
         for weight, part in zip(parameters, gradients.unflatten(own, parameters), strict=True):
             weight -= 0.05 * part
-    change = net.eval()(anchors).logits - trial(anchors).logits.detach()
+    change = net(anchors).logits - trial(anchors).logits.detach()
     assert_near(updates(learner, batch)[0] - own, slope(net, 50 * change.square().mean()))
-    assert plain(learner.net.state_dict()) == plain(net.state_dict())
+    assert plain(learner.net.state_dict()) == kept
 
 
 def test_hals_anchors_descend_their_objective():

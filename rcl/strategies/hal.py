@@ -13,10 +13,7 @@ from rcl.strategies.replay import Replay
 
 @dataclass
 class HindsightAnchors(Replay):
-    """HAL (Chaudhry et al., 2021): ER that keeps its outputs on one learned image a class.
-
-    Anchors pass in eval mode, so that they stay out of BatchNorm's statistics.
-    """
+    """HAL (Chaudhry et al., 2021): ER that keeps its outputs on one learned image a class."""
 
     strength: float
     beta: float
@@ -36,13 +33,19 @@ class HindsightAnchors(Replay):
         losses, outputs = self.losses(batch)
         gradient = self.gradient(losses)
         if len(self.anchors):
-            with self.net.evaluating():
-                trial = functional_call(self.net, self.stepped(gradient), self.anchors).logits
-                change = self.strength * F.mse_loss(self.net(self.anchors).logits, trial)
-            held = self.gradient({"anchors": change})
+            change = F.mse_loss(self.on_anchors({}), self.on_anchors(self.stepped(gradient)))
+            held = self.gradient({"anchors": self.strength * change})
             gradient = [own + more for own, more in zip(gradient, held, strict=True)]
         self.apply(gradient)
         return outputs
+
+    def on_anchors(self, weights: dict[str, Tensor]) -> Tensor:
+        """The logits in training mode, with the anchors kept out of BatchNorm's statistics.
+
+        In eval mode nothing bounds the outputs on such images, and training diverges.
+        """
+        spare = {name: tensor.clone() for name, tensor in self.net.named_buffers()}
+        return functional_call(self.net, spare | weights, self.anchors).logits
 
     def stepped(self, gradient: Gradient) -> dict[str, Tensor]:
         """The weights after a trial step of plain SGD, which leaves the network as it is."""
