@@ -33,6 +33,7 @@ NET = Network(
 
 def uncertainty(size, **changes):
     settings = {"rank": "uncertainty", "coin": "paper", "draws": 10, "dropout": 0.2}
+    settings |= {"dropout_in": "feature", "rank_within": "task"}
     return Uncertainty(size, **settings | changes)
 
 

@@ -54,3 +54,9 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     torch.save({"format": 99}, tmp_path / "model.pt")
     with pytest.raises(UserError, match=r"format 99.*Upgrade"):
         load_model(tmp_path / "model.pt")
+
+
+def test_the_kept_features_agree_with_the_stored_counts():
+    kept = np.load(stored("features_task5.npz"))
+    counts = json.loads(stored("buffer_counts.json").read_bytes())["counts"]
+    assert kept["positive"][kept["stored"]].sum(0)[8:].tolist() == counts[-1][8:]

@@ -4,7 +4,7 @@ coin: paper  # which published form of the reservoir's coin
 draws: 10  # Monte Carlo dropout draws
 dropout: 0.2
 dropout_in: feature  # the pooled one, or after each of the backbone's stages
-rank_within: task  # class: each class has a ranking of its own
+rank_within: class  # or task: one ranking for all its classes, which scored lower on split=val
 allowed:
   rank: [uncertainty, random]
   rank_within: [task, class]

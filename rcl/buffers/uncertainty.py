@@ -21,8 +21,8 @@ class Uncertainty(Policy):
     coin: Literal["paper", "supplement"]
     draws: int
     dropout: float
-    dropout_in: Literal["feature", "backbone"] = "feature"
-    rank_within: Literal["task", "class"] = "task"
+    dropout_in: Literal["feature", "backbone"]
+    rank_within: Literal["task", "class"]
 
     def setup(self) -> None:
         self.task_sizes: list[int] = []
