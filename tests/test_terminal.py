@@ -7,6 +7,7 @@ from rich.console import Console
 from toys import Listener, experiment, train
 
 from rcl.results.folder import RunFolder
+from rcl.results.pace import Pace
 from rcl.results.terminal import Terminal
 from rcl.results.watcher import Opening, Position
 
@@ -42,6 +43,12 @@ def test_a_pipe_gets_a_few_plain_lines_with_the_time_left_and_a_terminal_a_bar()
     ]
     assert "[bold]a" in piped
     assert "━" in watch(0.5, 1220, force_terminal=True)
+
+
+def test_a_pause_does_not_count_as_a_slow_step():
+    pace = Pace()
+    left = [pace.seconds_left(Position(1, 1, 1, 1, 99, 50), now) for now in (0, 2, 4, 900, 902)]
+    assert left == [None, 100, 100, 100, 100]
 
 
 def test_the_work_left_counts_down_and_foresees_replay(tmp_path):

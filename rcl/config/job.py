@@ -1,6 +1,8 @@
 """Carry out one checked config."""
 
+import ctypes
 import gc
+import platform
 import sys
 import traceback
 from collections.abc import Sequence
@@ -74,5 +76,11 @@ def attempt_job(config: Config) -> RclError | None:
         failure = RclError(f"{type(error).__name__}: {error}")
     if failure:
         print(f"{folder_of(config).path.name}: {failure}", file=sys.stderr, flush=True)
-    gc.collect()  # a learner and its strategy refer to each other
+    release_memory()
     return failure
+
+
+def release_memory() -> None:
+    gc.collect()  # a learner and its strategy refer to each other
+    if platform.libc_ver()[0] == "glibc":  # or the next job's data lands on top of the freed heap
+        ctypes.CDLL(None).malloc_trim(0)

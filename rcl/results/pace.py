@@ -1,6 +1,8 @@
 """How long a run has left, from the pace of its latest steps."""
 
 from collections import deque
+from itertools import pairwise
+from statistics import fmean
 
 from rcl.results.watcher import Position
 
@@ -20,4 +22,5 @@ class Pace:
         self._times.append(now)
         if len(self._times) < 2:
             return None
-        return position.work_left * (now - self._times[0]) / (len(self._times) - 1)
+        gaps = sorted(later - earlier for earlier, later in pairwise(self._times))
+        return position.work_left * fmean(gaps[:-1] or gaps)  # the longest may be a laptop's sleep
