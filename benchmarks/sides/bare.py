@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks.contender import BATCH_SIZE, CLASSES, Case, Turns
+from rcl.heap import keep_freed_memory
 from rcl.models.backbones import BackboneSpec
 
 PASSES = {"er": [2], "derpp": [1, 1, 1], "rclp": [2], "pbr": [2]}  # each one's size, in batches
@@ -21,6 +22,7 @@ def train(case: Case, turns: Turns) -> None:
     sizes = [batches * BATCH_SIZE for batches in PASSES[case.strategy]]
     images = torch.randn(sum(sizes), 32, 32, 3, device=device).permute(0, 3, 1, 2).split(sizes)
     classes = torch.randint(CLASSES, [sum(sizes)], device=device)
+    keep_freed_memory()
     while True:
         with torch.autocast(device.type, torch.bfloat16, bf16):
             features = torch.cat([backbone(part)[0] for part in images])

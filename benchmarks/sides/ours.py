@@ -12,6 +12,7 @@ from rcl.config.build import experiment_on
 from rcl.config.loading import load_config
 from rcl.data.image_set import ImageSet
 from rcl.data.stream import Stream, Task
+from rcl.heap import keep_freed_memory
 from rcl.results.terminal import Terminal
 from rcl.results.watcher import Position, Watcher
 
@@ -32,6 +33,7 @@ def train(case: Case, turns: Turns) -> None:
         *(f"precision={case.precision}", f"graph={case.graph}", f"compile={case.compile}"),
     )
     experiment = experiment_on(noise_stream(*case.images(), tasks=2), config)
+    keep_freed_memory()
     with TemporaryDirectory() as folder:
         experiment.run(folder, watchers=[Terminal(), TakeTurns(turns)])
 

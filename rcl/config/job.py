@@ -1,8 +1,5 @@
 """Carry out one checked config."""
 
-import ctypes
-import gc
-import platform
 import sys
 import traceback
 from collections.abc import Sequence
@@ -10,6 +7,7 @@ from pathlib import Path
 
 from rcl.config.schema import Config, own_settings
 from rcl.errors import RclError
+from rcl.heap import keep_freed_memory, release_freed_memory
 from rcl.results.folder import RunFolder
 from rcl.results.identity import run_name
 from rcl.results.sources import compare_sources, remember_sources, stamp
@@ -59,6 +57,7 @@ def run_job(config: Config) -> None:
     watchers: list[Watcher] = [terminal]
     if config["logger"]["name"] != "none":
         watchers.append(WandbView(**own_settings(config["logger"]), tell=terminal.tell))
+    keep_freed_memory()
     experiment.run(folder.path, rerun=config["rerun"], watchers=watchers)
     remember_sources(folder, stamps)
     note_missing_features(config, terminal)
@@ -76,11 +75,5 @@ def attempt_job(config: Config) -> RclError | None:
         failure = RclError(f"{type(error).__name__}: {error}")
     if failure:
         print(f"{folder_of(config).path.name}: {failure}", file=sys.stderr, flush=True)
-    release_memory()
+    release_freed_memory()
     return failure
-
-
-def release_memory() -> None:
-    gc.collect()  # a learner and its strategy refer to each other
-    if platform.libc_ver()[0] == "glibc":  # or the next job's data lands on top of the freed heap
-        ctypes.CDLL(None).malloc_trim(0)
