@@ -22,10 +22,16 @@ def check_choice(key: str, value: Any, choices: Sequence[Any]) -> None:
         raise UserError(f"{key}={value} is not known. {suggestion(str(value), map(str, choices))}")
 
 
-def check_range(key: str, value: Any, **bounds: float) -> None:
-    """Refuse a number that is not finite or breaks a bound, given by a name in BOUNDS."""
+def check_number(key: str, value: Any) -> None:
+    if value is None:
+        raise UserError(f"{key} has no value. Give a number.")
     if not isinstance(value, Real):
         raise UserError(f"{key}={value!r} is not a number. Give one, without quotes.")
+
+
+def check_range(key: str, value: Any, **bounds: float) -> None:
+    """Refuse a number that is not finite or breaks a bound, given by a name in BOUNDS."""
+    check_number(key, value)
     if value in (math.inf, -math.inf) or not all(BOUNDS[b](value, bounds[b]) for b in bounds):
         wanted = " and ".join(f"{name.replace('_', ' ')} {at}" for name, at in bounds.items())
         raise UserError(f"{key}={value} is out of range. Give a number that is {wanted}.")

@@ -12,6 +12,8 @@ from toys import ROOT, SHORT, results
 from rcl import check
 from rcl.results.folder import RunFolder
 
+DER_FILE = "_target_: rcl.strategies.der.DarkReplay\nsupports: {single_label: [reservoir]}\n"
+
 
 def start(*arguments, flags=()):
     line = [sys.executable, *flags, "-m", "rcl.run", *map(str, arguments)]
@@ -139,7 +141,9 @@ def test_the_python_page_works(command):
         ("_target_: rcl.strategies.joint.Joint\nsupports: {single_label: [none]}\nx: 1", "'x'"),
         ("supports: {single_label: [none]}\nallowed: {x: [1]}", "allowed"),
         ("supports: {single_label: [none]}\nx: '1'\nallowed: {x: {above: 0}}", "not a number"),
-        ("supports: {single_label: [none]}\nx:\nallowed: {x: {above: 0}}", "not a number"),
+        ("supports: {single_label: [none]}\nx:\nallowed: {x: {above: 0}}", "x has no value"),
+        (f"{DER_FILE}alpha:", "strategy.alpha has no value"),
+        (f"{DER_FILE}alpha: 0,5", "strategy.alpha='0,5' is not a number"),
         ("supports: {single_label: [none]}\nx: 1\nallowed: {x: {over: 0}}", "allowed"),
     ],
 )

@@ -8,6 +8,7 @@ from rcl.config.schema import Config, own_settings, settings_from
 from rcl.data.stream import Stream
 from rcl.errors import UserError
 from rcl.models.backbones import BackboneSpec
+from rcl.rules import check_number
 from rcl.settings import HardwareSettings, TrainingSettings
 from rcl.training.experiment import Experiment
 from rcl.training.hardware import choose_device
@@ -55,4 +56,8 @@ def build(
             f"{group}={part['name']} does not fit {name}: {error}.\n"
             "Each setting in the YAML file must be a field of the dataclass, and the reverse."
         ) from error
+    for key, parameter in signature.parameters.items():
+        # A user's file need not list its numbers under `allowed`.
+        if key in arguments and parameter.annotation in (int, float, "int", "float"):
+            check_number(f"{group}.{key}", arguments[key])
     return target(**arguments)
