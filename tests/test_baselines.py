@@ -198,8 +198,9 @@ def test_pnns_old_columns_stay_unchanged_and_feed_the_new_one(architecture):
 
 
 def test_pnn_has_task_il_only_and_its_model_is_refused(tmp_path):
-    summary = train(experiment("pnn"), tmp_path)["summary"]
-    assert (summary["class_il"], summary["task_il_bwt"]) == (None, 0)
+    result = train(experiment("pnn"), tmp_path)
+    assert (result["summary"]["class_il"], result["summary"]["task_il_bwt"]) == (None, 0)
+    assert result["notes"] == ["No class has a defined class_il."]
     with pytest.raises(UserError, match="must be told"):
         load_model(tmp_path / "model.pt")
 

@@ -92,10 +92,12 @@ def undefined_notes(
     history: Sequence[ClassScores], tasks: Sequence[Task], class_names: Sequence[str]
 ) -> list[str]:
     """Name each score that is left out of a mean."""
-    final, notes = history[-1], []
+    final, means = history[-1], headlines(history[-1])
+    scored = [metric for metric in matrices([final]) if means[metric] is not None]
+    notes = [f"No class has a defined {m}." for m in matrices([final]) if m not in scored]
     for number, task in enumerate(tasks):
         for place, index in enumerate(task.classes):
-            undefined = [m for m in matrices(history[-1:]) if final[m][number][place] is None]
+            undefined = [m for m in scored if final[m][number][place] is None]
             if undefined:
                 notes.append(
                     f"Class {class_names[index]} of task {number + 1} has no defined "
