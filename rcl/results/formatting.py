@@ -1,6 +1,7 @@
 """Scores and durations as text."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 LABELS = {
     "class_il": "Class-IL",
@@ -12,19 +13,32 @@ LABELS = {
     "ap": "AP",
     "bwt": "BWT",
     "forgetting": "forgetting",
+    "relative_gap": "relative gap",
     "head": "head",
     "middle": "middle",
     "tail": "tail",
 }
 
 
-def format_score(name: str, score: float | None, *, multi_label: bool) -> str:
+class Unit(NamedTuple):
+    scale: int
+    digits: int
+    sign: str = ""
+
+    def text(self, score: float, *, signed: bool = False) -> str:
+        return f"{self.scale * score:{'+' * signed}z.{self.digits}f}"
+
+
+def unit_of(name: str, *, multi_label: bool) -> Unit:
     """Each paper's habit: accuracy in percent, F1 as a fraction."""
-    if score is None:
-        return "-"
     if not multi_label:
-        return f"{100 * score:.2f}"
-    return f"{score:.1%}" if name == "forgetting" else f"{score:.3f}"
+        return Unit(100, 2)
+    return Unit(100, 1, "%") if name in ("forgetting", "relative_gap") else Unit(1, 3)
+
+
+def format_score(name: str, score: float | None, *, multi_label: bool) -> str:
+    unit = unit_of(name, multi_label=multi_label)
+    return "-" if score is None else unit.text(score) + unit.sign
 
 
 def format_scores(scores: Mapping[str, float | None]) -> str:

@@ -1,0 +1,1 @@
+"""The figures. Each is drawn only where the records hold what it needs."""

@@ -1,0 +1,1 @@
+"""Figures that papers printed. None of them was measured with rcl."""

@@ -1,0 +1,1 @@
+"""The tables, as data that any format can render."""
