@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from rcl.errors import UserError
 from rcl.rules import check_choice, check_range
 
+AUGMENTATION_NAMES = ("none", "flip", "crop_flip", "flip_rotate")
+
 
 @dataclass(kw_only=True)
 class TrainingSettings:
@@ -22,6 +24,10 @@ class TrainingSettings:
     eval_every: int = 0  # epochs between extra evaluations; 0: only when a task ends
     checkpoint_seconds: float = 30.0
     keep_features: bool = False  # of each task's images, with those that the buffer took
+    # A null setting is outside a run's hash, so these are off when None.
+    keep_optimizer: bool | None = None  # its moments go on from task to task
+    refit_thresholds: bool | None = None  # when a class returns in a later task
+    bootstrap: int | None = None  # resamples for each finding's intervals
 
     def __post_init__(self) -> None:
         check_range("seed", self.seed, at_least=0, below=2**32)
@@ -33,8 +39,9 @@ class TrainingSettings:
         for key in ("weight_decay", "eval_every", "checkpoint_seconds"):
             check_range(key, getattr(self, key), at_least=0)
         check_choice("optimizer", self.optimizer, ["sgd", "adam", "adamw"])
-        check_choice("schedule", self.schedule, ["constant", "cosine", "linear"])
-        check_choice("augmentation", self.augmentation, ["none", "flip", "crop_flip"])
+        check_choice("schedule", self.schedule, ["constant", "cosine", "linear", "plateau"])
+        check_choice("augmentation", self.augmentation, AUGMENTATION_NAMES)
+        check_range("bootstrap", self.bootstrap or 0, at_least=0, at_most=100_000)
 
 
 @dataclass(kw_only=True)

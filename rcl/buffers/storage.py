@@ -8,6 +8,7 @@ from torch import Tensor
 from rcl.data.augment import Augmentation
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
+from rcl.data.mapped import MappedImages
 from rcl.models.network import Network
 
 
@@ -75,7 +76,7 @@ class Buffer:
         With `first`, it comes from that many leading slots.
         """
         examples = self[self.random_slots(min(self.drawable, first or self.capacity), first)]
-        return Batch(self.augment(examples.images), examples)
+        return Batch(self.augment(examples.pixels), examples)
 
     def random_slots(self, size: int, first: int | None = None) -> Tensor:
         empty = torch.arange(self.capacity, device=self.device) >= (first or self.count)
@@ -94,8 +95,18 @@ class Buffer:
         last = slots.new_zeros(self.capacity + 1).scatter_reduce_(0, slots, order, "amax")
         slots = slots.masked_fill(last[slots] != order, self.capacity)
 
+        self.count.add_(len(examples)).clamp_max_(limit)
+        self.drawable = min(self.drawable + len(examples), self.draw_size, limit)
+        if isinstance(examples.images, MappedImages):  # a whole task may be offered
+            kept = slots < self.capacity
+            self._fill(slots[kept], examples[kept], task)
+        else:
+            self._fill(slots, examples, task)
+        return slots
+
+    def _fill(self, slots: Tensor, examples: Examples, task: int) -> None:
         rows = {
-            "images": examples.images,
+            "images": examples.pixels,
             "values": examples.labels.values,
             "states": examples.labels.states,
             "ids": examples.ids,
@@ -106,9 +117,10 @@ class Buffer:
             rows["logits"] = self.net.score(examples.images) if given is None else given.detach()
         for name, column in self.columns.items():
             column[slots] = rows[name]
-        self.count.add_(len(examples)).clamp_max_(limit)
-        self.drawable = min(self.drawable + len(examples), self.draw_size, limit)
-        return slots
+
+    def set_draw_size(self, size: int) -> None:
+        self.draw_size = min(size, self.capacity)
+        self.drawable = min(len(self), self.draw_size)
 
     def append(self, examples: Examples, task: int) -> None:
         """Store as many of the images as there are free slots."""

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from rcl.buffers.policy import Policy
 from rcl.data.examples import Examples
+from rcl.data.mapped import Images
 
 
 @dataclass(kw_only=True)
@@ -56,7 +57,7 @@ class Uncertainty(Policy):
         return float(sizes @ (-sizes).softmax(0) if self.coin == "paper" else sizes.sum())
 
     @torch.no_grad()
-    def mutual_information(self, images: Tensor, seen: Tensor) -> Tensor:
+    def mutual_information(self, images: Images, seen: Tensor) -> Tensor:
         """The entropy of the mean prediction less the mean entropy, under Monte Carlo dropout."""
         net = self.buffer.net
         logits = torch.stack([net.head(features)[:, seen] for features in self.dropped(images)])
@@ -67,7 +68,7 @@ class Uncertainty(Policy):
         entropy = torch.special.entr
         return (entropy(probabilities.mean(0)) - entropy(probabilities).mean(0)).sum(-1)
 
-    def dropped(self, images: Tensor) -> Iterator[Tensor]:
+    def dropped(self, images: Images) -> Iterator[Tensor]:
         """The pooled features under each draw of the dropout."""
         net = self.buffer.net
         if self.dropout_in == "feature":

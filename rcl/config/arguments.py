@@ -7,7 +7,14 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from rcl.errors import UserError
 
 # Taken as typed: Hydra would refuse `Photos (2)`, and turn `2024_01` into a number.
-TEXT_KEYS = ("out", "data_root", "cache_root", "logger.project", "logger.entity")
+TEXT_KEYS = (
+    "out",
+    "data_root",
+    "cache_root",
+    "logger.project",
+    "logger.entity",
+    "backbone.weights",
+)
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 

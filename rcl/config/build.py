@@ -15,7 +15,9 @@ from rcl.training.hardware import choose_device
 
 
 def build_experiment(config: Config) -> Experiment:
-    choose_device(config["device"])  # before a download, not after it
+    # These two are refused before a download, and not after it.
+    choose_device(config["device"])
+    BackboneSpec(**own_settings(config["backbone"]))
     folders = {key: config[key] for key in ("data_root", "cache_root")}
     cut = {key: config[key] for key in ("seed", "split")}
     if config["imbalance_ratio"]["value"] is not None:

@@ -27,8 +27,14 @@ def nearest(size: float, by_size: Mapping[int, Any]) -> Any:
     return by_size[min(by_size, key=lambda listed: abs(int(listed) - size))]
 
 
+def by_labels(single: Any, multi: Any, *, _root_: DictConfig) -> Any:
+    return multi if _root_.dataset.traits.labels == "multi_label" else single
+
+
 ConfigStore.instance().store("run_schema", RunSchema)
 OmegaConf.register_new_resolver("nearest", nearest, replace=True)
+OmegaConf.register_new_resolver("by", lambda key, values: values[key], replace=True)
+OmegaConf.register_new_resolver("by_labels", by_labels, replace=True)
 OmegaConf.register_new_resolver("home", lambda path: str(Path(path).expanduser()), replace=True)
 
 
@@ -62,8 +68,11 @@ class Catalog:
     def check_option(self, group: str, option: str) -> None:
         options = self.loader.get_group_options(group)
         if option not in options:
-            number = " Or give a number up to 1." if group == "imbalance_ratio" else ""
-            raise UserError(f"{group}={option} is not known. {suggestion(option, options)}{number}")
+            other = {
+                "imbalance_ratio": " Or give a number up to 1.",
+                "backbone": f" For a timm model, give backbone=timm backbone.model={option}.",
+            }.get(group, "")
+            raise UserError(f"{group}={option} is not known. {suggestion(option, options)}{other}")
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The result is shared between callers: copy it before changing it."""

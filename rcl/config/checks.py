@@ -17,7 +17,8 @@ from rcl.rules import BOUNDS, check_choice, check_range
 from rcl.settings import HardwareSettings, TrainingSettings
 
 MAX_BUFFER_SIZE = 1_000_000
-NEUTRAL = {"replay_batch_size": None, "momentum": 0.0}
+NEUTRAL = {"replay_batch_size": None, "momentum": 0.0, "refit_thresholds": None, "bootstrap": None}
+OFF_WHEN_NULL = ("keep_optimizer", "refit_thresholds", "bootstrap")
 
 
 def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, dict[str, str]]:
@@ -53,6 +54,9 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
 
     config["replay_batch_size"] = config["replay_batch_size"] or config["batch_size"]
     config |= {key: neutral for key, neutral in NEUTRAL.items() if key in idle}
+    config |= {key: config[key] or None for key in OFF_WHEN_NULL}
+    if config["backbone"]["architecture"] == "timm":
+        config["backbone"].pop("width", None)  # a protocol's, for the data set's own backbone
     config["data_root"] = str(find_data_root(config["data_root"]))
     config["cache_root"] = str(find_cache_root(config["cache_root"]))
     config["out"] = str(Path(config["out"]).expanduser())
@@ -74,6 +78,11 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
         idle["replay_batch_size"] = f"strategy={choices['strategy']} draws no replay batch"
     if config["optimizer"] != "sgd":
         idle["momentum"] = f"optimizer={config['optimizer']} takes none, and only sgd does"
+    if config["dataset"]["traits"]["labels"] != "multi_label":
+        reason = f"dataset={choices['dataset']} is single-label"
+        idle |= dict.fromkeys(["refit_thresholds", "bootstrap"], reason)
+    if config["backbone"]["architecture"] == "timm":
+        idle["backbone.width"] = "a timm model has its own"
     if "head_size" not in config["dataset"]:
         reason = f"dataset={choices['dataset']} has an imbalance of its own"
         idle |= dict.fromkeys(["imbalance_ratio", "imbalance_ratio.value"], reason)

@@ -7,6 +7,7 @@ from rcl.config.schema import CONF_FOLDER
 from rcl.errors import LabelTypeError, UserError
 
 DEFAULT_LOSSES = {"single_label": "ce", "multi_label": "bce"}
+DEFAULT_BACKBONE = "convnet"
 
 
 def pair(catalog: Catalog, groups: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -49,6 +50,9 @@ def pair(catalog: Catalog, groups: dict[str, str]) -> tuple[dict[str, str], dict
         "buffer": buffer if buffer in buffers else buffers[0],
         "loss": default_loss if loss == "auto" else loss,
     }
+    backbone = OmegaConf.select(composed, f"dataset.traits.backbones.{composed.protocol}")
+    if backbone and chosen["backbone"] == DEFAULT_BACKBONE and "backbone" not in groups:
+        settled["backbone"] = backbone  # a protocol's file can set values, and not groups
     if parent := OmegaConf.select(composed, "strategy.traits.tuned_as"):
         settled["tuned"] = f"{parent}/{chosen['dataset']}"
     return groups | settled, dropped

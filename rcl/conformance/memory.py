@@ -20,7 +20,7 @@ def stored_images_are_the_sources(trial: Trial) -> None:
     require(len(stored), "The buffer stays empty. Call super() in after_step and end_task.")
     matches = stored.ids[:, None] == source.ids
     require(
-        matches.any(1).all() and stored.images.equal(source.images[matches.long().argmax(1)]),
+        matches.any(1).all() and stored.pixels.equal(source.pixels[matches.long().argmax(1)]),
         "The buffer holds augmented or altered pixels. Store batch.source, and not batch.images.",
     )
 
@@ -35,7 +35,7 @@ def stored_images_reach_the_update(trial: Trial) -> None:
             def end_task(data: Examples) -> None:
                 type(learner.strategy).end_task(learner.strategy, data)
                 if corrupt:
-                    learner.buffer.stored.images.bitwise_not_()
+                    learner.buffer.stored.pixels.bitwise_not_()
 
             learner.strategy.end_task = end_task  # type: ignore[method-assign]
 

@@ -1,5 +1,6 @@
 """Batched augmentation of uint8 [images, height, width, channels] tensors, on their device."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional as F
 Augmentation = Callable[[Tensor], Tensor]
 
 CROP_PADDING = 4
+ROTATION_DEGREES = 15.0
 
 
 def unchanged(images: Tensor) -> Tensor:
@@ -35,4 +37,25 @@ def crop_flip(images: Tensor) -> Tensor:
     return padded.reshape(-1, channels).index_select(0, pixels.flatten()).view(images.shape)
 
 
-AUGMENTATIONS: dict[str, Augmentation] = {"none": unchanged, "flip": flip, "crop_flip": crop_flip}
+def flip_rotate(images: Tensor, degrees: float = ROTATION_DEGREES) -> Tensor:
+    """Mirror half of the images, and turn each within `degrees`, with black corners."""
+    angles = (2 * torch.rand(len(images), device=images.device) - 1) * math.radians(degrees)
+    return rotated(flip(images), angles)
+
+
+def rotated(images: Tensor, angles: Tensor) -> Tensor:
+    """Each image turned anticlockwise by its angle in radians, taking the nearest pixel."""
+    maps, aspect = images.permute(0, 3, 1, 2).float(), images.shape[1] / images.shape[2]
+    cos, sin, zero = angles.cos(), angles.sin(), torch.zeros_like(angles)
+    turns = torch.stack([cos, -sin * aspect, zero, sin / aspect, cos, zero], 1).view(-1, 2, 3)
+    grid = F.affine_grid(turns, list(maps.shape), align_corners=False)
+    turned = F.grid_sample(maps, grid, "nearest", align_corners=False)
+    return turned.permute(0, 2, 3, 1).to(images.dtype, memory_format=torch.contiguous_format)
+
+
+AUGMENTATIONS: dict[str, Augmentation] = {
+    "none": unchanged,
+    "flip": flip,
+    "crop_flip": crop_flip,
+    "flip_rotate": flip_rotate,
+}

@@ -12,6 +12,7 @@ from rcl.data.download import Archive, install
 from rcl.data.image_set import ImageSet, Rows
 from rcl.data.location import find_data_root
 from rcl.data.long_tail import long_tailed_stream
+from rcl.data.mosaic import mosaic_stream
 from rcl.data.stream import Stream
 from rcl.errors import UserError
 
@@ -83,6 +84,24 @@ def cifar100_lt(*, data_root: str | Path | None = None, **cut: Any) -> Stream:
     source = read_cifar(CIFAR100, find_data_root(data_root))
     cut = {"tasks": 5, "head_size": 500} | cut
     return long_tailed_stream("cifar100_lt", source, **cut)
+
+
+def cifar10_mosaic(
+    *,
+    data_root: str | Path | None = None,
+    train_mosaics: int = 20_000,
+    held_out_mosaics: int = 2000,
+    split: str = "test",
+    seed: int = 0,
+) -> Stream:
+    """The last of the five training batches gives 5,000 of its images to validation."""
+    source = read_cifar(CIFAR10, find_data_root(data_root))
+    train, val, test = np.split(np.arange(len(source.classes)), [45_000, 50_000])
+    pools = {"train": train, "val": val, "test": test}
+    counts = {"train": train_mosaics, "val": held_out_mosaics, "test": held_out_mosaics}
+    return mosaic_stream(
+        "cifar10_mosaic", source, pools=pools, counts=counts, split=split, seed=seed
+    )
 
 
 def read_cifar(cifar: Cifar, root: Path) -> ImageSet:

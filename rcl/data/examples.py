@@ -1,16 +1,17 @@
 """Labelled images, as they are stored and as a training step sees them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from rcl.data.labels import Labels
+from rcl.data.mapped import Images, MappedImages
 
 
 @dataclass(frozen=True)
 class Examples:
-    images: Tensor  # uint8 [images, height, width, channels], never augmented
+    images: Images  # uint8 [images, height, width, channels], never augmented
     labels: Labels
     ids: Tensor  # each image's position in the data set's own files
     logits: Tensor | None = None  # stored outputs, for the methods that replay them
@@ -18,8 +19,18 @@ class Examples:
     @classmethod
     def cat(cls, *parts: "Examples") -> "Examples":
         """Stored logits are left behind."""
-        images, ids = torch.cat([p.images for p in parts]), torch.cat([p.ids for p in parts])
-        return cls(images, Labels.cat(*(part.labels for part in parts)), ids)
+        labels, ids = Labels.cat(*(p.labels for p in parts)), torch.cat([p.ids for p in parts])
+        if any(isinstance(part.images, MappedImages) for part in parts):
+            return cls(MappedImages.cat(*(part.images for part in parts)), labels, ids)
+        return cls(torch.cat([part.pixels for part in parts]), labels, ids)
+
+    @property
+    def pixels(self) -> Tensor:
+        """The images as a tensor, which reads them all if they are mapped."""
+        return self.images[:] if isinstance(self.images, MappedImages) else self.images
+
+    def loaded(self) -> "Examples":
+        return replace(self, images=self.pixels) if isinstance(self.images, MappedImages) else self
 
     def to(self, device: torch.device) -> "Examples":
         logits = None if self.logits is None else self.logits.to(device)
@@ -30,7 +41,9 @@ class Examples:
 
     def __getitem__(self, rows: Tensor | slice) -> "Examples":
         logits = None if self.logits is None else self.logits[rows]
-        return Examples(self.images[rows], self.labels[rows], self.ids[rows], logits)
+        mapped = self.images if isinstance(self.images, MappedImages) else None
+        images = self.images[rows] if mapped is None else mapped.select(rows)
+        return Examples(images, self.labels[rows], self.ids[rows], logits)
 
 
 @dataclass(frozen=True)

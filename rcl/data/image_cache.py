@@ -54,7 +54,7 @@ class ImageCache:
                 if stale:
                     self._add(stale, index)
                 shape = (self._rows_on_disk(), *self.shape)
-                mapped = np.memmap(self.pixels, np.uint8, "c", shape=shape)
+                mapped = np.memmap(self.pixels, np.uint8, "r", shape=shape)
         except OSError as error:
             raise UserError(
                 f"Cannot write the image cache {self.folder}: {error.strerror}.\n"

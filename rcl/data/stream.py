@@ -1,16 +1,20 @@
 """A stream of tasks, and the one place where labels are hidden from training."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from rcl.data.augment import ROTATION_DEGREES
 from rcl.data.examples import Examples
+
+HASHED_IMAGES = 256  # at a time
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,14 @@ class Task:
     classes: tuple[int, ...]
     members: Tensor  # rows of Stream.train
     domain: str = "default"
+    batch_share: float = 1.0  # of batch_size and replay_batch_size
+    rotation: float = ROTATION_DEGREES  # the limit of augmentation=flip_rotate
+
+
+class Origin(NamedTuple):
+    file: str
+    group: str  # such as the patient. It never spans two splits
+    split: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +46,9 @@ class Stream:
     validation: dict[str, Examples]  # by domain; fits the thresholds of a multi-label stream
     scored: dict[str, Examples]  # by domain; the test images, or held-out ones under split=val
     sources: tuple[Path, ...] = ()  # the files that were read
+    origins: Mapping[int, Origin] = field(default_factory=dict)  # by id, where images are files
+    fit: str = "stretch"  # how a file was brought to the images' shape
+    remarks: tuple[str, ...] = ()  # what the reader has to tell the user
 
     def class_mask(self, tasks: Sequence[Task]) -> Tensor:
         mask = torch.zeros(len(self.class_names), dtype=torch.bool)
@@ -79,7 +94,7 @@ class Stream:
         for task in self.tasks:
             digest.update(task.members.numpy().tobytes())
         for part in (self.train, *self.validation.values(), *self.scored.values()):
-            for tensor in (part.images, part.labels.values, part.labels.states):
+            for tensor in chain(part.images.split(HASHED_IMAGES), vars(part.labels).values()):
                 digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
 

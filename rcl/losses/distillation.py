@@ -23,6 +23,12 @@ def softmax_divergence(
     )
 
 
+def sigmoid_cross_entropy(student: Tensor, teacher: Tensor, cells: Tensor) -> Tensor:
+    """The mean BCE of the student's logits in `cells`, with the teacher's sigmoids as targets."""
+    losses = F.binary_cross_entropy_with_logits(student, teacher.sigmoid(), reduction="none")
+    return losses.masked_fill(~cells, 0).sum() / cells.expand_as(losses).sum().clamp_min(1)
+
+
 def prototype_distance(student: Tensor, teacher: Tensor, classes: Tensor) -> Tensor:
     """The summed Euclidean distance between the normalised head weights of `classes`."""
     distances = (F.normalize(student) - F.normalize(teacher)).norm(dim=1)

@@ -21,7 +21,12 @@ class Predictions(NamedTuple):
 
     ids: Tensor
     logits: Tensor
-    truth: Tensor  # boolean [images, classes]
+    truth: Tensor  # [images, classes]: boolean, or int8 with -1 where some cells are unknown
+
+    def of_class(self, index: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The ids, logits and boolean truth of the images for which this class is known."""
+        known = self.truth[:, index] >= 0
+        return self.ids[known], self.logits[known, index], self.truth[known, index].bool()
 
 
 def score_single_label(
@@ -41,7 +46,7 @@ def score_multi_label(
     predictions: Mapping[str, Predictions], tasks: Sequence[Task], thresholds: Tensor
 ) -> ClassScores:
     def score_class(domain: str, index: int) -> dict[str, Score]:
-        logits, truth = predictions[domain].logits[:, index], predictions[domain].truth[:, index]
+        _, logits, truth = predictions[domain].of_class(index)
         return {
             "f1": multi_label.f1(logits.sigmoid() >= thresholds[index], truth),
             "auroc": multi_label.auroc(logits, truth),
@@ -58,6 +63,16 @@ def headlines(scores: ClassScores) -> dict[str, Score]:
     if FLOOR in scores:
         return {metric: mean(map(mean, tasks)) for metric, tasks in scores.items()}
     return {metric: mean(s for task in tasks for s in task) for metric, tasks in scores.items()}
+
+
+def by_domain(scores: ClassScores, tasks: Sequence[Task]) -> dict[str, dict[str, Score]]:
+    def within(domain: str, by_task: list[list[Score]]) -> list[list[Score]]:
+        return [part for part, task in zip(by_task, tasks, strict=True) if task.domain == domain]
+
+    return {
+        domain: headlines({metric: within(domain, by_task) for metric, by_task in scores.items()})
+        for domain in dict.fromkeys(task.domain for task in tasks)
+    }
 
 
 def matrices(history: Sequence[ClassScores]) -> dict[str, Matrix]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -21,6 +22,7 @@ class Backbone(nn.Module):
         self.pool = pool
         self.middle_depth = middle_depth  # how many stages lead to the map that is distilled
         self.features = features
+        self.frozen = False
 
     def middle(self, maps: Tensor) -> Tensor:
         for stage in list(self.stages)[: self.middle_depth]:
@@ -32,7 +34,17 @@ class Backbone(nn.Module):
         maps = middle = self.middle(maps)
         for stage in list(self.stages)[self.middle_depth :]:
             maps = stage(maps)
-        return self.pool(maps).flatten(1), middle
+        return self.pooled(maps), middle
+
+    def pooled(self, maps: Tensor) -> Tensor:
+        return self.pool(maps).flatten(1)
+
+    def freeze(self) -> Self:
+        self.frozen = True
+        return self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.frozen)
 
 
 class BatchNorm(nn.BatchNorm2d):
@@ -93,12 +105,37 @@ ARCHITECTURES: dict[str, Callable[[int, int], Backbone]] = {
 class BackboneSpec:
     """A backbone as plain data, which a saved model can hold and a run builds under its seed."""
 
-    architecture: str
-    width: int
+    architecture: str  # one of ARCHITECTURES, or timm
+    width: int | None = None
+    model: str | None = None  # timm's name for it
+    pretrained: bool | None = None
+    weights: str | None = None  # a file of pretrained weights, instead of the hub's
+    frozen: bool | None = None
 
     def __post_init__(self) -> None:
-        check_choice("backbone.architecture", self.architecture, list(ARCHITECTURES))
-        check_range("backbone.width", self.width, at_least=MIN_WIDTH)
+        check_choice("backbone.architecture", self.architecture, [*ARCHITECTURES, "timm"])
+        if self.architecture == "timm":
+            self.normalisation()  # which refuses an unknown model
+        else:
+            check_range("backbone.width", self.width, at_least=MIN_WIDTH)
 
-    def build(self, channels: int) -> Backbone:
-        return ARCHITECTURES[self.architecture](channels, self.width)
+    def normalisation(self) -> tuple[Sequence[float], Sequence[float]] | None:
+        """The mean and deviation that a timm model expects. Grey images fill its three channels."""
+        if self.architecture != "timm":
+            return None
+        from rcl.models.pretrained import default_config  # timm takes seconds to import
+
+        config = default_config(str(self.model))
+        return config.mean, config.std
+
+    def build(self, channels: int, side: int | None = None) -> Backbone:
+        """`side` is the images' size, for the models that are made for one size."""
+        if self.architecture == "timm":
+            from rcl.models.pretrained import timm_backbone
+
+            backbone = timm_backbone(
+                str(self.model), pretrained=bool(self.pretrained), file=self.weights, side=side
+            )
+        else:
+            backbone = ARCHITECTURES[self.architecture](channels, self.width or 0)
+        return backbone.freeze() if self.frozen else backbone

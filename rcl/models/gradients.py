@@ -26,16 +26,20 @@ def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     return [piece.view(tensor.shape) for piece, tensor in zip(pieces, like, strict=True)]
 
 
+def trained(net: Network) -> dict[str, Tensor]:
+    return {name: weight for name, weight in net.named_parameters() if weight.requires_grad}
+
+
 def batch_gradient(net: Network, examples: Examples, loss: Loss) -> Tensor:
     """The flat gradient of a loss in eval mode, which leaves BatchNorm's statistics alone."""
     with net.evaluating(), torch.enable_grad():
-        value = loss(net(examples.images).logits, examples.labels)
-        return flatten(torch.autograd.grad(value, list(net.parameters())))
+        value = loss(net(examples.pixels).logits, examples.labels)
+        return flatten(torch.autograd.grad(value, list(trained(net).values())))
 
 
 def image_gradients(net: Network, examples: Examples, loss: Loss) -> Iterator[Tensor]:
     """Each image's `batch_gradient`, a few at a time, as [images, weights], and always in fp32."""
-    weights = {name: weight.detach() for name, weight in net.named_parameters()}
+    weights = {name: weight.detach() for name, weight in trained(net).items()}
 
     def image_loss(weights: dict[str, Tensor], *image: Tensor) -> Tensor:
         pixels, values, states = (part[None] for part in image)
@@ -44,11 +48,11 @@ def image_gradients(net: Network, examples: Examples, loss: Loss) -> Iterator[Te
     def batched(part: Examples) -> Tensor:
         with net.evaluating(), torch.no_grad():
             gradients = vmap(grad(image_loss), in_dims=(None, 0, 0, 0))(
-                weights, part.images, part.labels.values, part.labels.states
+                weights, part.pixels, part.labels.values, part.labels.states
             )
         return torch.cat([gradient.flatten(1) for gradient in gradients.values()], dim=1)
 
-    budget = BATCHED_ON_CPU if examples.images.is_cpu else BATCHED_ON_GPU
+    budget = BATCHED_ON_CPU if examples.ids.is_cpu else BATCHED_ON_GPU
     size = min(net.pass_size, max(1, budget // sum(map(Tensor.numel, weights.values()))))
     for start in range(0, len(examples), size):
         part = examples[start : start + size]

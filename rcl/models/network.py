@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from rcl.data.mapped import Images
 from rcl.models.backbones import Backbone, BackboneSpec
 from rcl.models.heads import HeadSpec
 
@@ -43,21 +44,20 @@ class Network(nn.Module):
         multi_label: bool,
         mean: Sequence[float],
         std: Sequence[float],
+        side: int | None = None,
     ) -> None:
         super().__init__()
         self.backbone_spec, self.head_spec = backbone, head
         self.class_names = tuple(class_names)
         self.multi_label = multi_label
-        self.backbone = backbone.build(channels=len(mean))
+        self.backbone = backbone.build(len(mean), side)
         self.head = head.build(self.backbone.features, len(class_names))
         self.register_buffer("mean", torch.tensor(mean), persistent=False)
         self.register_buffer("std", torch.tensor(std), persistent=False)
         self.register_buffer("thresholds", torch.full([len(class_names)], 0.5))
         self.bf16 = False
         self.pass_size = 128  # images at a time, where a whole set is passed through
-        self.compiled_sizes: frozenset[int] = (
-            frozenset()
-        )  # batches that train through torch.compile
+        self.compiled_sizes: frozenset[int] = frozenset()  # of the batches that train compiled
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Outputs:
@@ -74,17 +74,17 @@ class Network(nn.Module):
         with self.autocast():
             return self.backbone.middle(self.normalised(images))
 
-    def embed(self, images: Tensor) -> Tensor:
+    def embed(self, images: Images) -> Tensor:
         """The pooled features of any number of images: in eval mode, in batches, no gradient."""
         with self.evaluating(), torch.no_grad():
             return torch.cat([self(part).features for part in images.split(self.pass_size)])
 
-    def score(self, images: Tensor) -> Tensor:
+    def score(self, images: Images) -> Tensor:
         """The head's predictions for any number of images, computed as in `embed`."""
         with torch.no_grad():
             return self.head.predict(self.embed(images))
 
-    def decide(self, images: Tensor) -> Tensor:
+    def decide(self, images: Images) -> Tensor:
         """1 where a class passes its threshold, else 0."""
         return (self.score(images).sigmoid() >= self.thresholds).float()
 

@@ -12,7 +12,14 @@ from rcl.tensor_files import load_tensors, save_tensors
 MODEL_FORMAT = 1
 
 
-def save_model(net: Network, image_shape: tuple[int, ...], path: Path, *, needs_task: bool) -> None:
+def save_model(
+    net: Network,
+    image_shape: tuple[int, ...],
+    path: Path,
+    *,
+    needs_task: bool,
+    fit: str = "stretch",
+) -> None:
     model = {
         "needs_task": needs_task,
         "backbone": asdict(net.backbone_spec),
@@ -21,6 +28,7 @@ def save_model(net: Network, image_shape: tuple[int, ...], path: Path, *, needs_
         "multi_label": net.multi_label,
         "preprocessing": {
             "image_shape": list(image_shape),
+            "fit": fit,
             "mean": net.mean.tolist(),
             "std": net.std.tolist(),
         },
@@ -38,12 +46,13 @@ def load_model(path: str | Path) -> Network:
             "The rest of its weights are in strategy.pt."
         )
     net = Network(
-        BackboneSpec(**model["backbone"]),
+        BackboneSpec(**model["backbone"] | {"pretrained": None, "weights": None}),
         HeadSpec(**model["head"]),
         class_names=model["class_names"],
         multi_label=model["multi_label"],
         mean=model["preprocessing"]["mean"],
         std=model["preprocessing"]["std"],
+        side=model["preprocessing"]["image_shape"][0],
     )
     net.load_state_dict(model["weights"])
     return net.eval()

@@ -3,7 +3,7 @@
 import csv
 import io
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypedDict
@@ -18,6 +18,7 @@ RESULT_FORMAT = 1
 MANIFEST_FORMAT = 1
 FAILURE_FORMAT = 1
 BUFFER_COUNTS_FORMAT = 1
+ORIGINS_FORMAT = 1
 
 
 class LogEntry(TypedDict):
@@ -35,6 +36,7 @@ class RunFolder:
         self.config = path / "config.yaml"
         self.manifest = path / "stream.json"
         self.sources = path / "sources.json"
+        self.origins = path / "images.json"
         self.predictions = path / "predictions.npz"
         self.log = path / "log.csv"
         self.buffer_counts = path / "buffer_counts.json"
@@ -106,7 +108,7 @@ class RunFolder:
         stale = [self.failure]
         if afresh:
             stale += [*self.checkpoints, self.result, self.sources, self.predictions, self.log]
-            stale += [self.buffer_counts, self.model, self.state, self.wandb_id]
+            stale += [self.buffer_counts, self.model, self.state, self.wandb_id, self.origins]
             stale += self.path.glob("features_task*.npz")
         for path in stale:
             path.unlink(missing_ok=True)
@@ -127,6 +129,11 @@ class RunFolder:
     def write_buffer_counts(self, counts: Sequence[Sequence[int]], names: Sequence[str]) -> None:
         record = {"class_names": names, "counts": counts}
         write_json(record, self.buffer_counts, BUFFER_COUNTS_FORMAT)
+
+    def write_origins(self, origins: Mapping[int, Sequence[str]]) -> None:
+        images = [[number, *origin] for number, origin in origins.items()]
+        record = {"columns": ["id", "file", "group", "split"], "images": images}
+        write_json(record, self.origins, ORIGINS_FORMAT, indent=None)
 
     def finish(self, result: dict[str, Any]) -> None:
         write_json(result, self.result, RESULT_FORMAT)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -109,6 +110,8 @@ class Terminal(Watcher):
         self.tell("")
         self._table(header, rows, left=header[:1])
         self.tell(f"\nSummary: {format_scores(result['summary'])}")
+        if "findings" in result:
+            self._findings(result["findings"])
         for note in result["notes"]:
             self.tell(f"Note: {note}")
         cost = result["cost"]
@@ -125,6 +128,21 @@ class Terminal(Watcher):
     def close(self) -> None:
         if self.bar.live.is_started:
             self.bar.stop()
+
+    def _findings(self, findings: Sequence[Mapping[str, Any]]) -> None:
+        def interval(score: Mapping[str, Any]) -> str:
+            if None in score.values():
+                return "-"
+            return "{value:.2f} {low:.2f}-{high:.2f}".format(**score).replace("0.", ".")
+
+        domains = len({entry["domain"] for entry in findings}) > 1
+        rows = [
+            [entry["class"] + f" ({entry['domain']})" * domains, str(entry["positives"])]
+            + [interval(entry[name]) for name in ("sensitivity", "specificity", "auroc")]
+            for entry in findings
+        ]
+        header = ["With 95% intervals", "Positives", "Sensitivity", "Specificity", "AUROC"]
+        self._table(header, rows, left=header[:1])
 
     def _table(
         self, header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[str]

@@ -11,6 +11,7 @@ from rcl.buffers.storage import Buffer
 from rcl.data.augment import Augmentation
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
+from rcl.data.mapped import Images
 from rcl.losses.classification import Criterion
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network, Outputs
@@ -96,11 +97,11 @@ class Strategy(Stateful):
     def end_task(self, data: Examples) -> None:
         """Gets the training data, after the thresholds are fitted and before evaluation."""
 
-    def predict(self, images: Tensor, task: int | None = None) -> Tensor:
+    def predict(self, images: Images, task: int | None = None) -> Tensor:
         """Logits for any number of images."""
         return self.net.score(images)
 
-    def embed(self, images: Tensor) -> Tensor:
+    def embed(self, images: Images) -> Tensor:
         """The pooled features of any number of images, for the record."""
         return self.net.embed(images)
 

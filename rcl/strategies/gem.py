@@ -40,7 +40,7 @@ class GradientEpisodicMemory(Replay):
         return outputs
 
     def reference(self, memory: Examples) -> Tensor:
-        logits = self.net(self.augment(memory.images)).logits
+        logits = self.net(self.augment(memory.pixels)).logits
         return flatten(self.gradient({"memory": self.criterion(logits, memory.labels)}))
 
     def project(self, gradient: Tensor, earlier: Tensor) -> Tensor:

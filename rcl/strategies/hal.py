@@ -21,7 +21,7 @@ class HindsightAnchors(Replay):
     anchor_steps: int
 
     def setup(self) -> None:
-        self.anchors = self.buffer.stored.images.float()  # none yet
+        self.anchors = self.buffer.stored.pixels.float()  # none yet
         self.mean_feature = self.anchors.new_zeros(self.net.backbone.features)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:

@@ -1,10 +1,11 @@
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from rcl.data.examples import Batch, Examples
 from rcl.losses.classification import CrossEntropy
-from rcl.losses.distillation import softmax_divergence
+from rcl.losses.distillation import sigmoid_cross_entropy, softmax_divergence
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import Losses, Strategy
@@ -22,7 +23,7 @@ class LearningWithoutForgetting(Strategy):
 
     def start_task(self, data: Examples) -> None:
         """Warm up the new classes' rows of the head. The other rows get no gradient."""
-        if self.task == 0:
+        if self.task == 0 or self.net.multi_label:
             return
         features, labels = self.net.embed(data.images), data.labels.only(self.new)
         optimizer = torch.optim.SGD(self.net.head.parameters(), self.settings.lr)
@@ -37,10 +38,15 @@ class LearningWithoutForgetting(Strategy):
         outputs = self.net(batch.images)
         losses = {"stream": self.criterion(outputs.logits, batch.labels.only(self.seen))}
         if self.task > 0:
-            losses["distillation"] = self.alpha * softmax_divergence(
-                outputs.logits, self.teacher(batch.images).logits, self.old, self.temperature
-            )
+            losses["distillation"] = self.alpha * self.distillation(batch, outputs.logits)
         return losses, outputs
+
+    def distillation(self, batch: Batch, logits: Tensor) -> Tensor:
+        answers, temperature = self.teacher(batch.images).logits, self.temperature
+        if not self.net.multi_label:
+            return softmax_divergence(logits, answers, self.old, temperature)
+        hidden = self.old & ~batch.labels.known
+        return sigmoid_cross_entropy(logits / temperature, answers / temperature, hidden)
 
     def end_task(self, data: Examples) -> None:
         self.teacher.load_state_dict(self.net.state_dict())

@@ -5,6 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from rcl.data.examples import Batch, Examples
+from rcl.data.mapped import Images
+from rcl.errors import UserError
 from rcl.models.network import Outputs
 from rcl.models.progressive import Columns
 from rcl.strategies.base import Losses, Strategy
@@ -17,6 +19,8 @@ class ProgressiveNetworks(Strategy):
     needs_task = True
 
     def setup(self) -> None:
+        if self.net.backbone_spec.architecture == "timm":
+            raise UserError("PNN trains each column from scratch. Use backbone=resnet18.")
         self.columns = Columns(self.net)
 
     def start_task(self, data: Examples) -> None:
@@ -33,12 +37,12 @@ class ProgressiveNetworks(Strategy):
         outputs = self.columns(batch.images, self.task)
         return {"stream": self.criterion(outputs.logits, batch.labels)}, outputs
 
-    def predict(self, images: Tensor, task: int | None = None) -> Tensor:
+    def predict(self, images: Images, task: int | None = None) -> Tensor:
         return torch.cat([part.logits for part in self.passes(images, task)])
 
-    def embed(self, images: Tensor) -> Tensor:
+    def embed(self, images: Images) -> Tensor:
         return torch.cat([part.features for part in self.passes(images, self.task)])
 
-    def passes(self, images: Tensor, task: int | None) -> Iterable[Outputs]:
+    def passes(self, images: Images, task: int | None) -> Iterable[Outputs]:
         with self.net.evaluating(), torch.no_grad():
             yield from (self.columns(part, task) for part in images.split(self.net.pass_size))

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from rcl.data.examples import Batch, Examples
+from rcl.data.labels import Labels
 from rcl.losses.distillation import feature_distance
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
@@ -41,20 +42,25 @@ class LabelPropagation(Replay):
         return replace(data, labels=data.labels.infer(self.old, guesses))
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
-        parts, trained = {"stream": batch}, {"stream": self.seen}
+        parts, labels = {"stream": batch}, {"stream": batch.labels.only(self.seen)}
         if self.buffer:
-            memory = parts["memory"] = self.buffer.draw()
-            unmasked = self.seen & (self.old | memory.labels.observed)
-            trained["memory"] = unmasked if self.mask else self.seen
+            parts["memory"] = self.buffer.draw()
+            labels["memory"] = self.trained_in_memory(parts["memory"].labels)
 
         losses, outputs = {}, self.forward([part.images for part in parts.values()])
         for (name, part), output in zip(parts.items(), outputs, strict=True):
-            labels = part.labels.infer(trained[name], 0.0).only(trained[name])
-            losses[name] = self.criterion(output.logits, labels)
+            losses[name] = self.criterion(output.logits, labels[name])
             if self.distill and self.task > 0:
                 distance = feature_distance(output.middle, self.teacher.middle(part.images))
                 losses[f"{name}_features"] = self.distill_weight * distance
         return {name: loss / len(parts) for name, loss in losses.items()}, outputs[0]
+
+    def trained_in_memory(self, labels: Labels) -> Labels:
+        if not self.backward_step:
+            labels = labels.infer(self.old, 0.0)
+        if self.mask:
+            return labels.only(self.seen & (self.old | labels.observed))
+        return labels.infer(self.new, 0.0).only(self.seen)
 
     def forward(self, batches: list[Tensor]) -> list[Outputs]:
         # In separate passes BatchNorm normalises stream and memory each by its own statistics,

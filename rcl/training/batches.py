@@ -1,7 +1,7 @@
 """The order of a task's images, as a pure function of seed, task and step."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -20,6 +20,7 @@ class Batches:
     settings: TrainingSettings
     device: torch.device
     first_step: int = 0
+    read_ahead: Callable[[Tensor], None] | None = None  # is told each next step's rows
 
     @property
     def per_epoch(self) -> int:
@@ -36,6 +37,10 @@ class Batches:
         first_epoch, done = divmod(self.first_step, self.per_epoch)
         for epoch in range(first_epoch, self.settings.epochs):
             random = random_stream(self.settings.seed, "epoch order", self.task, epoch)
-            order = torch.from_numpy(random.permutation(self.images)).long().to(self.device)
-            yield from order.split(self.settings.batch_size)[done:]
+            order = torch.from_numpy(random.permutation(self.images)).long()
+            size = self.settings.batch_size
+            for step, rows in enumerate(order.to(self.device).split(size)[done:], start=done):
+                if self.read_ahead:
+                    self.read_ahead(order[(step + 1) * size : (step + 2) * size])
+                yield rows
             done = 0

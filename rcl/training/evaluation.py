@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from rcl.data.examples import Examples
+from rcl.data.labels import Labels
 from rcl.errors import DivergedError
 from rcl.metrics.multi_label import best_threshold
 from rcl.metrics.scoring import ClassScores, Predictions, score_multi_label, score_single_label
@@ -32,16 +33,31 @@ def fit_thresholds(learner: Learner, phase: int) -> None:
     """Fit each class's threshold when it is first learned, on its domains' validation images."""
     tasks = learner.phases[phase]
     known = {index for task in learner.tasks_so_far(phase - 1) for index in task.classes}
+    if learner.settings.refit_thresholds:
+        known = set()
     predictions = {
         domain: predict(learner, learner.stream.validation[domain], phase, domain)
         for domain in dict.fromkeys(task.domain for task in tasks)
     }
     for index in {index for task in tasks for index in task.classes} - known:
-        parts = [predictions[task.domain] for task in tasks if index in task.classes]
-        learner.net.thresholds[index] = best_threshold(
-            torch.cat([part.logits[:, index] for part in parts]),
-            torch.cat([part.truth[:, index] for part in parts]),
-        )
+        parts = [
+            predictions[task.domain].of_class(index) for task in tasks if index in task.classes
+        ]
+        _, logits, truth = map(torch.cat, zip(*parts, strict=True))
+        learner.net.thresholds[index] = best_threshold(logits, truth)
+
+
+def validation_loss(learner: Learner, phase: int) -> float:
+    """The training loss on the validation images, over the classes that their domain learns now."""
+    stream, tasks, device = learner.stream, learner.phases[phase], learner.hardware.device
+    logits, labels = [], []
+    for domain in dict.fromkeys(task.domain for task in tasks):
+        examples = stream.validation[domain]
+        logits.append(predict(learner, examples, phase, domain).logits)
+        alike = [task for task in tasks if task.domain == domain]
+        learned = alike if stream.multi_label else learner.tasks_so_far(phase)
+        labels.append(examples.labels.only(stream.class_mask(learned)))
+    return float(learner.criterion(torch.cat(logits).to(device), Labels.cat(*labels).to(device)))
 
 
 def predict(learner: Learner, examples: Examples, phase: int, domain: str) -> Predictions:
@@ -53,7 +69,10 @@ def predict(learner: Learner, examples: Examples, phase: int, domain: str) -> Pr
             logits = strategy.predict(examples.images.to(device))
     if logits.isnan().any():
         raise DivergedError(f"The predictions after task {phase + 1} are not finite. Lower lr.")
-    return Predictions(examples.ids, logits.float().cpu(), examples.labels.positive)
+    truth, known = examples.labels.positive, examples.labels.known
+    if not known.all():
+        truth = truth.to(torch.int8).masked_fill(~known, -1)
+    return Predictions(examples.ids, logits.float().cpu(), truth)
 
 
 def predict_by_task(learner: Learner, examples: Examples, phase: int, domain: str) -> Tensor:

@@ -121,7 +121,7 @@ class Experiment:
                 "hardware": hardware.describe(),
             }
             loop = TaskLoop(learner, folder, watcher, origin)
-            remarks = [learner.strategy.remark(), emulation_remark(hardware)]
+            remarks = [*self.stream.remarks, learner.strategy.remark(), emulation_remark(hardware)]
             if checkpoint:
                 changes = changes_since(checkpoint["origin"], origin)
                 loop.restore(checkpoint)

@@ -44,7 +44,9 @@ class GraphedSteps:
 
     def __init__(self, learner: "Learner") -> None:
         self.learner, device = learner, learner.hardware.device
-        self.rows = torch.zeros(learner.settings.batch_size, dtype=torch.int64, device=device)
+        self.rows = torch.zeros(
+            learner.batches.settings.batch_size, dtype=torch.int64, device=device
+        )
         self.capture = CAPTURES.get(device.type)
         self.obstacle = None if self.capture else f"the device is {device.type}, and not CUDA"
         self.replay: Step | None = None

@@ -1,7 +1,9 @@
 """The LightningModule: a network, a strategy, and all that the strategy is lent."""
 
 import copy
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,8 +12,9 @@ from torch import Tensor
 
 from rcl.buffers.policy import Policy
 from rcl.buffers.storage import Buffer
-from rcl.data.augment import AUGMENTATIONS
+from rcl.data.augment import AUGMENTATIONS, Augmentation, flip_rotate
 from rcl.data.examples import Batch, Examples
+from rcl.data.mapped import MappedImages
 from rcl.data.stream import Stream, Task
 from rcl.errors import UserError
 from rcl.losses.classification import Criterion
@@ -27,6 +30,7 @@ from rcl.training.graph import GraphedSteps
 from rcl.training.hardware import Hardware
 from rcl.training.loss_meter import LossMeter
 from rcl.training.optimizers import SCHEDULES, build_optimizer, descend, restore_optimizer
+from rcl.training.plateau import Plateau
 
 # A pass without gradients over this many batches takes about the memory of a training step.
 BATCHES_A_PASS = 4
@@ -56,17 +60,20 @@ class Learner(LightningModule):
         )
 
         self._seed("weights")
+        mean, std = backbone.normalisation() or (stream.mean, stream.std)
         self.net = Network(
             backbone,
             strategy.head(),
             class_names=stream.class_names,
             multi_label=stream.multi_label,
-            mean=stream.mean,
-            std=stream.std,
+            mean=mean,
+            std=std,
+            side=stream.train.images.shape[1],
         ).to(hardware.device)
         self.net.bf16 = hardware.precision == "bf16"
         self.net.pass_size = BATCHES_A_PASS * settings.batch_size
-        self.augment = AUGMENTATIONS[settings.augmentation]
+        self.augment: Augmentation = self._augment
+        self.rotation = stream.tasks[0].rotation
         self.buffer = Buffer(
             self.net,
             capacity=policy.capacity(stream.size, len(stream.class_names)),
@@ -75,9 +82,14 @@ class Learner(LightningModule):
             augment=self.augment,
             stores_logits=strategy.stores_logits,
         )
-        if hardware.compile:
-            stream_size, draw_size = settings.batch_size, self.buffer.draw_size
-            self.net.compiled_sizes = frozenset({stream_size, draw_size, stream_size + draw_size})
+        if settings.schedule == "plateau" and not stream.validation:
+            raise UserError(
+                f"schedule=plateau needs validation images, and {stream.name} has none. "
+                "Use schedule=cosine."
+            )
+        self.moments: dict[str, Any] | None = None  # the last task's, under keep_optimizer
+        if settings.keep_optimizer and strategy.needs_task:
+            raise UserError("keep_optimizer cannot follow weights that change with each task.")
         self.meter = LossMeter()
         self.graphed: GraphedSteps | None = None
         self.policy.attach(self.buffer, self.criterion, len(self.phases))
@@ -87,9 +99,23 @@ class Learner(LightningModule):
     def tasks_so_far(self, phase: int) -> list[Task]:
         return [task for tasks in self.phases[: phase + 1] for task in tasks]
 
+    def settings_in(self, phase: int) -> TrainingSettings:
+        """With the batch sizes of that task. Tasks that are learned together take the first's."""
+        share, sizes = self.phases[phase][0].batch_share, self.settings
+        return replace(
+            sizes,
+            batch_size=math.ceil(share * sizes.batch_size),
+            replay_batch_size=math.ceil(share * (sizes.replay_batch_size or sizes.batch_size)),
+        )
+
     def begin(self, phase: int, position: dict[str, Any] | None = None) -> None:
         """Prepare a task's steps: from its start, or from a saved `position` within it."""
-        device, strategy = self.hardware.device, self.strategy
+        device, strategy, settings = self.hardware.device, self.strategy, self.settings_in(phase)
+        self.rotation = self.phases[phase][0].rotation
+        self.buffer.set_draw_size(settings.replay_batch_size or settings.batch_size)
+        if self.hardware.compile:
+            sizes = (settings.batch_size, self.buffer.draw_size)
+            self.net.compiled_sizes = frozenset({*sizes, sum(sizes)})
         old = self.stream.class_mask(self.tasks_so_far(phase - 1)).to(device)
         strategy.enter(phase, old=old, new=self.stream.class_mask(self.phases[phase]).to(device))
         shown = self.stream.shown(self.phases[phase]).to(device)
@@ -105,12 +131,20 @@ class Learner(LightningModule):
         self.trained = list(strategy.parameters())
         self.optimizer = build_optimizer(self.trained, self.settings)
         self.step: int = 0
+        self.plateau = Plateau() if settings.schedule == "plateau" else None
+        if self.moments:
+            restore_optimizer(self.optimizer, self.moments)
+            self.moments = None
         if position is not None:
+            if self.plateau:
+                self.plateau.load_state_dict(position["plateau"])
             self.step = position["step"]
             restore_optimizer(self.optimizer, position["optimizer"])
             self.meter.totals = moved(position["losses"], device)
             restore_generators(position["generators"], device)
-        self.batches = Batches(len(self.data), phase, self.settings, device, self.step)
+        images = self.data.images
+        read_ahead = images.read_ahead if isinstance(images, MappedImages) else None
+        self.batches = Batches(len(images), phase, settings, device, self.step, read_ahead)
         self.graphed = GraphedSteps(self) if self.hardware.graph else None
 
     def position(self) -> dict[str, Any]:
@@ -120,21 +154,33 @@ class Learner(LightningModule):
             "optimizer": self.optimizer.state_dict(),
             "losses": self.meter.totals,
             "generators": generator_states(self.hardware.device),
+            "plateau": self.plateau and self.plateau.state_dict(),
         }
+
+    @property
+    def stops_early(self) -> bool:
+        return bool(self.plateau and self.plateau.exhausted)
+
+    def end_steps(self) -> None:
+        if self.plateau and self.plateau.best_weights:
+            self.net.load_state_dict(self.plateau.best_weights)
+        if self.settings.keep_optimizer:
+            self.moments = self.optimizer.state_dict()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimizer
 
     def training_step(self, rows: Tensor) -> None:
-        share = SCHEDULES[self.settings.schedule](self.step / self.batches.total)
+        done = self.step / self.batches.total
+        share = self.plateau.share if self.plateau else SCHEDULES[self.settings.schedule](done)
         self.optimizer.param_groups[0]["lr"].fill_(share * self.settings.lr)
         (self.graphed or self.learn)(rows)
         self.step += 1
 
     def learn(self, rows: Tensor) -> None:
         """The static step: plain torch on the device, with no wait for the host."""
-        examples = self.data[rows]
-        batch = Batch(self.augment(examples.images), examples)
+        examples = self.data[rows].loaded()
+        batch = Batch(self.augment(examples.pixels), examples)
         outputs = self.strategy.step(batch)
         with torch.no_grad():
             self.strategy.after_step(batch, outputs)
@@ -152,8 +198,13 @@ class Learner(LightningModule):
         """Each class's expected share of a step's stream and replay images together."""
         replayed = self.buffer.positives() / self.buffer.count.clamp_min(1)
         drawn = self.buffer.count.clamp_max(self.buffer.draw_size) * replayed
-        drawn += min(self.settings.batch_size, len(self.data)) * self.class_frequencies
+        drawn += min(self.batches.settings.batch_size, len(self.data)) * self.class_frequencies
         return drawn / drawn.sum()
+
+    def _augment(self, images: Tensor) -> Tensor:
+        if self.settings.augmentation == "flip_rotate":
+            return flip_rotate(images, self.rotation)
+        return AUGMENTATIONS[self.settings.augmentation](images)
 
     def _seed(self, purpose: str, *indices: int) -> None:
         torch.manual_seed(derived_seed(self.settings.seed, purpose, *indices))

@@ -1,4 +1,4 @@
-"""The optimiser and the rate's schedule. Both start anew with each task."""
+"""The optimiser and the rate's schedule. The schedule starts anew with each task."""
 
 import math
 from collections.abc import Callable

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rcl.metrics.scoring import Predictions, matrices, summarise, undefined_notes
+from rcl.metrics.findings import findings
+from rcl.metrics.scoring import Predictions, by_domain, matrices, summarise, undefined_notes
 from rcl.models.saved import save_model
 from rcl.results.provenance import software
 from rcl.state import tensor_bytes
@@ -19,20 +20,24 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     learner, folder, history = loop.learner, loop.folder, loop.history
     stream, state = learner.stream, loop.method_state()
     image_shape = tuple(stream.train.images.shape[1:])
-    save_model(learner.net, image_shape, folder.model, needs_task=learner.strategy.needs_task)
+    needs_task = learner.strategy.needs_task
+    save_model(learner.net, image_shape, folder.model, needs_task=needs_task, fit=stream.fit)
     save_tensors(state, folder.state, STATE_FORMAT)
     save_arrays(joined(loop.predictions), folder.predictions, PREDICTIONS_FORMAT)
     folder.write_log(history.log)
     folder.write_buffer_counts(history.buffer_counts, stream.class_names)
+    if stream.origins:
+        folder.write_origins(stream.origins)
 
     positives = stream.train.labels.positive.sum(0).tolist()
     train_counts = [positives[index] for task in stream.tasks for index in task.classes]
-    result = {
+    result: dict[str, Any] = {
         "config": config,
         "stream": stream.outline(),
         "matrices": matrices(history.scores),
         "summary": summarise(history.scores, train_counts),
         "per_class": history.scores[-1],
+        "per_domain": by_domain(history.scores[-1], stream.tasks),
         "notes": history.notes + undefined_notes(history.scores, stream.tasks, stream.class_names),
         "cost": {
             "steps": history.steps,
@@ -52,14 +57,21 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
         },
         "weights_sha256": learner.net.sha256(),
     }
+    if any(any(task.values()) for task in history.inferred_labels):
+        result["inferred_labels"] = history.inferred_labels
+    if stream.multi_label and (resamples := learner.settings.bootstrap):
+        thresholds = learner.net.thresholds.cpu()
+        result["findings"] = findings(stream, loop.predictions, thresholds, resamples)
     folder.finish(result)
 
 
 def joined(predictions: dict[str, Predictions]) -> dict[str, Any]:
     parts = list(predictions.values())
+    truth = np.concatenate([part.truth.numpy() for part in parts])
     return {
         "domains": np.repeat(list(predictions), [len(part.ids) for part in parts]),
         "ids": np.concatenate([part.ids.numpy() for part in parts]),
         "logits": np.concatenate([part.logits.numpy() for part in parts]),
-        "truth": np.concatenate([part.truth.numpy() for part in parts]),
+        "truth": truth > 0,
+        "known": truth >= 0,
     }

@@ -4,13 +4,14 @@ import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from rcl.metrics.inferred import Agreement, agreement
 from rcl.metrics.scoring import ClassScores, Predictions, headlines
 from rcl.results.folder import LogEntry, RunFolder
 from rcl.results.watcher import Position, Watcher
 from rcl.state import moved
 from rcl.training.batches import Batches
 from rcl.training.checkpoints import save_checkpoint
-from rcl.training.evaluation import evaluate, fit_thresholds
+from rcl.training.evaluation import evaluate, fit_thresholds, validation_loss
 from rcl.training.features import save_features
 from rcl.training.fit import fit
 from rcl.training.learner import Learner
@@ -22,6 +23,7 @@ class History:
 
     scores: list[ClassScores] = field(default_factory=list)  # after each finished task
     buffer_counts: list[list[int]] = field(default_factory=list)
+    inferred_labels: list[dict[str, Agreement]] = field(default_factory=list)
     log: list[LogEntry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     steps: int = 0
@@ -42,8 +44,8 @@ class TaskLoop:
         self._position: dict[str, Any] | None = None
         self._saved_at = self._lap_start = time.perf_counter()
         self._planned_steps = [
-            Batches(len(learner.stream.members(tasks)), 0, learner.settings, learner.device).total
-            for tasks in learner.phases
+            Batches(len(members), 0, learner.settings_in(phase), learner.device).total
+            for phase, members in enumerate(map(learner.stream.members, learner.phases))
         ]
 
     @property
@@ -57,6 +59,9 @@ class TaskLoop:
     def restore(self, checkpoint: dict[str, Any]) -> None:
         self.history = History(**checkpoint["history"])
         self._position = checkpoint["position"]
+        self.learner.moments = checkpoint.get("moments")
+        unrecorded = self.phase - len(self.history.inferred_labels)  # by an earlier release
+        self.history.inferred_labels += [{"stream": None, "memory": None}] * unrecorded
         self.learner.net.load_state_dict(checkpoint["weights"])
         device = self.learner.hardware.device
         self.learner.strategy.load_state_dict(moved(checkpoint["strategy"], device))
@@ -73,12 +78,12 @@ class TaskLoop:
 
         def after_step() -> bool:
             self._after_step()
-            return not signals
+            return not (signals or learner.stops_early)
 
         while not self.finished and not signals:
             learner.begin(self.phase, self._position)
             self._position = None
-            if len(learner.batches):
+            if len(learner.batches) and not learner.stops_early:
                 self._lap(training=False)
                 fit(learner, after_step)
                 self._lap(training=True)
@@ -116,11 +121,16 @@ class TaskLoop:
         learner, every = self.learner, self.learner.settings.eval_every
         learner.meter.check(self.phase)
         self._log(epoch, {f"loss/{term}": mean for term, mean in learner.meter.drain().items()})
+        if learner.plateau:
+            loss = validation_loss(learner, self.phase)
+            learner.plateau.end_epoch(loss, learner.net)
+            self._log(epoch, {"validation/loss": loss})
         if every and epoch % every == 0 and epoch < learner.settings.epochs:
             self._log_scores(epoch, evaluate(learner, self.phase)[0])
 
     def _end_task(self) -> None:
         learner = self.learner
+        learner.end_steps()
         if learner.stream.multi_label:
             fit_thresholds(learner, self.phase)
         learner.strategy.end_task(learner.data)
@@ -128,10 +138,19 @@ class TaskLoop:
         if learner.settings.keep_features:
             save_features(learner, self.phase, self.folder)
         scores, self.predictions = evaluate(learner, self.phase)
-        self._log_scores(learner.settings.epochs, scores)
+        self._log_scores(learner.step // learner.batches.per_epoch, scores)
         self.watcher.task_scored(self._where(), headlines(scores))
         self.history.buffer_counts.append(learner.buffer.positives().tolist())
+        self.history.inferred_labels.append(self._check_inferred_labels())
         self.history.scores.append(scores)
+
+    def _check_inferred_labels(self) -> dict[str, Agreement]:
+        """Here, as no strategy may see the truth. The memory's are those of this task's classes."""
+        learner, stored, truth = self.learner, self.learner.buffer.stored, self.learner.stream.train
+        return {
+            "stream": agreement(learner.data.ids, learner.data.labels, truth),
+            "memory": agreement(stored.ids, stored.labels.only(learner.strategy.new), truth),
+        }
 
     def _log_scores(self, epoch: int, scores: ClassScores) -> None:
         means = headlines(scores)
@@ -150,6 +169,7 @@ class TaskLoop:
             "history": asdict(self.history),
             "weights": self.learner.net.state_dict(),
             "position": position,
+            "moments": self.learner.moments,
             **self.method_state(),
         }
         save_checkpoint(checkpoint, self.folder)

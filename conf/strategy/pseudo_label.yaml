@@ -1,0 +1,3 @@
+_target_: rcl.strategies.pseudo_label.PseudoLabel
+supports:
+  multi_label: [none]

@@ -1,0 +1,7 @@
+# RCLP without feature distillation.
+defaults:
+  - rclp
+  - _self_
+
+traits: {tuned_as: rclp}
+distill: false

@@ -1,0 +1,96 @@
+"""A table as people save it: CSV, TSV or xlsx, with each row's line number for messages."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile
+
+from rcl.errors import UserError
+
+MAX_ROWS = 2_000_000
+TITLE_LINES = 50  # that may stand above the header
+SEPARATORS = ",;\t"
+
+IsHeader = Callable[[list[str]], bool]  # gets a row's cells, each as `column_key` gives it
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]  # stripped, and at least as many as the header has
+
+
+@dataclass(frozen=True)
+class Sheet:
+    file: Path
+    header: Row
+    rows: list[Row]
+
+    def column(self, name: str) -> int:
+        keys = [column_key(cell) for cell in self.header.cells]
+        if (count := keys.count(column_key(name))) != 1:
+            raise self.fault(self.header, f"the header has {count or 'no'} columns named {name}")
+        return keys.index(column_key(name))
+
+    def fault(self, row: Row, cause: str, remedy: str = "Correct it.") -> UserError:
+        return UserError(f"{self.file}, line {row.line}: {cause}. {remedy}")
+
+
+def column_key(name: str) -> str:
+    """A name without its capitals, spaces and underscores."""
+    return re.sub(r"[\s_\"]+", "", name).casefold()
+
+
+def read_sheet(
+    file: Path,
+    is_header: IsHeader,
+    *,
+    wanted: str,
+    encoding: str = "utf-8-sig",
+    if_undecodable: str = "Save it as CSV in UTF-8.",
+) -> Sheet:
+    """The rows below the first that `is_header` accepts. `wanted` says what that looks for."""
+    is_workbook = file.suffix.lower() == ".xlsx"
+    try:
+        rows = workbook_rows(file) if is_workbook else text_rows(file, is_header, encoding)
+        filled = (Row(line, [cell.strip() for cell in cells]) for line, cells in rows)
+        filled = (row for row in filled if any(row.cells))
+        top = islice(filled, TITLE_LINES)
+        header = next((row for row in top if is_header([*map(column_key, row.cells)])), None)
+        body = list(islice(filled, MAX_ROWS + 1)) if header else []
+    except UnicodeError as error:
+        name = encoding.removesuffix("-sig").upper()
+        raise UserError(f"Cannot read {file}: it is not {name} text. {if_undecodable}") from error
+    except (OSError, csv.Error, BadZipFile, KeyError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot read {file} as a table: {cause}.") from error
+    if header is None:
+        raise UserError(f"{file}, line 1: no header with {wanted} is there or just below. Add it.")
+    if len(body) > MAX_ROWS:
+        raise UserError(f"{file} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
+    for row in body:
+        row.cells.extend([""] * (len(header.cells) - len(row.cells)))
+    return Sheet(file, header, body)
+
+
+def text_rows(file: Path, is_header: IsHeader, encoding: str) -> Iterator[tuple[int, list[str]]]:
+    """From the header on. Only the header shows the separator, as a title may hold any."""
+    with file.open(encoding=encoding, newline="") as lines:
+        for above, line in enumerate(islice(lines, TITLE_LINES)):
+            if is_header([*map(column_key, re.split(f"[{SEPARATORS}]", line))]):
+                separator = csv.Sniffer().sniff(line, SEPARATORS).delimiter
+                table = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True)
+                yield from ((above + table.line_num, cells) for cells in table)
+                return
+
+
+def workbook_rows(file: Path) -> Iterable[tuple[int, list[str]]]:
+    from openpyxl import load_workbook
+
+    with closing(load_workbook(file, read_only=True, data_only=True)) as workbook:
+        for line, cells in enumerate(workbook.worksheets[0].iter_rows(values_only=True), start=1):
+            yield line, ["" if cell is None else str(cell) for cell in cells]

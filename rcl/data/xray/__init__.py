@@ -1,0 +1,1 @@
+"""The chest X-ray streams of the RCLP paper, from CheXpert and NIH ChestX-ray14."""

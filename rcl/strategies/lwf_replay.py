@@ -1,0 +1,32 @@
+from dataclasses import dataclass
+
+from rcl.data.examples import Batch, Examples
+from rcl.losses.distillation import sigmoid_cross_entropy
+from rcl.models.network import Outputs
+from rcl.models.teacher import frozen_copy
+from rcl.strategies.base import Losses
+from rcl.strategies.er import ExperienceReplay
+
+
+@dataclass
+class DistilledReplay(ExperienceReplay):
+    """Replay, and on the new images LwF's term for the old classes that they hide."""
+
+    alpha: float
+
+    def setup(self) -> None:
+        self.teacher = frozen_copy(self.net)
+
+    def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
+        losses, outputs = super().losses(batch)
+        if self.task > 0:
+            losses["distillation"] = self.alpha * sigmoid_cross_entropy(
+                outputs.logits[: len(batch.images)],
+                self.teacher(batch.images).logits,
+                self.old & ~batch.labels.known,
+            )
+        return losses, outputs
+
+    def end_task(self, data: Examples) -> None:
+        super().end_task(data)
+        self.teacher.load_state_dict(self.net.state_dict())
