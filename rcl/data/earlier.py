@@ -1,0 +1,14 @@
+"""What new data must agree with, when it continues an earlier run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Earlier:
+    class_names: tuple[str, ...]
+    multi_label: bool
+    image_size: int
+    channels: int
+    fit: str
+    splits: Mapping[str, str]  # by Origin.group: train, val or test, from all earlier runs
