@@ -37,6 +37,14 @@ def real_data():
     return root
 
 
+@pytest.fixture(scope="session")
+def real_xrays():
+    root = Path(os.environ.get("RCL_DATA", ""))
+    if not os.environ.get("RCL_DATA") or not any(root.glob("nih/Data_Entry_2017*.csv")):
+        pytest.skip("RCL_DATA does not point at a folder with NIH ChestX-ray14")
+    return root
+
+
 @pytest.fixture
 def command(capfd, tmp_path, monkeypatch):
     """Runs the command in this process, in an empty folder."""
