@@ -2,6 +2,7 @@ _target_: rcl.strategies.derpp.DarkReplayPlus
 supports:
   single_label: [reservoir, task_balanced, class_balanced, herding, ring, uncertainty, gradient]
   multi_label: [reservoir, task_balanced, class_balanced, ring, uncertainty, gradient]
+traits: {continues: true}
 alpha: 0.1  # weight of the stored logits
 beta: 0.5  # weight of the stored labels
 allowed:

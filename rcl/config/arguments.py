@@ -9,6 +9,7 @@ from rcl.errors import UserError
 # Taken as typed: Hydra would refuse `Photos (2)`, and turn `2024_01` into a number.
 TEXT_KEYS = (
     "out",
+    "continue_from",
     "data_root",
     "cache_root",
     "logger.project",

@@ -1,6 +1,7 @@
 """From a checked config to objects. This is where torch is first imported."""
 
 import inspect
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +11,7 @@ from rcl.errors import UserError
 from rcl.models.backbones import BackboneSpec
 from rcl.rules import check_number
 from rcl.settings import HardwareSettings, TrainingSettings
+from rcl.training.earlier_run import EarlierRun
 from rcl.training.experiment import Experiment
 from rcl.training.hardware import choose_device
 
@@ -22,7 +24,11 @@ def build_experiment(config: Config) -> Experiment:
     cut = {key: config[key] for key in ("seed", "split")}
     if config["imbalance_ratio"]["value"] is not None:
         cut["imbalance_ratio"] = config["imbalance_ratio"]["value"]
-    return experiment_on(build(config, "dataset", cut, offered=folders), config)
+    earlier = EarlierRun.open(path) if (path := config.get("continue_from")) else None
+    if earlier:
+        cut["earlier"] = earlier.facts
+    stream = build(config, "dataset", cut, offered=folders)
+    return replace(experiment_on(stream, config), earlier=earlier)
 
 
 def experiment_on(stream: Stream, config: Config) -> Experiment:

@@ -7,6 +7,7 @@ from typing import Any, cast
 from omegaconf import DictConfig, OmegaConf
 
 from rcl.config.catalog import explained
+from rcl.config.continuing import check_continuing
 from rcl.config.schema import DECLARATIONS, PART_GROUPS, Config, settings_from
 from rcl.data.imbalance import class_sizes
 from rcl.data.location import find_cache_root, find_data_root
@@ -18,6 +19,14 @@ from rcl.settings import HardwareSettings, TrainingSettings
 
 MAX_BUFFER_SIZE = 1_000_000
 NEUTRAL = {"replay_batch_size": None, "momentum": 0.0, "refit_thresholds": None, "bootstrap": None}
+WITHOUT_STEPS: Config = {
+    "epochs": 1,
+    "lr": 1.0,
+    "optimizer": "sgd",
+    "momentum": 0.0,
+    "weight_decay": 0.0,
+}
+WITHOUT_STEPS |= {"schedule": "constant", "augmentation": "none", "keep_optimizer": None}
 OFF_WHEN_NULL = ("keep_optimizer", "refit_thresholds", "bootstrap")
 
 
@@ -44,6 +53,8 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     settings_from(config, HardwareSettings)
     check_choice("split", config["split"], ["test", "val"])
     check_sharing(config)
+    if config["continue_from"]:
+        check_continuing(config, choices)
     for group in PART_GROUPS:
         check_part(group, config[group])
     if "imbalance_ratio.value" in idle:
@@ -53,7 +64,7 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     check_slots(config, choices["strategy"])
 
     config["replay_batch_size"] = config["replay_batch_size"] or config["batch_size"]
-    config |= {key: neutral for key, neutral in NEUTRAL.items() if key in idle}
+    config |= {key: neutral for key, neutral in (NEUTRAL | WITHOUT_STEPS).items() if key in idle}
     config |= {key: config[key] or None for key in OFF_WHEN_NULL}
     if config["backbone"]["architecture"] == "timm":
         config["backbone"].pop("width", None)  # a protocol's, for the data set's own backbone
@@ -76,6 +87,8 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
         idle["buffer.size"] = "buffer.per_class sets the size"
     if not config["strategy"].get("traits", {}).get("draws", True):
         idle["replay_batch_size"] = f"strategy={choices['strategy']} draws no replay batch"
+    if not config["strategy"].get("traits", {}).get("steps", True):
+        idle |= dict.fromkeys(WITHOUT_STEPS, f"strategy={choices['strategy']} takes no steps")
     if config["optimizer"] != "sgd":
         idle["momentum"] = f"optimizer={config['optimizer']} takes none, and only sgd does"
     if config["dataset"]["traits"]["labels"] != "multi_label":

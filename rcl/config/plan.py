@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from rcl.config.arguments import is_for_hydra, rewrite
 from rcl.config.catalog import Catalog, explained
 from rcl.config.checks import resolve
+from rcl.config.continuing import inherited_overrides
 from rcl.config.pairing import pair
 from rcl.config.schema import GROUPS, PART_GROUPS, Config, RunSchema, own_settings
 from rcl.errors import UserError, guess, suggestion
@@ -67,6 +68,10 @@ def plan_job(catalog: Catalog, arguments: Sequence[str]) -> Job:
     for override in overrides:
         if override.is_sweep_override():
             raise UserError(f"{override.input_line} lists several values. Add -m to sweep them.")
+    asked = set(by_key)
+    if "continue_from" in by_key and (earlier := by_key["continue_from"].value()):
+        inherited = map(catalog.parse, inherited_overrides(str(earlier)))
+        by_key = {override.key_or_group: override for override in inherited} | by_key
     groups = {key: str(by_key[key].value()) for key in GROUPS if key in by_key}
     for group, option in groups.items():
         catalog.check_option(group, option)
@@ -85,7 +90,8 @@ def plan_job(catalog: Catalog, arguments: Sequence[str]) -> Job:
     for key in by_key.keys() & idle.keys():
         dropped[key] = f"{key.removesuffix('.value')} has no effect: {idle[key]}. Leave it out."
     kept = [str(override.input_line) for key, override in values.items() if key not in dropped]
-    return Job(config, choices + kept, by_key.keys() - dropped.keys(), dropped)
+    complaints = {key: complaint for key, complaint in dropped.items() if key in asked}
+    return Job(config, choices + kept, asked - dropped.keys(), complaints)
 
 
 def unknown_key_complaint(defaults: DictConfig, key: str) -> str | None:

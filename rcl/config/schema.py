@@ -36,6 +36,7 @@ class RunSchema(HardwareSettings, TrainingSettings):
     logger: dict[str, Any] = field(default_factory=dict)
     protocol: str = "paper"
     split: str = "test"
+    continue_from: str | None = None  # a finished run's folder
     data_root: str | None = None  # None: RCL_DATA, else the user's cache folder
     cache_root: str | None = None  # for decoded images. None: RCL_CACHE, else that folder too
     out: str = "outputs"

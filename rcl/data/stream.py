@@ -32,6 +32,14 @@ class Origin(NamedTuple):
     split: str
 
 
+class Past(NamedTuple):
+    """The leading tasks of a stream that an earlier run has learned. They have no members."""
+
+    sizes: tuple[int, ...] = ()
+    positives: tuple[list[int], ...] = ()  # by task and class
+    weights_sha256: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Stream:
     """All labels here are the full truth. Strategies get only what `shown` lets through."""
@@ -49,6 +57,7 @@ class Stream:
     origins: Mapping[int, Origin] = field(default_factory=dict)  # by id, where images are files
     fit: str = "stretch"  # how a file was brought to the images' shape
     remarks: tuple[str, ...] = ()  # what the reader has to tell the user
+    past: Past = field(default_factory=Past)
 
     def class_mask(self, tasks: Sequence[Task]) -> Tensor:
         mask = torch.zeros(len(self.class_names), dtype=torch.bool)
@@ -75,22 +84,32 @@ class Stream:
         return replace(examples, labels=examples.labels.only(visible[members]))
 
     def thinned(self, sizes: Sequence[int]) -> "Stream":
-        """The leading tasks, each with at most so many of its images, evenly spaced."""
+        """The leading new tasks, each with at most so many of its images, evenly spaced."""
         tasks = [
             replace(task, members=task.members[:: max(1, len(task.members) // size)][:size])
-            for task, size in zip(self.tasks, sizes, strict=False)
+            for task, size in zip(self.tasks[len(self.past.sizes) :], sizes, strict=False)
         ]
-        return replace(self, tasks=tuple(tasks))
+        return replace(self, tasks=tuple(tasks), past=Past())
+
+    @property
+    def sizes(self) -> list[int]:
+        new = self.tasks[len(self.past.sizes) :]
+        return [*self.past.sizes, *(len(task.members) for task in new)]
 
     @property
     def size(self) -> int:
-        return sum(len(task.members) for task in self.tasks)
+        return sum(self.sizes)
+
+    def positives(self) -> list[list[int]]:
+        """By task, how many of its images have each class, shown or hidden."""
+        labels, new = self.train.labels, self.tasks[len(self.past.sizes) :]
+        return [*self.past.positives, *(labels[t.members].positive.sum(0).tolist() for t in new)]
 
     @cached_property
     def hash(self) -> str:
         """A digest of every image, label and task, whatever files they came from."""
         layout = [self.class_names, [(task.classes, task.domain) for task in self.tasks]]
-        digest = hashlib.sha256(repr(layout).encode())
+        digest = hashlib.sha256((repr(layout) + self.past.weights_sha256).encode())
         for task in self.tasks:
             digest.update(task.members.numpy().tobytes())
         for part in (self.train, *self.validation.values(), *self.scored.values()):
@@ -103,16 +122,17 @@ class Stream:
             {
                 "classes": [self.class_names[index] for index in task.classes],
                 "domain": task.domain,
-                "train": len(task.members),
+                "train": size,
             }
-            for task in self.tasks
+            for task, size in zip(self.tasks, self.sizes, strict=True)
         ]
         return {"hash": self.hash, "tasks": tasks}
 
     def manifest(self) -> dict[str, Any]:
         """The outline, and which images and how many positives of each class a task holds."""
         manifest = self.outline()
-        for entry, task in zip(manifest["tasks"], self.tasks, strict=True):
-            entry["positives"] = self.train.labels[task.members].positive.sum(0).tolist()
-            entry["ids"] = self.train.ids[task.members].tolist()
+        for entry, task, counts in zip(
+            manifest["tasks"], self.tasks, self.positives(), strict=True
+        ):
+            entry |= {"positives": counts, "ids": self.train.ids[task.members].tolist()}
         return {"class_names": self.class_names, "multi_label": self.multi_label, **manifest}

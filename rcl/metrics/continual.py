@@ -17,7 +17,8 @@ def mean(scores: Iterable[Score]) -> Score:
 
 def histories(matrix: Matrix) -> list[list[float]]:
     """For each task but the last, its scores from when it was learned to the end."""
-    columns = [[row[task] for row in matrix[task:]] for task in range(len(matrix) - 1)]
+    tasks = len(matrix[-2]) if len(matrix) > 1 else 0  # a continued run's first row has several
+    columns = [[row[task] for row in matrix if task < len(row)] for task in range(tasks)]
     return [[s for s in column if s is not None] for column in columns if None not in column]
 
 

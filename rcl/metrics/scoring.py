@@ -118,7 +118,7 @@ def undefined_notes(
                     f"Class {class_names[index]} of task {number + 1} has no defined "
                     f"{', '.join(undefined)}, and is left out of those means."
                 )
-    for number, row in enumerate(matrices(history).get("f1", [])[:-1]):
-        if row[number] == 0:
-            notes.append(f"Task {number + 1} has a first F1 of 0, and is left out of forgetting.")
+    for row in matrices(history).get("f1", [])[:-1]:
+        if row[-1] == 0:
+            notes.append(f"Task {len(row)} has a first F1 of 0, and is left out of forgetting.")
     return notes

@@ -43,15 +43,34 @@ class ClassMeanHead(Head):
         return cosines.masked_fill(~self.means.any(1), BELOW_ANY_COSINE)
 
 
+class ProjectedHead(Head):
+    """A linear head on a fixed random projection of the normalised feature, through a ReLU."""
+
+    projection: Tensor
+
+    def __init__(self, features: int, classes: int, width: int) -> None:
+        super().__init__(width, classes)
+        self.register_buffer("projection", torch.randn(features, width))
+
+    def project(self, features: Tensor) -> Tensor:
+        return (F.normalize(features) @ self.projection).relu()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(self.project(features))
+
+
 @dataclass(frozen=True)
 class HeadSpec:
     kind: str = "linear"
     temperature: float = 1.0  # divides a cosine head's outputs
+    projection: int | None = None  # random features before a linear head
 
     def __post_init__(self) -> None:
         check_choice("head", self.kind, ["linear", "cosine", "class_means"])
 
     def build(self, features: int, classes: int) -> Head:
+        if self.projection:
+            return ProjectedHead(features, classes, self.projection)
         if self.kind == "cosine":
             return CosineHead(features, classes, self.temperature)
         return (ClassMeanHead if self.kind == "class_means" else Head)(features, classes)

@@ -64,6 +64,23 @@ class RunFolder:
         keys = ("config", "stream", "matrices", "summary", "environment")
         return self._read(self.result, RESULT_FORMAT, *keys)
 
+    def read_earlier_result(self) -> dict[str, Any]:
+        if not self.finished:
+            raise UserError(
+                f"continue_from={self.path} is no finished run. Give the folder that holds a "
+                "run's result.json."
+            )
+        return self.read_result()
+
+    def read_manifest(self) -> dict[str, Any]:
+        return self._read(self.manifest, MANIFEST_FORMAT, "tasks")
+
+    def read_origins(self) -> list[list[Any]]:
+        """Each image's id, file, group and split, where the images were files."""
+        if not self.origins.exists():
+            return []
+        return self._read(self.origins, ORIGINS_FORMAT, "images")["images"]
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Only one process trains a run. The system frees the lock however that process ends."""

@@ -44,6 +44,7 @@ class Strategy(Stateful):
     merges_tasks: ClassVar[bool] = False  # learn all tasks as one
     stores_logits: ClassVar[bool] = False  # the buffer keeps logits beside the labels
     needs_task: ClassVar[bool] = False  # `predict` is told the task, so there is no Class-IL
+    takes_steps: ClassVar[bool] = True  # or it learns in `start_task` alone
 
     def attach(self, lender: Lender) -> None:
         check_literal_fields("strategy", self)

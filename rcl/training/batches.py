@@ -21,21 +21,26 @@ class Batches:
     device: torch.device
     first_step: int = 0
     read_ahead: Callable[[Tensor], None] | None = None  # is told each next step's rows
+    skipped: bool = False  # by a method that takes no steps
 
     @property
     def per_epoch(self) -> int:
         return math.ceil(self.images / self.settings.batch_size)
 
     @property
+    def epochs(self) -> int:
+        return 0 if self.skipped else self.settings.epochs
+
+    @property
     def total(self) -> int:
-        return self.settings.epochs * self.per_epoch
+        return self.epochs * self.per_epoch
 
     def __len__(self) -> int:
         return self.total - self.first_step
 
     def __iter__(self) -> Iterator[Tensor]:
         first_epoch, done = divmod(self.first_step, self.per_epoch)
-        for epoch in range(first_epoch, self.settings.epochs):
+        for epoch in range(first_epoch, self.epochs):
             random = random_stream(self.settings.seed, "epoch order", self.task, epoch)
             order = torch.from_numpy(random.permutation(self.images)).long()
             size = self.settings.batch_size

@@ -8,6 +8,7 @@ from typing import Any
 
 from rcl.buffers.policy import Policy
 from rcl.data.stream import Stream
+from rcl.errors import UserError
 from rcl.losses.classification import BinaryCrossEntropy, Criterion, CrossEntropy
 from rcl.models.backbones import BackboneSpec
 from rcl.results.folder import RunFolder
@@ -17,6 +18,7 @@ from rcl.results.watcher import Opening, Watcher, Watchers
 from rcl.settings import HardwareSettings, TrainingSettings
 from rcl.strategies.base import Strategy
 from rcl.training.checkpoints import load_checkpoint
+from rcl.training.earlier_run import EarlierRun
 from rcl.training.hardware import Hardware, choose_hardware, computes_bf16
 from rcl.training.learner import Learner
 from rcl.training.record import write_record
@@ -38,6 +40,12 @@ class Experiment:
     settings: TrainingSettings = field(default_factory=TrainingSettings)
     hardware: HardwareSettings = field(default_factory=HardwareSettings)
     config: dict[str, Any] | None = None  # what the record shows; None: the parts' own settings
+    earlier: EarlierRun | None = None  # the run that the stream continues
+
+    def __post_init__(self) -> None:
+        if self.earlier and not self.stream.past.sizes:
+            self.stream = self.earlier.followed_by(self.stream)
+            self.backbone = self.earlier.backbone(self.backbone)
 
     def run(
         self, folder: str | Path, *, rerun: bool = False, watchers: Sequence[Watcher] | None = None
@@ -45,6 +53,8 @@ class Experiment:
         """Train, resume or skip, as the folder requires, and return what result.json holds."""
         hardware = choose_hardware(self.hardware)
         run_folder, config = RunFolder(Path(folder).expanduser()), self.config or self.describe()
+        if self.earlier and self.earlier.folder.path.resolve() == run_folder.path.resolve():
+            raise UserError(f"{folder} is the run that is continued. Choose another folder.")
         watcher = Watchers([Terminal()] if watchers is None else watchers)
         with run_folder.locked(), closing(watcher):
             if not rerun:
@@ -56,8 +66,8 @@ class Experiment:
             return run_folder.read_result()
 
     def learner(self, hardware: Hardware | None = None) -> Learner:
-        """The untrained LightningModule."""
-        return Learner(
+        """The LightningModule, untrained or as the earlier run left it."""
+        learner = Learner(
             self.stream,
             backbone=self.backbone,
             strategy=self.strategy,
@@ -66,6 +76,9 @@ class Experiment:
             settings=self.settings,
             hardware=hardware or choose_hardware(self.hardware),
         )
+        if self.earlier:
+            self.earlier.hand_over(learner)
+        return learner
 
     @property
     def criterion(self) -> Criterion:
@@ -97,7 +110,11 @@ class Experiment:
             self.buffer, size=self.buffer.capacity(stream.size, len(stream.class_names))
         )
         scratch = replace(
-            self, stream=stream.thinned([images] * 2), settings=settings, buffer=buffer
+            self,
+            stream=stream.thinned([images] * 2),
+            settings=settings,
+            buffer=buffer,
+            earlier=None,
         )
         return scratch.learner(replace(hardware, graph=False, compile=False))
 

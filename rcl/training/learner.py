@@ -144,7 +144,9 @@ class Learner(LightningModule):
             restore_generators(position["generators"], device)
         images = self.data.images
         read_ahead = images.read_ahead if isinstance(images, MappedImages) else None
-        self.batches = Batches(len(images), phase, settings, device, self.step, read_ahead)
+        self.batches = Batches(
+            len(images), phase, settings, device, self.step, read_ahead, not strategy.takes_steps
+        )
         self.graphed = GraphedSteps(self) if self.hardware.graph else None
 
     def position(self) -> dict[str, Any]:

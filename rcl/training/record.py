@@ -29,7 +29,7 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     if stream.origins:
         folder.write_origins(stream.origins)
 
-    positives = stream.train.labels.positive.sum(0).tolist()
+    positives = np.sum(stream.positives(), axis=0).tolist()
     train_counts = [positives[index] for task in stream.tasks for index in task.classes]
     result: dict[str, Any] = {
         "config": config,

@@ -7,6 +7,7 @@ from typing import Any
 from rcl.metrics.inferred import Agreement, agreement
 from rcl.metrics.scoring import ClassScores, Predictions, headlines
 from rcl.results.folder import LogEntry, RunFolder
+from rcl.results.formatting import format_scores
 from rcl.results.watcher import Position, Watcher
 from rcl.state import moved
 from rcl.training.batches import Batches
@@ -50,7 +51,10 @@ class TaskLoop:
 
     @property
     def phase(self) -> int:
-        return len(self.history.scores)
+        scores = self.history.scores
+        if self.learner.stream.past.sizes:  # whose tasks share the first row
+            return len(self.learner.stream.past.sizes) + max(0, len(scores) - 1)
+        return len(scores)
 
     @property
     def finished(self) -> bool:
@@ -60,7 +64,9 @@ class TaskLoop:
         self.history = History(**checkpoint["history"])
         self._position = checkpoint["position"]
         self.learner.moments = checkpoint.get("moments")
-        unrecorded = self.phase - len(self.history.inferred_labels)  # by an earlier release
+        unrecorded = len(self.history.scores) - len(
+            self.history.inferred_labels
+        )  # by an earlier release
         self.history.inferred_labels += [{"stream": None, "memory": None}] * unrecorded
         self.learner.net.load_state_dict(checkpoint["weights"])
         device = self.learner.hardware.device
@@ -80,6 +86,8 @@ class TaskLoop:
             self._after_step()
             return not (signals or learner.stops_early)
 
+        if self.phase and not self.history.scores:
+            self._score_earlier_run()
         while not self.finished and not signals:
             learner.begin(self.phase, self._position)
             self._position = None
@@ -94,6 +102,14 @@ class TaskLoop:
             if not self.finished:
                 self._save(position=None)
         self._lap(training=False)
+
+    def _score_earlier_run(self) -> None:
+        """What the continued model scores before it learns, from which forgetting is measured."""
+        scores, _ = evaluate(self.learner, self.phase - 1)
+        self.watcher.tell(f"Before the new data: {format_scores(headlines(scores)) or 'no score'}")
+        self.history.buffer_counts.append(self.learner.buffer.positives().tolist())
+        self.history.inferred_labels.append({"stream": None, "memory": None})
+        self.history.scores.append(scores)
 
     def _after_step(self) -> None:
         learner = self.learner

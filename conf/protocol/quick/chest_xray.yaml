@@ -1,4 +1,5 @@
 # @package _global_
 dataset:
   image_size: 96
-epochs: 3
+epochs: 4
+lr: 2e-3

@@ -1,0 +1,5 @@
+_target_: rcl.strategies.ncm.NearestClassMean
+supports:
+  single_label: [none]
+  multi_label: [none]
+traits: {steps: false, continues: true}

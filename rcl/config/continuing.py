@@ -1,0 +1,65 @@
+"""What `continue_from` takes over from the earlier run's config, and what it refuses."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rcl.config.schema import Config, own_settings
+from rcl.errors import UserError
+from rcl.results.folder import RunFolder
+
+METHOD_GROUPS = ("strategy", "buffer", "loss", "backbone")
+TRAINING_KEYS = (
+    *("epochs", "lr", "batch_size", "replay_batch_size", "optimizer", "momentum", "weight_decay"),
+    *("schedule", "augmentation"),
+)
+CONTINUING = "rclp, pbr, er, derpp, ncm, ranpac or finetune"
+
+
+def earlier_config(folder: str) -> Config:
+    return RunFolder(Path(folder).expanduser()).read_earlier_result()["config"]
+
+
+def inherited_overrides(folder: str) -> list[str]:
+    """The earlier method and its settings.
+
+    The folder may be someone else's. So only names, numbers and plain words are taken, which
+    choose among the user's own config files, and never a `_target_` or an interpolation.
+    """
+    config = earlier_config(folder)
+    if "name" not in config.get("backbone", {}):  # made in Python, so its names are not files'
+        return []
+    settings = {group: config[group]["name"] for group in METHOD_GROUPS}
+    for group in METHOD_GROUPS:
+        settings |= {f"{group}.{key}": value for key, value in own_settings(config[group]).items()}
+    settings |= {key: config.get(key) for key in TRAINING_KEYS}
+    settings.pop("backbone.weights", None)  # the model holds them
+    overrides = [f"{key}={value}" for key, value in settings.items() if value is not None]
+    return [override for override in overrides if re.fullmatch(r"[\w.]+=[\w.+-]+", override)]
+
+
+def check_continuing(config: Config, choices: Mapping[str, str]) -> None:
+    strategy: dict[str, Any] = config["strategy"]
+    if not config["dataset"]["traits"].get("continues"):
+        raise UserError(
+            f"continue_from cannot learn dataset={choices['dataset']}. Give the new images as "
+            "dataset=folder or dataset=table, with dataset.path."
+        )
+    if not strategy.get("traits", {}).get("continues"):
+        raise UserError(
+            f"strategy={choices['strategy']} cannot go on from an earlier run. Train the first run "
+            f"with {CONTINUING}."
+        )
+    if choices["buffer"] == "ring":
+        raise UserError(
+            "buffer=ring has dealt all its slots to the earlier tasks, so it cannot continue. "
+            "Train the first run with another buffer."
+        )
+    earlier = earlier_config(config["continue_from"])
+    for group in ("strategy", "buffer"):
+        if earlier[group]["_target_"] != config[group]["_target_"]:
+            raise UserError(
+                f"{config['continue_from']} was trained with {group}={earlier[group]['name']}, "
+                f"which continue_from cannot change. Leave {group} out."
+            )
