@@ -65,7 +65,7 @@ def train(learner: Learner, steps: int) -> tuple[list[float], float]:
 
     for phase in range(len(learner.phases)):
         learner.begin(phase)
-        start, MappedImages.__getitem__ = time.perf_counter(), timed  # type: ignore[method-assign, assignment]
+        start, MappedImages.__getitem__ = time.perf_counter(), timed  # type: ignore[method-assign]
         for rows in islice(learner.batches, steps):
             learner.training_step(rows)
         learner.hardware.synchronize()
