@@ -1,14 +1,14 @@
 """Put a folder's report together."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
-from rcl.results.report.figures.picture import Picture
+from rcl.results.report.figures.picture import Lot, Picture
 from rcl.results.report.formats.console import print_table
 from rcl.results.report.formats.latex import as_document, as_latex
 from rcl.results.report.formats.markdown import as_markdown
@@ -19,6 +19,7 @@ from rcl.results.report.output import replace_files
 from rcl.results.report.pooling import Benchmark, pool
 from rcl.results.report.reading import Records, read_records
 from rcl.results.report.tables import details
+from rcl.results.report.tables.best_settings import best_settings_table
 from rcl.results.report.tables.cost import cost_table
 from rcl.results.report.tables.gaps import gaps_table
 from rcl.results.report.tables.leads import leads_table
@@ -26,6 +27,8 @@ from rcl.results.report.tables.published import published_table
 from rcl.results.report.tables.scores import score_tables
 from rcl.results.report.tables.settings import settings_table
 from rcl.results.report.tables.table import Table
+from rcl.results.report.tuned_files import tuned_files
+from rcl.results.report.tuning import choices
 
 FORMATS = {"md": as_markdown, "tex": as_latex, "csv": as_csv}
 
@@ -36,6 +39,7 @@ class Section:
     results: list[Table]  # the first is the main one
     details: list[Table]
     figures: list[Picture] = field(default_factory=list)
+    configs: dict[str, str] = field(default_factory=dict)  # tuned files, by path in the report
 
 
 @dataclass
@@ -62,8 +66,11 @@ class Report:
         """Print each benchmark's main table."""
         console = console or Console()
         for section in self.sections:
-            if section.benchmark.finished:
-                print_table(section.results[0], console)
+            # A search is followed by its winners.
+            for table in section.results[
+                : bool(section.benchmark.finished) + bool(section.configs)
+            ]:
+                print_table(table, console)
                 console.print()
         lacking = any(table.name.endswith("-missing") for table in self.tables)
         remedy = " The report has the commands that fill the gaps." * lacking
@@ -73,15 +80,31 @@ class Report:
 
 def read_tables(folder: Path) -> Report:
     """The report without its figures. Nothing is written."""
-    folder = Path(folder).expanduser()
-    records = read_records(folder)
-    sections = [section_of(benchmark) for benchmark in pool(records.runs)]
-    return Report(folder / "report" / "index.html", records, sections)
+    return assemble(folder, figures=False)
 
 
 def write_report(folder: Path, *, figures: bool = True) -> Report:
-    report = read_tables(folder)
+    report = assemble(folder, figures=figures)
     replace_files(report.page.parent, files_of(report))
+    return report
+
+
+def assemble(folder: Path, *, figures: bool) -> Report:
+    folder = Path(folder).expanduser()
+    records = read_records(folder)
+    benchmarks = pool(records.runs)
+    lots: Iterable[Lot] = []
+    if figures:
+        # Imported here, so that tables alone do not wait for Matplotlib.
+        from rcl.results.report.figures.gallery import start_drawing
+
+        lots = start_drawing(benchmarks)
+    sections = {benchmark.name: section_of(benchmark) for benchmark in benchmarks}
+    report = Report(folder / "report" / "index.html", records, list(sections.values()))
+    add_best_settings(report)
+    for lot in lots:
+        sections[lot.benchmark_name].figures += lot.pictures
+        records.skipped += [message for message in lot.skipped if message not in records.skipped]
     return report
 
 
@@ -100,12 +123,26 @@ def section_of(benchmark: Benchmark) -> Section:
     return Section(benchmark, filled(results), filled(further))
 
 
+def add_best_settings(report: Report) -> None:
+    """Two searches on one data set would write the same files, so then each gets a folder."""
+    searches = [(s, found) for s in report.sections if (found := list(choices(s.benchmark)))]
+    datasets = Counter(section.benchmark.settings["dataset.name"] for section, _ in searches)
+    for section, found in searches:
+        benchmark = section.benchmark
+        dataset = benchmark.settings["dataset.name"]
+        inner = f"{benchmark.name}/" * (datasets[dataset] > 1)
+        section.results.insert(1, best_settings_table(benchmark, found, report.page.parent / inner))
+        section.configs = {inner + name: text for name, text in tuned_files(found, dataset).items()}
+
+
 def files_of(report: Report) -> dict[str, bytes]:
     texts = {
         f"tables/{table.name}.{suffix}": render(table)
         for table in report.tables
         for suffix, render in FORMATS.items()
     }
+    for section in report.sections:
+        texts |= section.configs
     texts["tables.tex"] = as_document(report.tables)
     texts[report.page.name] = as_page(
         title=report.page.parents[1].resolve().name,

@@ -63,6 +63,9 @@ class Row:
     def runs(self) -> list[Run]:
         return [run for cell in self.cells.values() for run in cell.runs]
 
+    def recorded_among(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in keys if key in self.runs[0].recorded]
+
 
 @dataclass(eq=False)
 class Benchmark:
@@ -154,7 +157,7 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
         for row in namesakes:
             # Counting hidden labels as absent makes another method, even in a row of its own.
             telling = ["strategy.hidden"] * (row.hidden == "negative")
-            row.variant_keys = [key for key in dict.fromkeys(keys + telling) if key in row.settings]
+            row.variant_keys = row.recorded_among(dict.fromkeys(keys + telling))
     return sorted(rows, key=place_of)
 
 

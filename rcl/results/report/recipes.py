@@ -44,7 +44,7 @@ def recipe_of(run: Run, *overrides: str, with_buffer: bool = True) -> Settings |
 
 def departures(run: Run, recipe: Settings) -> list[str]:
     """A key that the run lacks was added later, with a default that keeps the old behaviour."""
-    return [key for key, value in run.settings.items() if recipe.get(key) != value]
+    return [key for key, value in run.recorded.items() if recipe.get(key) != value]
 
 
 def choices_of(run: Run) -> list[str]:
@@ -57,10 +57,10 @@ def choices_of(run: Run) -> list[str]:
 def own_values(run: Run) -> Settings:
     """The values that must be set once the groups are chosen."""
     recipe = recipe_of(run, *choices_of(run))
-    recorded = {key: run.config[key] for key in KEPT_UNHASHED if run.config.get(key)}
+    placement = {key: run.config[key] for key in KEPT_UNHASHED if run.config.get(key)}
     values = {
         key: value
-        for key, value in (run.settings | recorded).items()
+        for key, value in (run.recorded | placement).items()
         if value != (recipe or {}).get(key) and not key.endswith((".name", "._target_"))
     }
     if recipe is None and run.settings.get("optimizer") != "sgd":

@@ -23,10 +23,14 @@ class Run:
     error: str = ""
 
     @cached_property
+    def recorded(self) -> Settings:
+        """All that affects the result but for the seed, as it was written, nulls included."""
+        return flattened({k: v for k, v in self.config.items() if k not in (*UNHASHED, "seed")})
+
+    @cached_property
     def settings(self) -> Settings:
-        """All that affects the result, but for the seed."""
-        kept = {k: v for k, v in self.config.items() if k not in (*UNHASHED, "seed")}
-        settings = flattened(canonical(kept))
+        """The same, in the form in which equal settings are equal."""
+        settings = canonical(self.recorded)
         if not self.from_command and self.result:
             # A record from Python does not say how its stream was cut, so the tasks must.
             settings["stream"] = outline_name(self.tasks)

@@ -1,0 +1,93 @@
+"""The best settings as a folder for --config-dir."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import yaml
+from omegaconf import OmegaConf
+
+from rcl.config.schema import CONF_FOLDER
+from rcl.results.report.pooling import grouped
+from rcl.results.report.recipes import KEPT_UNHASHED, literal, own_values
+from rcl.results.report.runs import RATIO, Settings, flattened
+from rcl.results.report.tuning import Choice
+
+NEVER_TUNED = (
+    *("split", RATIO, "buffer.size", "buffer.per_class", "continue_from", "bootstrap"),
+    *("precision", "deterministic", *KEPT_UNHASHED),
+)
+HEADING = "# @package _global_\n# Chosen on split=val by python -m rcl.report.\n"
+
+
+def shipped(name: str) -> Settings:
+    path = CONF_FOLDER / f"{name}.yaml"
+    content = OmegaConf.to_container(OmegaConf.load(path)) if path.is_file() else {}
+    return flattened(cast(Settings, content))
+
+
+def parents() -> dict[str, str]:
+    """The strategies that read another's tuned file, as an ablation does."""
+    files = {f.stem: shipped(f"strategy/{f.stem}") for f in CONF_FOLDER.glob("strategy/*.yaml")}
+    return {
+        name: parent
+        for name, settings in sorted(files.items())
+        if (parent := settings.get("strategy.traits.tuned_as") or settings.get("traits.tuned_as"))
+    }
+
+
+def tuned_files(choices: Sequence[Choice], dataset: str) -> dict[str, str]:
+    """A file here hides the shipped one of its name, so it starts from that one's settings."""
+    winners = grouped((c for c in choices if c.run.from_command), lambda c: c.row.strategy)
+    parent_of = parents()
+
+    def values_of(name: str) -> Settings:
+        inherited = shipped(f"tuned/{name}/{dataset}")
+        if name in parent_of:
+            # Tuned values win over a strategy's file, and would undo what makes it an ablation.
+            own = shipped(f"strategy/{name}")
+            inherited = values_of(parent_of[name])
+            inherited = {
+                k: v for k, v in inherited.items() if not {k, k.partition(".")[2]} & {*own}
+            }
+        # An ablation's own search outranks its parent's. A shipped value stays as it is written.
+        also = list(inherited) if name in parent_of else []
+        return inherited | chosen_values(winners.get(name, []), also)
+
+    ablations = [name for name, parent in parent_of.items() if parent in winners]
+    return {
+        f"tuned/{name}/{dataset}.yaml": as_yaml(values_of(name)) for name in [*winners, *ablations]
+    }
+
+
+def chosen_values(by_size: Sequence[Choice], also: Sequence[str]) -> Settings:
+    """The winners' values for what was searched, what is not a default, and the keys in `also`."""
+    keys = [key for choice in by_size for key in (*choice.searched, *own_values(choice.run), *also)]
+    values = {}
+    for key in dict.fromkeys(keys):
+        if key in NEVER_TUNED or key.startswith("dataset.") or key.endswith((".name", "._target_")):
+            continue
+        # As recorded, since an override must have its default's type and 1.0 is not 1 there.
+        options = {c.row.buffer: c.run.recorded[key] for c in by_size if key in c.run.recorded}
+        if options:
+            values[key] = by_buffer_size(options)
+    return values
+
+
+def by_buffer_size(options: dict[float, Any]) -> Any:
+    first, *others = options.values()
+    if all(other == first for other in others):
+        return first
+    listed = ",".join(f"{size}:{literal(value)}" for size, value in options.items())
+    resolver = "nearest" if min(options) >= 1 else "by"  # nearest takes no share of the stream
+    return f"${{{resolver}:${{buffer.size}},{{{listed}}}}}"
+
+
+def as_yaml(values: Settings) -> str:
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        *groups, last = key.split(".")
+        place = nested
+        for group in groups:
+            place = place.setdefault(group, {})
+        place[last] = value
+    return HEADING + yaml.safe_dump(nested, sort_keys=False, allow_unicode=True, width=1000)
