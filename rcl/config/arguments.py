@@ -15,7 +15,13 @@ TEXT_KEYS = (
     "logger.project",
     "logger.entity",
     "backbone.weights",
+    *("dataset.path", "dataset.image_root", "dataset.label_separator", "dataset.no_label"),
+    *(f"dataset.{role}_column" for role in ("image", "label", "split", "task", "domain", "group")),
 )
+# The lists of such names, by how they begin. dataset.tasks=[50,10] holds numbers.
+NAME_LISTS = {"dataset.tasks": r"\s*\[\s*\[", "dataset.class_columns": r"\s*\["}
+QUOTED_NAME = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+LISTED_NAME = re.compile(rf"({QUOTED_NAME})|[^\s\[\],](?:[^\[\],]*[^\s\[\],])?")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -33,8 +39,14 @@ def rewrite(argument: str) -> str:
     if not value or not re.fullmatch(r"\w[\w.-]*", key):
         raise UserError(f"'{argument}' is not a setting. Write key=value, as in strategy=er.")
     if key in TEXT_KEYS and not re.fullmatch(r"'.*'|\".*\"|null", value):
-        literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # or OmegaConf would interpolate it
-        value = QuotedString(literal, Quote.single).with_quotes()
+        value = quoted(value)
+    if key in NAME_LISTS and re.match(NAME_LISTS[key], value):
+        value = LISTED_NAME.sub(lambda name: name[1] or quoted(name[0]), value)
     if key == "imbalance_ratio" and NUMBER.fullmatch(value):  # a group takes only names
         key = "imbalance_ratio.value"
     return f"{key}={value}"
+
+
+def quoted(text: str) -> str:
+    literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # or OmegaConf would interpolate it
+    return QuotedString(literal, Quote.single).with_quotes()

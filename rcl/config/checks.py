@@ -8,6 +8,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from rcl.config.catalog import explained
 from rcl.config.continuing import check_continuing
+from rcl.config.own_data import check_own, is_own, survey
 from rcl.config.schema import DECLARATIONS, PART_GROUPS, Config, settings_from
 from rcl.data.imbalance import class_sizes
 from rcl.data.location import find_cache_root, find_data_root
@@ -36,6 +37,7 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     Those keys are given one fixed value, so that jobs which differ only in them hash alike.
     """
     own_keys = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    survey(own_keys)
     with explained():
         if (per_class := own_keys.buffer.per_class) is not None:  # tuned settings go by the size
             classes = own_keys.dataset.traits.classes
@@ -59,8 +61,10 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
         check_part(group, config[group])
     if "imbalance_ratio.value" in idle:
         config["imbalance_ratio"]["value"] = None
-    else:
+    elif not is_own(config["dataset"]):
         check_long_tail(config)
+    if is_own(config["dataset"]):
+        check_own(config)
     check_slots(config, choices["strategy"])
 
     config["replay_batch_size"] = config["replay_batch_size"] or config["batch_size"]
@@ -96,7 +100,10 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
         idle |= dict.fromkeys(["refit_thresholds", "bootstrap"], reason)
     if config["backbone"]["architecture"] == "timm":
         idle["backbone.width"] = "a timm model has its own"
-    if "head_size" not in config["dataset"]:
+    is_thinned = (
+        is_own(config["dataset"]) and config["dataset"]["traits"]["labels"] != "multi_label"
+    )
+    if "head_size" not in config["dataset"] and not is_thinned:
         reason = f"dataset={choices['dataset']} has an imbalance of its own"
         idle |= dict.fromkeys(["imbalance_ratio", "imbalance_ratio.value"], reason)
     return idle
@@ -159,9 +166,9 @@ def check_long_tail(config: Config) -> None:
 
 
 def check_slots(config: Config, strategy: str) -> None:
-    """A size that is a share of the stream is left for the strategy to refuse."""
+    """A share of the stream, or tasks that depend on files, are left for the strategy to refuse."""
     dataset, size = config["dataset"], config["buffer"]["size"]
-    if config["strategy"].get("traits", {}).get("slot_for_each_task") and "tasks" in dataset:
+    if config["strategy"].get("traits", {}).get("slot_for_each_task") and "head_size" in dataset:
         tasks = len(task_sizes(dataset["tasks"], dataset["traits"]["classes"]))
         if 1 <= size < tasks:
             raise UserError(

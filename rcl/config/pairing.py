@@ -10,12 +10,13 @@ DEFAULT_LOSSES = {"single_label": "ce", "multi_label": "bce"}
 DEFAULT_BACKBONE = "convnet"
 
 
-def pair(catalog: Catalog, groups: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+def pair(
+    catalog: Catalog, groups: dict[str, str], labels: str
+) -> tuple[dict[str, str], dict[str, str]]:
     """The group choices with a definite buffer and loss, and a complaint for any that is idle."""
     composed = catalog.compose([f"{group}={option}" for group, option in groups.items()])
     chosen = composed.hydra.runtime.choices
     strategy, buffer, loss = chosen["strategy"], chosen["buffer"], chosen["loss"]
-    labels = composed.dataset.traits.labels
     stream = f"dataset={chosen['dataset']}, which is {labels.replace('_', '-')}"
     dropped = {}
 

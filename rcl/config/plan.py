@@ -12,6 +12,7 @@ from rcl.config.arguments import is_for_hydra, rewrite
 from rcl.config.catalog import Catalog, explained
 from rcl.config.checks import resolve
 from rcl.config.continuing import inherited_overrides
+from rcl.config.own_data import is_own, survey
 from rcl.config.pairing import pair
 from rcl.config.schema import GROUPS, PART_GROUPS, Config, RunSchema, own_settings
 from rcl.errors import UserError, guess, suggestion
@@ -24,6 +25,7 @@ SPECIAL_TYPES: dict[str, tuple[type, ...]] = {
     "buffer.per_class": (int, type(None)),
     "imbalance_ratio.value": (float,),
     "dataset.tasks": (int, list),
+    "dataset.no_label": (str, type(None)),
     "gpus": (list, type(None)),
 }
 TYPE_NAMES = {
@@ -77,7 +79,7 @@ def plan_job(catalog: Catalog, arguments: Sequence[str]) -> Job:
         catalog.check_option(group, option)
     values = {key: override for key, override in by_key.items() if key not in groups}
 
-    groups, dropped = pair(catalog, groups)
+    groups, dropped = pair(catalog, groups, label_type(catalog, groups, values))
     choices = [f"{group}={option}" for group, option in groups.items()]
     defaults = catalog.compose(choices)
     composed = copy.deepcopy(defaults)
@@ -92,6 +94,18 @@ def plan_job(catalog: Catalog, arguments: Sequence[str]) -> Job:
     kept = [str(override.input_line) for key, override in values.items() if key not in dropped]
     complaints = {key: complaint for key, complaint in dropped.items() if key in asked}
     return Job(config, choices + kept, asked - dropped.keys(), complaints)
+
+
+def label_type(catalog: Catalog, groups: dict[str, str], values: dict[str, Override]) -> str:
+    """A table's own depends on its file, and on the settings that say how to read it."""
+    composed = defaults = catalog.compose([f"{group}={option}" for group, option in groups.items()])
+    if is_own(defaults.dataset):
+        composed = copy.deepcopy(defaults)
+        for key, override in values.items():
+            if not unknown_key_complaint(defaults, key):
+                assign(composed, defaults, override)
+        survey(composed)
+    return composed.dataset.traits.labels
 
 
 def unknown_key_complaint(defaults: DictConfig, key: str) -> str | None:

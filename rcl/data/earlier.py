@@ -11,4 +11,4 @@ class Earlier:
     image_size: int
     channels: int
     fit: str
-    splits: Mapping[str, str]  # by Origin.group: train, val or test, from all earlier runs
+    splits: Mapping[str, str]  # of all earlier runs, by Origin.group and by Origin.digest

@@ -13,44 +13,79 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
-from PIL import Image
 from rich import get_console
 from rich.progress import track
 
-from rcl.data.decode import decode
+from rcl.data.decode import decode, why_unreadable
+from rcl.data.dicom import patient_of
 from rcl.errors import UserError
 from rcl.files import DamagedFileError, read_json, stamp_names, write_json
 
 INDEX_FORMAT = 1
 BATCH_IMAGES = 2000
 NAMED_FILES = 5
+DIGEST_DIGITS = 24
 
-Index = dict[str, list[int]]  # by file name: its row, size and modification time
+Index = dict[str, list[Any]]  # by file name: its row, size, modification time and Identity
+Decoded = tuple[NDArray[np.uint8], "Identity"]
+
+
+class Identity(NamedTuple):
+    digest: str  # of the file
+    likeness: str  # of its cached pixels, which a copy in another format shares
+    patient: str  # of a DICOM file
+
+
+def file_digest(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:DIGEST_DIGITS]
 
 
 class ImageCache:
     """Files are named by their path under `root`."""
 
-    def __init__(self, root: Path, cache_root: Path, *, side: int, channels: int) -> None:
-        self.root, self.shape = root, (side, side, channels)
+    def __init__(
+        self, root: Path, cache_root: Path, *, side: int, channels: int, fit: str = "stretch"
+    ) -> None:
+        self.root, self.shape, self.fit = root, (side, side, channels), fit
         place = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:10]
-        self.folder = cache_root / f"{root.name}-{side}x{channels}-{place}"
+        form = f"{side}x{channels}" + f"-{fit}" * (fit != "stretch")
+        self.folder = cache_root / f"{root.name[:50]}-{form}-{place}"
         self.pixels, self.index = self.folder / "pixels.u8", self.folder / "index.json"
 
     def load(self, names: Sequence[str]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
         """All cached images, mapped, and the row of each of these files."""
+        mapped, entries = self._load(names, needs_identity=False)
+        return mapped, np.array([entry[0] for entry in entries], dtype=np.int64)
+
+    def load_identified(
+        self, names: Sequence[str]
+    ) -> tuple[NDArray[np.uint8], NDArray[np.int64], list[Identity]]:
+        mapped, entries = self._load(names, needs_identity=True)
+        rows = np.array([entry[0] for entry in entries], dtype=np.int64)
+        return mapped, rows, [Identity(*entry[3:]) for entry in entries]
+
+    def _load(
+        self, names: Sequence[str], *, needs_identity: bool
+    ) -> tuple[NDArray[np.uint8], list[list[Any]]]:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / ".lock"):
                 index = self._read_index()
                 stamps: Index = {name: [] for name in names}
                 stamps |= stamp_names(names, self.root)
-                stale = {n: s for n, s in stamps.items() if n not in index or index[n][1:] != s}
+                stale = {
+                    name: stamp
+                    for name, stamp in stamps.items()
+                    if name not in index
+                    or index[name][1:3] != stamp
+                    or (needs_identity and not index[name][3:])  # an earlier release took none
+                }
                 if stale:
                     self._add(stale, index)
                 shape = (self._rows_on_disk(), *self.shape)
@@ -60,7 +95,7 @@ class ImageCache:
                 f"Cannot write the image cache {self.folder}: {error.strerror}.\n"
                 "Make room there, or set cache_root to another folder."
             ) from error
-        return mapped, np.array([index[name][0] for name in names], dtype=np.int64)
+        return mapped, [index[name] for name in names]
 
     def _rows_on_disk(self) -> int:
         return self.pixels.stat().st_size // math.prod(self.shape) if self.pixels.exists() else 0
@@ -73,6 +108,7 @@ class ImageCache:
 
     def _add(self, stamps: Index, index: Index) -> None:
         faults, row = [], max((entry[0] + 1 for entry in index.values()), default=0)
+        due = BATCH_IMAGES
         self.pixels.touch()
         with self.pixels.open("r+b") as file:
             self._commit(file, index)  # so that no lost row's entry comes to mean another image
@@ -81,10 +117,12 @@ class ImageCache:
                 if isinstance(image, str):
                     faults.append(f"{self.root / name} ({image})")
                 else:
-                    file.write(image.tobytes())
-                    index[name], row = [row, *stamps[name]], row + 1
-                if done % BATCH_IMAGES == 0 or done == len(stamps):
+                    file.write(image[0].tobytes())
+                    index[name], row = [row, *stamps[name], *image[1]], row + 1
+                if done in (due, len(stamps)):
                     self._commit(file, index)
+                    # Each commit writes the whole index, so they thin out as it grows.
+                    due += max(BATCH_IMAGES, len(index) // 4)
         if faults:
             raise self._refusal(faults)
 
@@ -93,14 +131,17 @@ class ImageCache:
         os.fsync(file.fileno())
         write_json({"files": index}, self.index, INDEX_FORMAT, indent=None)
 
-    def _decoded(self, names: list[str]) -> Iterator[tuple[str, NDArray[np.uint8] | str]]:
+    def _decoded(self, names: list[str]) -> Iterator[tuple[str, Decoded | str]]:
         """Each file's pixels, or why it has none."""
 
-        def attempt(name: str) -> tuple[str, NDArray[np.uint8] | str]:
+        def attempt(name: str) -> tuple[str, Decoded | str]:
+            file = self.root / name
             try:
-                return name, decode(self.root / name, *self.shape[1:])
-            except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-                return name, getattr(error, "strerror", None) or str(error).partition(" file '")[0]
+                pixels = decode(file, *self.shape[1:], self.fit)
+                likeness = hashlib.sha256(pixels.tobytes()).hexdigest()[:DIGEST_DIGITS]
+                return name, (pixels, Identity(file_digest(file), likeness, patient_of(file)))
+            except Exception as error:  # each format's decoder has errors of its own
+                return name, why_unreadable(error)
 
         console = get_console()
         line = f"Decoding {len(names):,} images into {self.folder}"

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ class Sheet:
 
 def column_key(name: str) -> str:
     """A name without its capitals, spaces and underscores."""
-    return re.sub(r"[\s_\"]+", "", name).casefold()
+    return re.sub(r"[\s_\"]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def read_sheet(
@@ -65,7 +66,7 @@ def read_sheet(
     except UnicodeError as error:
         name = encoding.removesuffix("-sig").upper()
         raise UserError(f"Cannot read {file}: it is not {name} text. {if_undecodable}") from error
-    except (OSError, csv.Error, BadZipFile, KeyError) as error:
+    except (OSError, csv.Error, BadZipFile, KeyError, SyntaxError) as error:
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {file} as a table: {cause}.") from error
     if header is None:

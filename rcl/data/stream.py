@@ -30,6 +30,7 @@ class Origin(NamedTuple):
     file: str
     group: str  # such as the patient. It never spans two splits
     split: str
+    digest: str = ""  # of the file's content, where the reader takes one
 
 
 class Past(NamedTuple):

@@ -149,7 +149,7 @@ class RunFolder:
 
     def write_origins(self, origins: Mapping[int, Sequence[str]]) -> None:
         images = [[number, *origin] for number, origin in origins.items()]
-        record = {"columns": ["id", "file", "group", "split"], "images": images}
+        record = {"columns": ["id", "file", "group", "split", "digest"], "images": images}
         write_json(record, self.origins, ORIGINS_FORMAT, indent=None)
 
     def finish(self, result: dict[str, Any]) -> None:

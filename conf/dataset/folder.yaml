@@ -1,0 +1,28 @@
+# @package _global_
+defaults:
+  - override /imbalance_ratio: natural
+
+dataset:
+  _target_: rcl.data.own.stream.folder
+  traits:
+    reads: folder
+    labels: null  # this and the number of classes come from the files
+    classes: null
+    backbones: {paper: timm, quick: timm}
+  path: null
+  tasks: null  # a count, or each task's classes: [[cat,dog],[fox]]. null: one task
+  image_size: 224
+  channels: 3  # 1: grey, in a third of the space
+  fit: stretch  # or crop, or pad
+  test_share: 0.2  # of each class, where that split is not given
+  val_share: 0.1
+  dicom_patients: true  # a DICOM file's patient never spans two splits
+
+buffer:
+  size: 200
+epochs: 10
+batch_size: 32
+optimizer: adam
+lr: 5e-4
+schedule: cosine
+augmentation: flip

@@ -1,0 +1,1 @@
+value: null  # your own data, as it is

@@ -1,0 +1,69 @@
+"""The traits of a user's own data, which only its files can tell."""
+
+import json
+import os
+from dataclasses import fields
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from rcl.config.catalog import explained
+from rcl.data.earlier import Earlier
+from rcl.errors import UserError
+from rcl.files import stamp_names
+
+
+def is_own(dataset: Any) -> bool:
+    return "reads" in dataset["traits"]
+
+
+def survey(composed: DictConfig, earlier: Earlier | None = None) -> None:
+    """Fill in the label type and the number of classes."""
+    dataset = composed.dataset
+    if not is_own(dataset):
+        return
+    with explained():
+        settings = cast(dict[str, Any], OmegaConf.to_container(dataset, resolve=True))
+    if settings["path"] is None:
+        what = "FILE, a CSV, TSV or xlsx table" if dataset.traits.reads == "table" else "DIR"
+        raise UserError(f"dataset={dataset.traits.reads} needs its data. Give dataset.path={what}.")
+    path, known = absolute(settings["path"]), earlier.class_names if earlier else ()
+    if dataset.traits.reads == "table":
+        # Read once for all jobs of a sweep.
+        stamp = repr(stamp_names([path], Path()))
+        was_multi = earlier.multi_label if earlier else None
+        multi_label, names = table_labels(json.dumps(settings | {"traits": None}), stamp, was_multi)
+    else:
+        from rcl.data.own.folders import class_folders
+
+        multi_label, names = False, tuple(n for _, n in class_folders(Path(path), earlier).values())
+    dataset.traits.labels = "multi_label" if multi_label else "single_label"
+    dataset.traits.classes = max(1, len({*known, *names}))
+
+
+@lru_cache(maxsize=8)
+def table_labels(dataset: str, stamp: str, was_multi: bool | None) -> tuple[bool, tuple[str, ...]]:
+    from rcl.data.own.columns import TableFormat
+    from rcl.data.own.table import read_labels
+
+    settings = json.loads(dataset)
+    form = TableFormat(**{key.name: settings[key.name] for key in fields(TableFormat)})
+    labels = read_labels(Path(absolute(settings["path"])), form, was_multi)[2]
+    return labels.multi_label, tuple(labels.class_names)
+
+
+def check_own(config: dict[str, Any]) -> None:
+    """Check the settings, and make the paths absolute: the same files then give the same run."""
+    from rcl.data.own.recipe import Recipe
+
+    dataset = config["dataset"]
+    settings = {key.name: dataset[key.name] for key in fields(Recipe) if key.name in dataset}
+    Recipe(**settings, imbalance_ratio=config["imbalance_ratio"]["value"])
+    dataset |= {key: absolute(dataset[key]) for key in ("path", "image_root") if dataset.get(key)}
+
+
+def absolute(path: object) -> str:
+    # Path.resolve() would follow a link to a table away from the images beside it.
+    return os.path.abspath(Path(str(path)).expanduser())  # noqa: PTH100

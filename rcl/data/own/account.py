@@ -1,0 +1,84 @@
+"""Tell the user what was understood."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+from rcl.data.own.listing import SPLITS, Entry, Listing, counted, some
+from rcl.data.own.tasks import Dealt
+
+SHOWN_CLASSES = 40  # the first and the last half of these, where there are more
+
+
+def account(listing: Listing, splits: Sequence[str], tasks: Sequence[Dealt]) -> list[str]:
+    entries, kind = listing.entries, "multi-label" if listing.multi_label else "single-label"
+    line = f"Read {counted(len(entries), 'image')} of {counted(len(listing.class_names), 'class')}"
+    if groups := {entry.group for entry in entries} - {""}:
+        line += f" in {counted(len(groups), 'group')}"
+    lines = [f"{line}, {kind}, from {listing.path}", *listing.remarks]
+    pairs = list(zip(entries, splits, strict=True))
+    if made := sorted({split for entry, split in pairs if split != entry.split} - {"train"}):
+        lines.append(f"Splits drawn by seed, where no earlier run gave one: {', '.join(made)}.")
+    used = {row for task in tasks for row in task.rows}
+    pairs = [pair for row, pair in enumerate(pairs) if pair[1] != "train" or row in used]
+    if unused := len(entries) - len(pairs):
+        cause = "having no known label" if listing.multi_label else "imbalance_ratio"
+        lines.append(f"Left out of training, for {cause}: {counted(unused, 'image')}.")
+    return [*lines, *class_table(pairs, tasks)]
+
+
+def class_table(pairs: Sequence[tuple[Entry, str]], tasks: Sequence[Dealt]) -> list[str]:
+    counts = Counter((name, split) for entry, split in pairs for name in entry.positive)
+    unknown = Counter(name for entry, _ in pairs for name in entry.unknown)
+    numbers: dict[str, list[str]] = {}
+    for number, task in enumerate(tasks, start=1):
+        for name in task.classes:
+            numbers.setdefault(name, []).append(str(number))
+    names = [*numbers, *sorted({name for name, _ in counts} - numbers.keys())]
+    rows = [
+        [name, some(numbers.get(name, ["-"]), 5), *(f"{counts[name, s]:,}" for s in SPLITS)]
+        + [f"{unknown[name]:,}"] * bool(unknown)
+        for name in names
+    ]
+    if (hidden := len(rows) - SHOWN_CLASSES) > 0:
+        rows[SHOWN_CLASSES // 2 : -SHOWN_CLASSES // 2] = [[f"({hidden:,} more)"]]
+    for title, part in (
+        ("(no class)", [split for entry, split in pairs if not entry.positive]),
+        ("(images)", [split for _, split in pairs]),
+    ):
+        rows += [[title, "", *(f"{part.count(split):,}" for split in SPLITS)]] * bool(part)
+    rows.insert(0, ["Class", "Task", "Train", "Val", "Test"] + ["Unknown"] * bool(unknown))
+    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    ]
+
+
+def copy_warnings(
+    entries: Sequence[Entry], splits: Sequence[str], likenesses: Sequence[Hashable]
+) -> list[str]:
+    rows = list(zip(entries, splits, likenesses, strict=True))
+    trained = {likeness: entry.file for entry, split, likeness in rows if split == "train"}
+    lines = []
+    for held_out in ("test", "val"):
+        if copies := [
+            f"{entry.file} = {trained[likeness]}"
+            for entry, split, likeness in rows
+            if split == held_out and likeness in trained
+        ]:
+            lines.append(
+                f"Warning: the same picture is in the training and {held_out} splits, which "
+                f"flatters the scores ({counted(len(copies), 'image')}): {some(copies, 5)}."
+            )
+    return lines
+
+
+def negative_warnings(entries: Sequence[Entry], tasks: Sequence[Dealt]) -> list[str]:
+    """A class may have negatives in the training split, and none in its own task."""
+    lines = []
+    for number, task in enumerate(tasks, start=1):
+        other = Counter(
+            n for row in task.rows for n in entries[row].positive + entries[row].unknown
+        )
+        if always := [name for name in task.classes if other[name] == len(task.rows)]:
+            lines.append(f"Warning: task {number} has no negative image of {some(always)}.")
+    return lines

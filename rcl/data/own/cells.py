@@ -1,0 +1,113 @@
+"""Read a table's labels: from one column of names, or from a column for each class."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+from rcl.data.own.columns import TableFormat, named_column
+from rcl.data.own.listing import clean_name, some, without_zero_fraction
+from rcl.data.sheet import Sheet
+
+JOINERS = ("|", ";")
+MARKS = {
+    **dict.fromkeys(["1", "true", "yes", "y"], "positive"),
+    **dict.fromkeys(["0", "-0", "false", "no", "n"], "negative"),
+    **dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null"], "blank"),
+    "-1": "uncertain",
+}
+
+Names = tuple[str, ...]
+
+
+class TableLabels(NamedTuple):
+    rows: list[tuple[Names, Names]]  # each row's positive and unknown classes
+    class_names: list[str]
+    multi_label: bool
+    columns: list[int]
+    reading: str  # for the user
+
+
+def named_labels(sheet: Sheet, place: int, form: TableFormat, multi: bool | None) -> TableLabels:
+    """`multi` is None where the cells decide."""
+    cells = {row.cells[place]: row for row in reversed(sheet.rows)}  # each with its first row
+    title, joiner = sheet.header.cells[place], form.label_separator
+    for cell, row in cells.items():
+        if "\n" in cell:
+            raise sheet.fault(row, "the label spans several lines", "Check its quotes.")
+    if joiner is None and form.label_type != "single_label":
+        used = {j: row for j in (*JOINERS, ",") for cell, row in cells.items() if j in cell}
+        joiner = next((j for j in JOINERS if j in used), None)
+        if joiner is None and "," in used and multi is not False:
+            raise sheet.fault(
+                used[","],
+                f"'{used[','].cells[place]}' may be one class or several",
+                "Give dataset.label_separator=, or dataset.label_type=single_label.",
+            )
+    multi_label = joiner is not None if multi is None else multi
+    nothing = {"", clean_name(form.no_label or "").casefold()} if multi_label else {""}
+
+    def classes_in(cell: str) -> Names:
+        names = map(clean_name, cell.split(joiner) if joiner else [cell])
+        return tuple(sorted({name for name in names if name.casefold() not in nothing}))
+
+    labels = {cell: (classes_in(cell), ()) for cell in cells}
+    reading = f"{title} as labels joined by {joiner}" if joiner else f"{title} as the label"
+    if multi_label and any(cell and not labels[cell][0] for cell in cells):
+        reading += f" ({form.no_label} means none)"
+    class_names = sorted({name for names, _ in labels.values() for name in names})
+    rows = [labels[row.cells[place]] for row in sheet.rows]
+    return TableLabels([*rows], class_names, multi_label, [place], reading)
+
+
+def marked_labels(
+    sheet: Sheet, taken: Collection[int], form: TableFormat, multi: bool | None
+) -> TableLabels:
+    places = [named_column(sheet, name, "class_columns") for name in form.class_columns or []]
+    places = places or [
+        place
+        for place, name in enumerate(sheet.header.cells)
+        if name and place not in taken and holds_marks(sheet, place)
+    ]
+    if not places:
+        raise sheet.fault(
+            sheet.header,
+            f"none of {some([*filter(None, sheet.header.cells)])} is known to hold labels",
+            "Name their column with dataset.label_column.",
+        )
+    columns = sorted((clean_name(sheet.header.cells[place]), place) for place in {*places})
+    class_names = [name for name, _ in columns]
+    if twice := [name for name, count in Counter(class_names).items() if count > 1]:
+        raise sheet.fault(sheet.header, f"several columns are named {some(twice)}", "Keep one.")
+    meanings = {"blank": form.blank, "uncertain": form.uncertain}
+    if multi is False:  # one class rules out the others
+        meanings["blank"] = "negative"
+    read: dict[Names, tuple[Names, Names]] = {}  # most rows repeat another's cells
+    rows = []
+    for row in sheet.rows:
+        if (cells := tuple(row.cells[place] for _, place in columns)) not in read:
+            by_state: dict[str, list[str]] = {"positive": [], "negative": [], "unknown": []}
+            for name, cell in zip(class_names, cells, strict=True):
+                if (state := mark(cell)) is None:
+                    raise sheet.fault(
+                        row,
+                        f"column {name} holds '{cell}', and not 1, 0, -1 or a blank",
+                        "Correct it, or list the classes with dataset.class_columns.",
+                    )
+                by_state[meanings.get(state, state)].append(name)
+            read[cells] = (tuple(by_state["positive"]), tuple(by_state["unknown"]))
+        rows.append(read[cells])
+    reading = f"{some(class_names)} as classes"
+    reading += f" (a blank is {meanings['blank']}, -1 is {meanings['uncertain']})"
+    return TableLabels(rows, class_names, multi is not False, places, reading)
+
+
+def mark(cell: str) -> str | None:
+    return MARKS.get(without_zero_fraction(cell.lower()))
+
+
+def holds_marks(sheet: Sheet, place: int) -> bool:
+    """Most cells suffice, so that a slip in one is told and does not drop the class."""
+    marks: Counter[str | None] = Counter()
+    for cell, count in Counter(row.cells[place] for row in sheet.rows).items():
+        marks[mark(cell)] += count
+    return marks.total() - marks["blank"] > 2 * marks[None]

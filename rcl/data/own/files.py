@@ -1,0 +1,43 @@
+"""Find the image files under a folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from rcl.data.dicom import is_dicom
+from rcl.errors import UserError
+
+IMAGE_SUFFIXES = {
+    *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "avif"),
+    *("jp2", "pbm", "pgm", "ppm", "dcm", "dicom"),
+}
+SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "dicomdir", "icon\r"}
+
+
+def contents(folder: Path) -> tuple[list[str], list[str]]:
+    """The sorted names of a folder's subfolders and files, without what systems leave there."""
+    folders: list[str] = []
+    files: list[str] = []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if not entry.name.startswith(".") and entry.name.lower() not in SYSTEM_NAMES:
+                    (folders if entry.is_dir() else files).append(entry.name)
+    except OSError as error:
+        raise UserError(f"Cannot open the folder {folder}: {error.strerror}.") from error
+    return sorted(folders), sorted(files)
+
+
+def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder from here down, with its files. Links are followed, but not in circles."""
+    if (real := folder.resolve()) not in above:
+        folders, files = contents(folder)
+        yield folder, files
+        for name in folders:
+            yield from walk(folder / name, (*above, real))
+
+
+def is_image(folder: Path, name: str) -> bool:
+    """Scanners name their DICOM files IM0001 or 1.2.840.17, so those are looked into."""
+    suffix = name.rpartition(".")[2].lower()
+    return suffix in IMAGE_SUFFIXES or is_dicom(folder / name)

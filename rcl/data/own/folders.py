@@ -1,0 +1,96 @@
+"""Read a folder for each class, with or without train, val and test above them."""
+
+from collections import Counter
+from pathlib import Path
+
+from rcl.data.earlier import Earlier
+from rcl.data.own.files import contents, is_image, walk
+from rcl.data.own.listing import (
+    SPLIT_NAMES,
+    Entry,
+    Listing,
+    clean_name,
+    counted,
+    refuse_lookalikes,
+    some,
+)
+from rcl.data.sheet import MAX_ROWS
+from rcl.errors import UserError
+
+
+def read_folders(root: Path, earlier: Earlier | None = None) -> Listing:
+    classes = class_folders(root, earlier)
+    sources = [*dict.fromkeys([root, *(root / name for name in split_folders(root))])]
+    entries: list[Entry] = []
+    others: Counter[str] = Counter()
+    for top, (split, name) in classes.items():
+        for folder, files in walk(top):
+            sources.append(folder)
+            prefix, positive = folder.relative_to(root).as_posix(), (name,)
+            for file in files:
+                if is_image(folder, file):
+                    entries.append(Entry(f"{prefix}/{file}", positive, split=split))
+                else:
+                    others[Path(file).suffix.lower() or "without a suffix"] += 1
+            if len(entries) > MAX_ROWS:
+                raise UserError(f"{root} has more than {MAX_ROWS:,} images, which is the limit.")
+    refuse_undecodable([*(entry.file for entry in entries), *map(str, sources)])
+    kinds = some([f"{count:,} {suffix}" for suffix, count in others.most_common()])
+    if others and not entries:
+        raise UserError(f"{root} holds no image of a known format, only {kinds}. Convert them.")
+    return Listing(
+        path=root,
+        root=root,
+        entries=entries,
+        class_names=tuple(sorted({name for _, name in classes.values()})),
+        multi_label=False,
+        sources=tuple(sources),
+        remarks=(f"Files left out, as no known image format: {kinds}.",) if others else (),
+    )
+
+
+def class_folders(root: Path, earlier: Earlier | None = None) -> dict[Path, tuple[str, str]]:
+    """Each class folder's split and class."""
+    if not root.is_dir():
+        remedy = "For a label table, use dataset=table." if root.exists() else "Check the path."
+        raise UserError(f"{root} is not a folder. {remedy}")
+    if earlier and earlier.multi_label:
+        raise UserError(
+            f"The model is multi-label, and the folders of {root} give an image one class only. "
+            "Give a label table."
+        )
+    classes: dict[Path, tuple[str, str]] = {}
+    for top, split in (split_folders(root) or {"": ""}).items():
+        folders, files = contents(root / top)
+        if loose := [file for file in files if is_image(root / top, file)]:
+            raise UserError(
+                f"{root / top} has {counted(len(loose), 'image')} outside any class folder: "
+                f"{some(loose, 3)}.\nPut each in its class's folder, or use dataset=table."
+            )
+        classes |= {root / top / name: (split, clean_name(name)) for name in folders}
+    if not classes:
+        raise UserError(f"{root} has no class folder. Make one for each class, with its images.")
+    known = earlier.class_names if earlier else ()
+    refuse_lookalikes([*known, *(name for _, name in classes.values())], "class", root)
+    return classes
+
+
+def split_folders(root: Path) -> dict[str, str]:
+    """Each top folder's split, or nothing if those are classes. A class may be called train."""
+    names = contents(root)[0]
+    splits = {
+        name: SPLIT_NAMES[key] for name in names if (key := name.strip().lower()) in SPLIT_NAMES
+    }
+    others = [name for name in names if name not in splits]
+    if others and any(contents(root / name)[0] for name in splits):
+        raise UserError(
+            f"{root} has {some(others, 5)} beside {some(splits)}, so its folders may be splits or "
+            "classes.\nKeep only train, val and test there, or only class folders."
+        )
+    return {} if others else splits
+
+
+def refuse_undecodable(names: list[str]) -> None:
+    """Such a name could not be written to the run's record."""
+    if odd := [name for name in names if name.encode(errors="replace").decode() != name]:
+        raise UserError(f"These names are not UTF-8: {some([*map(ascii, odd)], 5)}. Rename them.")

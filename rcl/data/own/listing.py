@@ -1,0 +1,96 @@
+"""What folders or a table say about their images, before any pixel is read. Free of torch."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from rcl.errors import UserError
+
+MAX_CLASSES = 10_000
+MAX_CELLS = 500_000_000  # images times classes, as labels are held in full
+NAMED = 20  # at most, in one message
+DEFAULT_DOMAIN = "default"
+SPLITS = ("train", "val", "test")
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+class Entry(NamedTuple):
+    """One image. An empty text means that the user did not say."""
+
+    file: str  # from Listing.root
+    positive: tuple[str, ...]
+    unknown: tuple[str, ...] = ()  # the listing's other classes are absent
+    split: str = ""
+    task: str = ""
+    domain: str = DEFAULT_DOMAIN
+    group: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    path: Path
+    root: Path
+    entries: list[Entry]
+    class_names: tuple[str, ...]  # sorted
+    multi_label: bool
+    sources: tuple[Path, ...]  # whose times change when an image is added or taken out
+    remarks: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        images, classes = len(self.entries), len(self.class_names)
+        if not images:
+            raise UserError(f"{self.path} holds no image. Check the path.")
+        if classes > MAX_CLASSES:
+            raise UserError(
+                f"{self.path} has {classes:,} classes, and the limit is {MAX_CLASSES:,}. "
+                "Check that they are classes, and not the names of single images."
+            )
+        if images * classes > MAX_CELLS:
+            raise UserError(
+                f"{self.path} has {images:,} images of {classes:,} classes, and the limit of their "
+                f"product is {MAX_CELLS:,}. Use fewer of either."
+            )
+
+
+def clean_name(name: str) -> str:
+    """macOS writes an accent as a character of its own, which looks the same."""
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def without_zero_fraction(text: str) -> str:
+    """A whole number, as it was before a program wrote it as 3.0."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
+def refuse_lookalikes(names: Iterable[str], kind: str, where: Path) -> None:
+    spellings: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        key = without_zero_fraction(" ".join(name.casefold().split()))
+        spellings.setdefault(key, []).append(name)
+    if alike := [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]:
+        raise UserError(
+            f"{where}: {some(alike)} may be one {kind} or several. "
+            "Spell them alike, or give them clearly different names."
+        )
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key by which task2 comes before task10."""
+    parts = re.split(r"(\d{1,18})", name.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+
+
+def some(names: Collection[object], most: int = NAMED) -> str:
+    rest = len(names) - most
+    return ", ".join(map(str, [*names][:most])) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{('es' if noun.endswith('s') else 's') * (number != 1)}"

@@ -1,0 +1,192 @@
+"""From class folders or a label table to a stream."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rcl.data.earlier import Earlier
+from rcl.data.examples import Examples
+from rcl.data.image_cache import Identity, ImageCache
+from rcl.data.labels import Labels
+from rcl.data.location import find_cache_root
+from rcl.data.mapped import MappedImages
+from rcl.data.own.account import account, copy_warnings, negative_warnings
+from rcl.data.own.columns import TableFormat
+from rcl.data.own.faults import class_faults
+from rcl.data.own.folders import read_folders
+from rcl.data.own.listing import Entry, Listing
+from rcl.data.own.recipe import Recipe
+from rcl.data.own.splits import draw_splits, kept_splits, strata_of
+from rcl.data.own.table import read_table
+from rcl.data.own.tasks import by_frequency, deal, long_tailed
+from rcl.data.stream import Origin, Stream, Task
+from rcl.data.xray.stream import IMAGENET_MEAN, IMAGENET_STD
+from rcl.errors import UserError
+
+
+def folder(
+    *,
+    path: str | Path,
+    earlier: Earlier | None = None,
+    cache_root: str | Path | None = None,
+    **settings: Any,
+) -> Stream:
+    """`settings` are the fields of `Recipe`."""
+    listing = read_folders(Path(path).expanduser().absolute(), earlier)
+    return own_stream("folder", listing, Recipe(**settings), earlier, cache_root)
+
+
+def table(
+    *,
+    path: str | Path,
+    earlier: Earlier | None = None,
+    cache_root: str | Path | None = None,
+    **settings: Any,
+) -> Stream:
+    """`settings` are the fields of `TableFormat` and `Recipe`."""
+    form = {key.name: settings.pop(key.name) for key in fields(TableFormat) if key.name in settings}
+    listing = read_table(Path(path).expanduser().absolute(), TableFormat(**form), earlier)
+    return own_stream("table", listing, Recipe(**settings), earlier, cache_root)
+
+
+def own_stream(
+    name: str,
+    listing: Listing,
+    recipe: Recipe,
+    earlier: Earlier | None,
+    cache_root: str | Path | None,
+) -> Stream:
+    known = earlier.class_names if earlier else ()
+    class_names = tuple(dict.fromkeys([*known, *listing.class_names]))
+    shape = earlier or recipe
+    cache = ImageCache(
+        listing.root,
+        find_cache_root(cache_root),
+        side=shape.image_size,
+        channels=shape.channels,
+        fit=shape.fit,
+    )
+    listing, images, identities = read_images(listing, cache, recipe, known)
+    entries, digests = listing.entries, [identity.digest for identity in identities]
+    likenesses = [identity.likeness for identity in identities]
+
+    kept = kept_splits(entries, digests, earlier.splits if earlier else {})
+    strata = strata_of(entries, listing.class_names if listing.multi_label else ())
+    splits = draw_splits(entries, kept, likenesses, strata, recipe.shares, recipe.seed)
+    if faults := class_faults(listing, splits, known):
+        raise UserError("\n".join(faults))
+    train = {row: entry for row, entry in enumerate(entries) if splits[row] == "train"}
+    # Counted before the draw, so that every seed has the same tasks.
+    offered = (e for e, was in zip(entries, kept, strict=True) if (was or e.split) in ("", "train"))
+    trained = {name for entry in train.values() for name in entry.positive}
+    ranked = [name for name in by_frequency(offered) if name in trained]
+    if recipe.imbalance_ratio is not None:
+        if listing.multi_label:
+            raise UserError("imbalance_ratio cannot thin a multi-label table. Leave it out.")
+        train = long_tailed(train, ranked, recipe.imbalance_ratio, recipe.seed)
+    dealt = deal(train, recipe.tasks, ranked, recipe.seed)
+
+    origins = [
+        Origin(entry.file, entry.group or digest, split, digest)
+        for entry, digest, split in zip(entries, digests, splits, strict=True)
+    ]
+    fitting, scored = held_out(origins, recipe, multi_label=listing.multi_label)
+    remarks = account(listing, splits, dealt)
+    remarks += copy_warnings(entries, splits, likenesses)
+    if listing.multi_label:
+        remarks += negative_warnings(entries, dealt)
+        remarks += ["Warning: with no validation image, new thresholds stay at 0.5."] * (
+            not fitting
+        )
+
+    everything = Examples(images, labels_of(listing, class_names), torch.arange(len(entries)))
+    train_rows, index = torch.tensor([*train]), {name: i for i, name in enumerate(class_names)}
+
+    def by_domain(rows: Sequence[int]) -> dict[str, Examples]:
+        return {
+            domain: everything[
+                torch.tensor([r for r in rows if entries[r].domain == domain]).long()
+            ]
+            for domain in sorted({entry.domain for entry in entries})
+        }
+
+    return Stream(
+        name=name,
+        class_names=class_names,
+        multi_label=listing.multi_label,
+        mean=IMAGENET_MEAN if shape.channels == 3 else (sum(IMAGENET_MEAN) / 3,),
+        std=IMAGENET_STD if shape.channels == 3 else (sum(IMAGENET_STD) / 3,),
+        tasks=tuple(
+            Task(
+                tuple(index[name] for name in task.classes),
+                torch.searchsorted(train_rows, torch.tensor(task.rows)),
+                task.domain,
+            )
+            for task in dealt
+        ),
+        train=everything[train_rows],
+        validation=by_domain(fitting) if fitting or listing.multi_label else {},
+        scored=by_domain(scored),
+        sources=(*listing.sources, *(listing.root / entry.file for entry in entries)),
+        origins=dict(enumerate(origins)),
+        fit=shape.fit,
+        remarks=tuple(remarks),
+    )
+
+
+def read_images(
+    listing: Listing, cache: ImageCache, recipe: Recipe, known: Sequence[str]
+) -> tuple[Listing, MappedImages, list[Identity]]:
+    """In the order of the files' contents, so that their names and the rows' order play no part."""
+    faults = class_faults(listing, [entry.split for entry in listing.entries], known)
+    try:
+        pixels, rows, identities = cache.load_identified([entry.file for entry in listing.entries])
+    except UserError as error:
+        faults.insert(0, str(error))
+    if faults:
+        raise UserError("\n".join(faults))
+    entries: list[Entry] = [
+        entry._replace(group=entry.group or identity.patient) if recipe.dicom_patients else entry
+        for entry, identity in zip(listing.entries, identities, strict=True)
+    ]
+    order = sorted(range(len(entries)), key=lambda row: (identities[row].digest, entries[row][1:]))
+    listing = replace(listing, entries=[entries[row] for row in order])
+    return listing, MappedImages((pixels,), rows[order]), [identities[row] for row in order]
+
+
+def held_out(
+    origins: Sequence[Origin], recipe: Recipe, *, multi_label: bool
+) -> tuple[list[int], list[int]]:
+    """The rows that validate, and those that are scored. Thresholds never meet the latter."""
+    fitting = [row for row, origin in enumerate(origins) if origin.split == "val"]
+    scored = [row for row, origin in enumerate(origins) if origin.split == recipe.split]
+    if recipe.split == "val" and multi_label:
+        half = {*[*dict.fromkeys(origins[row].group for row in fitting)][1::2]}
+        fitting = [row for row in fitting if origins[row].group in half]
+        scored = [row for row in scored if origins[row].group not in half]
+    if not scored:
+        groups = len({origin.group for origin in origins})
+        raise UserError(
+            f"The {recipe.split} split is empty, as there are few distinct pictures or groups "
+            f"({groups:,}).\n"
+            f"Add images, give that split yourself, or raise dataset.{recipe.split}_share."
+        )
+    return fitting, scored
+
+
+def labels_of(listing: Listing, class_names: Sequence[str]) -> Labels:
+    """An earlier class that a multi-label table does not mention is unknown in it."""
+    index = {name: place for place, name in enumerate(class_names)}
+    positive = np.zeros((len(listing.entries), len(index)), bool)
+    known = np.ones_like(positive)
+    for row, entry in enumerate(listing.entries):
+        positive[row, [index[name] for name in entry.positive]] = True
+        if listing.multi_label and entry.unknown:
+            known[row, [index[name] for name in entry.unknown]] = False
+    if listing.multi_label:
+        known[:, [index[name] for name in index.keys() - {*listing.class_names}]] = False
+    return Labels.observe(torch.from_numpy(positive)).only(torch.from_numpy(known))
