@@ -6,6 +6,7 @@ dataset:
   _target_: rcl.data.own.stream.folder
   traits:
     reads: folder
+    continues: true
     labels: null  # this and the number of classes come from the files
     classes: null
     backbones: {paper: timm, quick: timm}

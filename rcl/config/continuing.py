@@ -14,6 +14,7 @@ TRAINING_KEYS = (
     *("epochs", "lr", "batch_size", "replay_batch_size", "optimizer", "momentum", "weight_decay"),
     *("schedule", "augmentation"),
 )
+SHAPE_KEYS = ("image_size", "channels", "fit")
 CONTINUING = "rclp, pbr, er, derpp, ncm, ranpac or finetune"
 
 
@@ -34,6 +35,7 @@ def inherited_overrides(folder: str) -> list[str]:
     for group in METHOD_GROUPS:
         settings |= {f"{group}.{key}": value for key, value in own_settings(config[group]).items()}
     settings |= {key: config.get(key) for key in TRAINING_KEYS}
+    settings |= {f"dataset.{key}": config["dataset"].get(key) for key in SHAPE_KEYS}
     settings.pop("backbone.weights", None)  # the model holds them
     overrides = [f"{key}={value}" for key, value in settings.items() if value is not None]
     return [override for override in overrides if re.fullmatch(r"[\w.]+=[\w.+-]+", override)]

@@ -10,16 +10,16 @@ from typing import Any, cast
 from omegaconf import DictConfig, OmegaConf
 
 from rcl.config.catalog import explained
-from rcl.data.earlier import Earlier
 from rcl.errors import UserError
 from rcl.files import stamp_names
+from rcl.results.folder import RunFolder
 
 
 def is_own(dataset: Any) -> bool:
     return "reads" in dataset["traits"]
 
 
-def survey(composed: DictConfig, earlier: Earlier | None = None) -> None:
+def survey(composed: DictConfig) -> None:
     """Fill in the label type and the number of classes."""
     dataset = composed.dataset
     if not is_own(dataset):
@@ -29,16 +29,20 @@ def survey(composed: DictConfig, earlier: Earlier | None = None) -> None:
     if settings["path"] is None:
         what = "FILE, a CSV, TSV or xlsx table" if dataset.traits.reads == "table" else "DIR"
         raise UserError(f"dataset={dataset.traits.reads} needs its data. Give dataset.path={what}.")
-    path, known = absolute(settings["path"]), earlier.class_names if earlier else ()
+    path, known, was_multi = absolute(settings["path"]), [], None
+    if composed.continue_from:
+        result = RunFolder(Path(composed.continue_from).expanduser()).read_earlier_result()
+        known = [name for task in result["stream"]["tasks"] for name in task["classes"]]
+        was_multi = "f1" in result["matrices"]
     if dataset.traits.reads == "table":
         # Read once for all jobs of a sweep.
         stamp = repr(stamp_names([path], Path()))
-        was_multi = earlier.multi_label if earlier else None
         multi_label, names = table_labels(json.dumps(settings | {"traits": None}), stamp, was_multi)
     else:
         from rcl.data.own.folders import class_folders
 
-        multi_label, names = False, tuple(n for _, n in class_folders(Path(path), earlier).values())
+        folders = class_folders(Path(path), for_multi_label=bool(was_multi))
+        multi_label, names = False, tuple(name for _, name in folders.values())
     dataset.traits.labels = "multi_label" if multi_label else "single_label"
     dataset.traits.classes = max(1, len({*known, *names}))
 

@@ -44,7 +44,7 @@ class EarlierRun:
             image_size=side,
             channels=channels,
             fit=self.model["preprocessing"].get("fit", "stretch"),
-            splits={origin.group: origin.split for origin in self.origins.values()},
+            splits={k: o.split for o in self.origins.values() for k in (o.group, o.digest) if k},
         )
 
     def backbone(self, wanted: BackboneSpec) -> BackboneSpec:

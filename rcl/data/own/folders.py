@@ -19,7 +19,9 @@ from rcl.errors import UserError
 
 
 def read_folders(root: Path, earlier: Earlier | None = None) -> Listing:
-    classes = class_folders(root, earlier)
+    classes = class_folders(root, for_multi_label=bool(earlier and earlier.multi_label))
+    known = earlier.class_names if earlier else ()
+    refuse_lookalikes([*known, *(name for _, name in classes.values())], "class", root)
     sources = [*dict.fromkeys([root, *(root / name for name in split_folders(root))])]
     entries: list[Entry] = []
     others: Counter[str] = Counter()
@@ -49,12 +51,12 @@ def read_folders(root: Path, earlier: Earlier | None = None) -> Listing:
     )
 
 
-def class_folders(root: Path, earlier: Earlier | None = None) -> dict[Path, tuple[str, str]]:
+def class_folders(root: Path, *, for_multi_label: bool) -> dict[Path, tuple[str, str]]:
     """Each class folder's split and class."""
     if not root.is_dir():
         remedy = "For a label table, use dataset=table." if root.exists() else "Check the path."
         raise UserError(f"{root} is not a folder. {remedy}")
-    if earlier and earlier.multi_label:
+    if for_multi_label:
         raise UserError(
             f"The model is multi-label, and the folders of {root} give an image one class only. "
             "Give a label table."
@@ -70,8 +72,6 @@ def class_folders(root: Path, earlier: Earlier | None = None) -> dict[Path, tupl
         classes |= {root / top / name: (split, clean_name(name)) for name in folders}
     if not classes:
         raise UserError(f"{root} has no class folder. Make one for each class, with its images.")
-    known = earlier.class_names if earlier else ()
-    refuse_lookalikes([*known, *(name for _, name in classes.values())], "class", root)
     return classes
 
 

@@ -96,6 +96,13 @@ def own_stream(
     ]
     fitting, scored = held_out(origins, recipe, multi_label=listing.multi_label)
     remarks = account(listing, splits, dealt)
+    if any(
+        getattr(shape, key) != getattr(recipe, key) for key in ("image_size", "channels", "fit")
+    ):
+        remarks.append(
+            f"Images take the earlier run's form: image_size={shape.image_size}, "
+            f"channels={shape.channels}, fit={shape.fit}."
+        )
     remarks += copy_warnings(entries, splits, likenesses)
     if listing.multi_label:
         remarks += negative_warnings(entries, dealt)
