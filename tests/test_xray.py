@@ -252,7 +252,7 @@ def test_chest_xray_runs_end_to_end_and_records_what_reviewers_ask_for(command, 
     assert result["inferred_labels"][3]["stream"]["cells"] > 0
     assert result["inferred_labels"][3]["memory"]["cells"] > 0
     images = json.loads(next(Path("outputs").glob("*/images.json")).read_bytes())["images"]
-    assert all((clean / file).exists() for _, file, _, _ in images)
+    assert all((clean / file).exists() for _, file, *_ in images)
 
 
 @pytest.mark.parametrize(("name", "jobs"), [("rclp_ablation", 9), ("rclp_baselines", 12)])
