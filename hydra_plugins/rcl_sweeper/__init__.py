@@ -11,4 +11,4 @@ class CheckedSweeper(BasicSweeper):
         assert self.hydra_context is not None
         assert self.launcher is not None
         catalog = Catalog(self.hydra_context.config_loader)
-        sweep(catalog, self.launcher, self._parse_config(), arguments)
+        sweep(catalog, self.launcher, self._parse_config(), arguments, self.max_batch_size)

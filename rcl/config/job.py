@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rcl.config.schema import Config, own_settings
-from rcl.errors import RclError
+from rcl.errors import RclError, RunBusyError, UserError
 from rcl.heap import keep_freed_memory, release_freed_memory
 from rcl.results.folder import RunFolder
 from rcl.results.identity import run_name
@@ -68,12 +68,28 @@ def attempt_job(config: Config) -> RclError | None:
     failure = None
     try:
         run_job(config)
-    except RclError as error:
-        failure = type(error)(str(error))
     except Exception as error:
-        traceback.print_exc()
-        failure = RclError(f"{type(error).__name__}: {error}")
-    if failure:
-        print(f"{folder_of(config).path.name}: {failure}", file=sys.stderr, flush=True)
+        if not isinstance(error, RclError):
+            traceback.print_exc()
+        failure = tell_failure(config, error)
     release_freed_memory()
+    return failure
+
+
+def tell_failure(config: Config, error: Exception) -> RclError:
+    """Also in the run's folder, for the report, even if the job never got as far as training."""
+    folder = folder_of(config)
+    if isinstance(error, RclError):
+        failure = type(error)(str(error))
+    else:
+        failure = RclError(f"{type(error).__name__}: {error}")
+    try:
+        with folder.locked():
+            if not folder.finished and not isinstance(error, RunBusyError):
+                folder.write_failure(error)
+    except RunBusyError as busy:
+        failure = RunBusyError(str(busy))
+    except UserError:
+        pass  # a folder that cannot be written must not hide the first error
+    print(f"{folder.path.name}: {failure}", file=sys.stderr, flush=True)
     return failure

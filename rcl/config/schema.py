@@ -42,6 +42,7 @@ class RunSchema(HardwareSettings, TrainingSettings):
     out: str = "outputs"
     gpus: list[int] | None = None  # of a sweep. None: all that are visible
     jobs_per_device: int | None = None  # None: one on a GPU, and one for each core of the CPU
+    report: bool = True  # a sweep ends with it
     rerun: bool = False
     dry_run: bool = False
 

@@ -2,27 +2,29 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobStatus
 from hydra.errors import HydraException
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig
 
 from rcl.config.arguments import is_for_hydra, rewrite
 from rcl.config.catalog import Catalog, first_line
-from rcl.config.checks import refuse_sharing, resolve
-from rcl.config.job import attempt_job, folder_of, list_jobs, skip_if_finished
+from rcl.config.checks import refuse_sharing
+from rcl.config.job import folder_of, list_jobs, skip_if_finished
+from rcl.config.launched import launched_job
 from rcl.config.plan import Job, plan
-from rcl.config.slots import Slot, plan_slots
+from rcl.config.slots import plan_slots
+from rcl.config.tally import Tally
 from rcl.config.workers import run_in_workers
-from rcl.errors import RclError, RunBusyError, UserError
+from rcl.errors import UserError
 from rcl.files import make_folder, write_json
 
 JOB_LIST_FORMAT = 1
@@ -34,6 +36,10 @@ def start_sweep(catalog: Catalog, arguments: Sequence[str]) -> None:
     for argument in for_master:
         if argument.startswith("experiment="):
             catalog.check_option("experiment", argument.removeprefix("experiment="))
+        if re.fullmatch(r"hydra/launcher=.*slurm", argument) and not find_spec("submitit"):
+            raise UserError(
+                f"{argument} needs the slurm extra. Run: pip install hydra-submitit-launcher"
+            )
     master = catalog.compose(for_master, RunMode.MULTIRUN)
     callbacks = Callbacks(master)
     context = HydraContext(catalog.loader, callbacks)
@@ -45,43 +51,60 @@ def start_sweep(catalog: Catalog, arguments: Sequence[str]) -> None:
     callbacks.on_multirun_end(config=master, config_name="config")
 
 
-def sweep(catalog: Catalog, launcher: Launcher, axes: Sequence[str], typed: Sequence[str]) -> None:
+def sweep(
+    catalog: Catalog,
+    launcher: Launcher,
+    axes: Sequence[str],
+    typed: Sequence[str],
+    batch_size: int | None,
+) -> None:
     """`axes` come from an experiment's file, and `typed` from the command line."""
     arguments = [*axes, *typed]
     own, replaced = ({re.split(r"(\.value)?=", a)[0] for a in part} for part in (axes, typed))
     jobs = plan(catalog, expand(catalog, arguments), inherited=own - replaced)
+    if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
+        raise UserError(f"hydra.sweeper.max_batch_size={batch_size} must be a number from 1 up.")
     if jobs[0].config["dry_run"]:
         list_jobs([job.config for job in jobs])
         return
     missing = [job for job in jobs if not is_done(job)]
-    slots: list[Slot] = [{}]
-    # By name, as Hydra runs its plugins' modules a second time and so has classes of its own.
-    if type(launcher).__name__ != "BasicLauncher":
-        refuse_sharing(jobs[0].config, "where another launcher places the jobs")
-    elif missing:
-        slots = plan_slots(jobs[0].config, len(missing))
+    tally = Tally(len(jobs), done=len(jobs) - len(missing))
+    launch = prepare_launch(launcher, missing, batch_size, tally) if missing else None
     write_job_list(jobs, arguments)
-    print(f"Sweep of {len(jobs)} jobs: {len(jobs) - len(missing)} done, {len(missing)} to run.")
-    errors = launch(launcher, missing, slots) if missing else []
-    failures = [error for error in errors if not isinstance(error, RunBusyError)]
-    elsewhere = len(errors) - len(failures)
-    print(
-        f"\nSweep ended: {len(jobs) - len(errors)} done, {len(failures)} failed"
-        + (f", {elsewhere} running in another process." if elsewhere else ".")
-    )
-    if failures:
-        kind = UserError if all(isinstance(error, UserError) for error in failures) else RclError
-        raise kind(f"{len(failures)} of {len(jobs)} jobs failed. The same command retries those.")
+    tally.open()
+    if launch:
+        launch()
+    tally.close()
+    tally.raise_failures()
 
 
-def launch(launcher: Launcher, jobs: Sequence[Job], slots: Sequence[Slot]) -> Sequence[Exception]:
-    if len(slots) > 1:
-        devices = ", ".join(dict.fromkeys(slot["device"] for slot in slots))
-        print(f"{len(slots)} jobs at a time, on {devices}.")
-        return run_in_workers([job.config for job in jobs], slots)
-    placed = [f"{key}={value or 'null'}" for key, value in slots[0].items()]
-    outcomes = launcher.launch([job.overrides + placed for job in jobs], 0)
-    return [o._return_value for o in outcomes if o.status != JobStatus.COMPLETED]
+def prepare_launch(
+    launcher: Launcher, jobs: Sequence[Job], batch_size: int | None, tally: Tally
+) -> Callable[[], None]:
+    """A mistake in the jobs' placement shows here, before anything is written."""
+    # By name, as Hydra runs its plugins' modules a second time and so has classes of its own.
+    kind, config = type(launcher).__name__, jobs[0].config
+    if kind == "BasicLauncher":
+        slots = plan_slots(config, len(jobs))
+        if len(slots) > 1:
+            return partial(run_in_workers, [job.config for job in jobs], slots, tally)
+        placed = [f"{key}={value or 'null'}" for key, value in slots[0].items()]
+        return partial(launch_batches, launcher, [job.overrides + placed for job in jobs], 1, tally)
+    refuse_sharing(config, "where another launcher places the jobs")
+    if kind == "SlurmLauncher":
+        from rcl.config.cluster import SlurmSweep
+
+        return partial(SlurmSweep(launcher, Path(config["out"]), batch_size, tally).run, jobs)
+    return partial(launch_batches, launcher, [job.overrides for job in jobs], batch_size, tally)
+
+
+def launch_batches(
+    launcher: Launcher, overrides: Sequence[list[str]], size: int | None, tally: Tally
+) -> None:
+    size = size or len(overrides)
+    for first in range(0, len(overrides), size):
+        for outcome in launcher.launch(overrides[first : first + size], first):
+            tally.count(None if outcome.status == JobStatus.COMPLETED else outcome._return_value)
 
 
 def expand(catalog: Catalog, arguments: Sequence[str]) -> list[list[str]]:
@@ -121,10 +144,3 @@ def write_job_list(jobs: Sequence[Job], arguments: Sequence[str]) -> None:
     folder = Path(jobs[0].config["out"], "sweeps")
     make_folder(folder)
     write_json({"arguments": arguments, "jobs": entries}, folder / f"{name}.json", JOB_LIST_FORMAT)
-
-
-def launched_job(composed: DictConfig) -> None:
-    config, _ = resolve(composed, HydraConfig.get().runtime.choices)
-    print(flush=True)
-    if failure := attempt_job(config):
-        raise failure

@@ -11,9 +11,10 @@ from contextlib import redirect_stdout, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, TextIO
 
-from rcl.config.job import attempt_job, folder_of
+from rcl.config.job import attempt_job, tell_failure
 from rcl.config.schema import Config
 from rcl.config.slots import Slot
+from rcl.config.tally import Tally
 from rcl.errors import Interrupted, RclError
 from rcl.training.signals import deferred_signals
 
@@ -40,13 +41,14 @@ class Worker:
             f"Its process died with status {self.process.exitcode}, most often for lack of memory. "
             "Lower jobs_per_device."
         )
-        print(f"{folder_of(self.config).path.name}: {failure}", file=sys.stderr, flush=True)
-        return failure
+        return tell_failure(self.config, failure)
 
 
-def run_in_workers(configs: Sequence[Config], slots: Sequence[Slot]) -> list[RclError]:
-    """Returns the failures. A process that dies costs its own job, and is replaced."""
-    waiting, failures = deque(enumerate(configs, start=1)), []
+def run_in_workers(configs: Sequence[Config], slots: Sequence[Slot], tally: Tally) -> None:
+    """A process that dies costs its own job, and is replaced."""
+    devices = ", ".join(dict.fromkeys(slot["device"] for slot in slots))
+    print(f"{len(slots)} jobs at a time, on {devices}.")
+    waiting = deque(enumerate(configs, start=1))
     with deferred_signals() as signals:
         idle = [Worker(slot) for slot in slots]
         busy: dict[Any, Worker] = {}
@@ -59,19 +61,20 @@ def run_in_workers(configs: Sequence[Config], slots: Sequence[Slot]) -> list[Rcl
                 for pipe in wait(list(busy), timeout=0.2):
                     worker = busy.pop(pipe)
                     try:
-                        failures.append(worker.pipe.recv())
-                        idle.append(worker)
+                        failure = worker.pipe.recv()
                     except (EOFError, OSError):
                         if not signals:
-                            failures.append(worker.death())
+                            tally.count(worker.death())
                             idle += [Worker(worker.slot)] if waiting else []
+                    else:
+                        tally.count(failure)
+                        idle.append(worker)
         finally:
             for worker in busy.values():
                 worker.process.terminate()  # it saves first
             for worker in (*idle, *busy.values()):
                 worker.pipe.close()
                 worker.process.join()
-    return [failure for failure in failures if failure]
 
 
 def serve(pipe: Connection) -> None:

@@ -43,6 +43,7 @@ class RunFolder:
         self.model = path / "model.pt"
         self.state = path / "strategy.pt"
         self.wandb_id = path / "wandb_id.txt"
+        self.rerun_pending = path / "rerun.pending"  # until a queued rerun has begun
         self.checkpoints = (path / "checkpoint.pt", path / "checkpoint.previous.pt")
 
     def features(self, task: int) -> Path:
@@ -122,12 +123,12 @@ class RunFolder:
             )
 
     def begin(self, config: dict[str, Any], manifest: dict[str, Any], *, afresh: bool) -> None:
-        stale = [self.failure]
+        stale = []
         if afresh:
             stale += [*self.checkpoints, self.result, self.sources, self.predictions, self.log]
             stale += [self.buffer_counts, self.model, self.state, self.wandb_id, self.origins]
             stale += self.path.glob("features_task*.npz")
-        for path in stale:
+        for path in (*stale, self.failure, self.rerun_pending):
             path.unlink(missing_ok=True)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         write_whole(self.config, text.encode())
@@ -162,14 +163,20 @@ class RunFolder:
         try:
             yield
         except Exception as error:
-            failure = {
-                "error": type(error).__name__,
-                "message": str(error),
-                "traceback": traceback.format_exc(),
-            }
-            with suppress(UserError):  # a full disk must not hide the first error
-                write_json(failure, self.failure, FAILURE_FORMAT)
+            self.write_failure(error)
             raise
+
+    def write_failure(self, error: Exception) -> None:
+        failure = {
+            "error": type(error).__name__,
+            "message": str(error),
+            "traceback": "".join(traceback.format_exception(error)),
+        }
+        with suppress(UserError):  # a full disk must not hide the first error
+            write_json(failure, self.failure, FAILURE_FORMAT)
+
+    def read_failure(self) -> dict[str, Any]:
+        return self._read(self.failure, FAILURE_FORMAT, "error", "message")
 
     def _read(self, path: Path, version: int, *keys: str) -> dict[str, Any]:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 # Recorded but not hashed.
 UNHASHED = (
     *("device", "threads", "graph", "compile", "gpus", "jobs_per_device"),
-    *("data_root", "cache_root", "out", "logger"),
+    *("data_root", "cache_root", "out", "logger", "report"),
     *("rerun", "dry_run", "eval_every", "checkpoint_seconds", "keep_features"),
 )
 
