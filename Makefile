@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEER ?= .venv-peer
+SUDO ?= $(if $(filter 0,$(shell id -u)),,sudo)
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test bench gpu-check
+.PHONY: demo test test-slurm bench gpu-check
 
 demo: $(VENV)/installed
 	$(RUN) -m rcl.run strategy=rclp dataset=digits_lt
@@ -13,6 +14,13 @@ test: $(VENV)/installed
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy
 	$(RUN) -m pytest -n 2
+
+test-slurm: $(VENV)/installed /usr/sbin/slurmctld
+	$(SUDO) tests/slurm/with_slurm.sh $(RUN) -B -m pytest -p no:cacheprovider tests/slurm/sweeps.py
+
+/usr/sbin/slurmctld:
+	$(SUDO) apt-get update
+	$(SUDO) apt-get install -y --no-install-recommends slurmctld slurmd slurm-client munge iproute2
 
 bench: $(VENV)/installed $(PEER)/installed
 	$(RUN) -m benchmarks.step_cost --peer $(abspath $(PEER))/bin/python $(OPTIONS)

@@ -18,7 +18,7 @@ from rcl.training.record import STATE_FORMAT
 STORED = Path(__file__).parent / "fixtures" / "format1"
 # The sweep that made them, with seed=0 finished and seed=1 stopped in its third task.
 ARGUMENTS = ["strategy=pbr", "epochs=2", "backbone.width=8", "precision=fp32", "threads=1"]
-ARGUMENTS += ["dataset.head_size=20", "momentum=0.5"]
+ARGUMENTS += ["dataset.head_size=20", "momentum=0.5", "report=false"]
 
 
 def stored(name):
@@ -32,7 +32,7 @@ def test_a_finished_run_is_skipped_and_a_stopped_one_resumes(command):
     assert "1 done, 1 to run" in out
     assert "Resuming in task 3, after step 11." in out
     assert [result["cost"]["steps"] for result in results()] == [16, 16]
-    (job_list,) = Path("outputs/sweeps").iterdir()
+    (job_list,) = Path("outputs/sweeps").glob("*.json")
     before = json.loads((STORED / "sweeps" / job_list.name).read_bytes())["jobs"]
     assert all(Path("outputs", job["folder"], "result.json").exists() for job in before)
 

@@ -5,8 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from toys import SHORT, results
+from toys import ROOT, SHORT, results
 
+from rcl.config.slurm_queue import SlurmQueue
+from rcl.config.tally import Tally
+from rcl.errors import RunBusyError
 from rcl.results.terminal import Terminal
 
 
@@ -88,3 +91,50 @@ def test_ctrl_c_saves_and_ends_the_whole_sweep(command, monkeypatch):
     assert command("-m", *SHORT, "seed=0,1").status == 130
     statuses = command("-m", *SHORT, "seed=0,1", "dry_run=true").out.splitlines()[1:]
     assert [line.split()[0] for line in statuses] == ["started", "new"]
+
+
+def test_a_job_that_cannot_load_its_data_is_failed_in_the_report_that_ends_the_sweep(command):
+    Path("data/cifar-10-batches-py").mkdir(parents=True)
+    axes = ["dataset=cifar10_lt,digits_lt", "strategy=finetune", "data_root=data"]
+    status, out, err = command("-m", *SHORT, *axes, "report=true")
+    assert (status, "Traceback" in err) == (2, False)
+    (failure,) = Path("outputs").glob("cifar10_lt*/failure.json")
+    assert json.loads(failure.read_bytes())["message"] in err
+    assert "Sweep: 0 done, 1 failed, 1 to go.\n" in out
+    ending = out.partition("Sweep ended: 1 done, 1 failed.")[2]
+    assert f"{100 * results()[0]['summary']['class_il']:.2f}" in ending
+    assert "1 finished run, 1 failed." in ending
+    assert Path(ending.partition("Report: ")[2].strip()).is_file()
+
+
+def test_the_time_left_follows_the_pace_of_the_jobs_that_trained(capsys):
+    tally = Tally(jobs=10, done=4, clock=iter([0, 600, 610]).__next__)
+    tally.count(None)
+    tally.count(RunBusyError())
+    assert capsys.readouterr().out.splitlines() == [
+        "Sweep: 5 done, 0 failed, 5 to go, about 50 min left.",
+        "Sweep: 5 done, 0 failed, 1 running in another process, 4 to go, about 41 min left.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        ("hydra/launcher=slurm", "login node"),
+        ("hydra/launcher=slurm jobs_per_device=2", "another launcher"),
+        ("hydra/launcher=slurm hydra.launcher.partiton=gpu", "partiton"),
+        ("hydra.sweeper.max_batch_size=0", "from 1"),
+    ],
+)
+def test_a_mistake_in_the_placement_writes_nothing(command, monkeypatch, arguments, remedy):
+    monkeypatch.setenv("PATH", "")
+    status, out, err = command(*arguments.split())
+    assert (status, out, remedy in err, len(err.splitlines())) == (2, "", True, 1)
+    assert not list(Path().iterdir())
+
+
+def test_a_stored_array_tells_which_runs_are_in_slurms_queue(monkeypatch):
+    listing = "7_1 rcl-0a1b2c3d4e\n8 someone else's/job-1\n9_0 rcl-ffffffffff\n"
+    monkeypatch.setattr("rcl.config.slurm_queue.ask", lambda *_: listing)
+    queue = SlurmQueue(ROOT / "tests/fixtures/format1")
+    assert queue.job_ids() == {"digits_lt-ratio0.05-pbr-buffer30-paper-seed1-12354ca976": "7_1"}

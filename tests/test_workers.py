@@ -48,7 +48,7 @@ def test_a_sweep_on_one_listed_gpu_places_its_jobs_there(command, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
     devices = []
     monkeypatch.setattr("rcl.config.job.run_job", lambda config: devices.append(config["device"]))
-    assert command("-m", "gpus=[2]", "seed=0,1").status == 0
+    assert command("-m", "gpus=[2]", "seed=0,1", "report=false").status == 0
     assert devices == ["cuda:2"] * 2
 
 
@@ -62,6 +62,8 @@ def test_workers_give_a_lone_runs_weights_and_outlive_a_dead_one(command):
     status, out, err = command("-m", *SHORT, *arguments)
     assert (status, "2 done, 1 failed" in out, "Traceback" in err) == (1, True, False)
     assert "died with status 9" in err
+    assert "status 9" in next(Path("outputs").glob("*dying*/failure.json")).read_text()
+    assert out.count(" to go") == 2
     assert "\n[3/3] Summary: Class-IL" in out
     command(*SHORT, "strategy=er", "threads=1", "out=alone")
     (shared, _), (alone,) = results(), results("alone")

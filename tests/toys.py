@@ -32,7 +32,7 @@ STRATEGIES = [name for name in SUPPORTS if "single_label" in SUPPORTS[name]]
 MULTI_LABEL = [name for name in SUPPORTS if "multi_label" in SUPPORTS[name]]
 REPLAYING = [name for name in STRATEGIES if SUPPORTS[name]["single_label"] != ["none"]]
 CASES = [(name, False) for name in STRATEGIES] + [(name, True) for name in MULTI_LABEL]
-SHORT = ("epochs=1", "backbone.width=8", "batch_size=64")  # for the command
+SHORT = ("epochs=1", "backbone.width=8", "batch_size=64", "report=false")  # for the command
 
 
 class Outcome(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rcl.config.schema import Config
 
 # Between them, these decide which files a job reads.
-SOURCE_KEYS = ("dataset", "imbalance_ratio", "seed", "split", "data_root", "cache_root", "backbone")
+SOURCE_KEYS = ("dataset", "imbalance_ratio", "seed", "split", "backbone", "continue_from")
 
 
 def prefetch(configs: Sequence[Config]) -> None:
@@ -15,9 +15,10 @@ def prefetch(configs: Sequence[Config]) -> None:
     from rcl.config.build import build_experiment
 
     distinct = {repr([config[key] for key in SOURCE_KEYS]): config for config in configs}
-    backbones = {}
+    built = set()
     for config in distinct.values():
         experiment = build_experiment(config | {"device": "cpu"})  # a login node has no GPU
-        backbones[repr(config["backbone"])] = experiment.backbone, len(experiment.stream.mean)
-    for backbone, channels in backbones.values():
-        backbone.build(channels=channels)
+        stream, backbone = experiment.stream, experiment.backbone
+        if backbone not in built:
+            backbone.build(len(stream.mean), side=stream.train.images.shape[1])
+            built.add(backbone)

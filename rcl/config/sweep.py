@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -75,6 +76,8 @@ def sweep(
     if launch:
         launch()
     tally.close()
+    if jobs[0].config["report"]:
+        end_with_report(Path(jobs[0].config["out"]))
     tally.raise_failures()
 
 
@@ -107,11 +110,27 @@ def launch_batches(
             tally.count(None if outcome.status == JobStatus.COMPLETED else outcome._return_value)
 
 
+def end_with_report(out: Path) -> None:
+    """Its troubles are told, and the exit status stays that of the jobs."""
+    from rcl.results.report import write_report
+
+    print(flush=True)
+    try:
+        report = write_report(out)
+    except UserError as error:
+        print(f"The report was not written. {error}", file=sys.stderr)
+        return
+    report.show()
+    for message in report.skipped:
+        print(f"Left out of the report. {message}", file=sys.stderr)
+    print(f"Report: {report.page}")
+
+
 def expand(catalog: Catalog, arguments: Sequence[str]) -> list[list[str]]:
     """Each job's overrides. A later argument replaces an earlier one's axis."""
     overrides = [catalog.parse(rewrite(argument)) for argument in arguments]
     axes = {o.key_or_group.removesuffix(".value"): o for o in overrides}
-    for key in ("dry_run", "device", "threads", "jobs_per_device", "gpus"):
+    for key in ("dry_run", "report", "device", "threads", "jobs_per_device", "gpus"):
         if key in axes and axes[key].is_sweep_override():
             several = " For several GPUs, write gpus=[0,1]." * (key in ("device", "gpus"))
             raise UserError(f"{key} holds for a whole sweep. Give it one value.{several}")
