@@ -63,13 +63,11 @@ class Report:
         return ", ".join(counts + [f"{count:,} {state}" for state, count in states.items()]) + "."
 
     def show(self, console: Console | None = None) -> None:
-        """Print each benchmark's main table."""
+        """Print each benchmark's main table, and the winners of a search."""
         console = console or Console()
         for section in self.sections:
-            # A search is followed by its winners.
-            for table in section.results[
-                : bool(section.benchmark.finished) + bool(section.configs)
-            ]:
+            main = section.results[: bool(section.benchmark.finished)]
+            for table in main + [t for t in section.results if t.name.endswith("-best-settings")]:
                 print_table(table, console)
                 console.print()
         lacking = any(table.name.endswith("-missing") for table in self.tables)

@@ -63,6 +63,10 @@ class Row:
     def runs(self) -> list[Run]:
         return [run for cell in self.cells.values() for run in cell.runs]
 
+    @property
+    def takes_steps(self) -> bool:
+        return all((run.result.get("cost") or {}).get("steps") != 0 for run in self.runs)
+
     def recorded_among(self, keys: Iterable[str]) -> list[str]:
         return [key for key in keys if key in self.runs[0].recorded]
 

@@ -37,7 +37,8 @@ def read_records(folder: Path) -> Records:
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Give the one that out= named, such as outputs.")
     records, found = Records(), []
-    paths = sorted(folder.rglob("*.json"))
+    links = [path for path in folder.glob("*") if path.is_symlink()]  # rglob does not enter them
+    paths = sorted({path for root in (folder, *links) for path in root.rglob("*.json")})
     for path in dict.fromkeys(path.parent for path in paths if path.name in SIGNS_OF_A_RUN):
         with records.skipping_damage():
             found += read_run(RunFolder(path))

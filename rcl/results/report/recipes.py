@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from rcl.config.arguments import TEXT_KEYS
+from rcl.config.arguments import TEXT_KEYS, quoted
 from rcl.config.catalog import Catalog
+from rcl.config.checks import WITHOUT_STEPS
 from rcl.config.plan import plan_job
 from rcl.config.schema import CONF_FOLDER
 from rcl.errors import UserError
@@ -16,7 +17,10 @@ from rcl.results.report.naming import typed_key, value_text
 from rcl.results.report.runs import RATIO, Run, Settings, flattened
 
 # The ratio is left out, as no other setting depends on it.
-CHOSEN_FIRST = ("dataset.name", "dataset.path", "protocol", "strategy.name")
+CHOSEN_FIRST = (
+    *("dataset.name", "protocol", "strategy.name", "continue_from", "dataset.class_columns"),
+    *(key for key in TEXT_KEYS if key.startswith("dataset.")),  # where a user's own data is
+)
 CHOSEN_NEXT = ("buffer.name", "loss.name", "backbone.name")
 KEPT_UNHASHED = ("data_root", "keep_features")
 PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
@@ -63,9 +67,14 @@ def own_values(run: Run) -> Settings:
         for key, value in (run.recorded | placement).items()
         if value != (recipe or {}).get(key) and not key.endswith((".name", "._target_"))
     }
-    if recipe is None and run.settings.get("optimizer") != "sgd":
-        values.pop("momentum", None)  # the command refuses a key that has no effect
-    return values
+    return {key: values[key] for key in values if recipe or key not in idle_keys(run)}
+
+
+def idle_keys(run: Run) -> list[str]:
+    """The command refuses a key that has no effect, and only a recipe would hide these."""
+    if all(run.settings.get(key) == value for key, value in WITHOUT_STEPS.items()):
+        return list(WITHOUT_STEPS)
+    return ["momentum"] * (run.settings.get("optimizer") != "sgd")
 
 
 def command_for(run: Run, seeds: Sequence[int], changes: Mapping[str, Any]) -> str:
@@ -90,12 +99,12 @@ def is_shipped(key: str, option: str) -> bool:
 
 
 def override(key: str, value: Any) -> str:
-    return f"{typed_key(key)}={value if key in TEXT_KEYS else literal(value)}"
+    return f"{typed_key(key)}={value if key in TEXT_KEYS and value else literal(value)}"
 
 
 def literal(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(literal, value))}]"
     if isinstance(value, str) and not PLAIN_WORD.fullmatch(value):
-        return '"' + value.replace('"', r"\"") + '"'
+        return quoted(value)
     return value_text(value)

@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from rcl.config.schema import CONF_FOLDER
 from rcl.results.report.pooling import grouped
-from rcl.results.report.recipes import KEPT_UNHASHED, literal, own_values
+from rcl.results.report.recipes import KEPT_UNHASHED, choices_of, literal, own_values
 from rcl.results.report.runs import RATIO, Settings, flattened
 from rcl.results.report.tuning import Choice
 
@@ -37,7 +37,7 @@ def parents() -> dict[str, str]:
 
 def tuned_files(choices: Sequence[Choice], dataset: str) -> dict[str, str]:
     """A file here hides the shipped one of its name, so it starts from that one's settings."""
-    winners = grouped((c for c in choices if c.run.from_command), lambda c: c.row.strategy)
+    winners = grouped((c for c in choices if c.fits_a_file), lambda c: c.row.strategy)
     parent_of = parents()
 
     def values_of(name: str) -> Settings:
@@ -55,8 +55,17 @@ def tuned_files(choices: Sequence[Choice], dataset: str) -> dict[str, str]:
 
     ablations = [name for name, parent in parent_of.items() if parent in winners]
     return {
-        f"tuned/{name}/{dataset}.yaml": as_yaml(values_of(name)) for name in [*winners, *ablations]
+        f"tuned/{name}/{dataset}.yaml": heading(winners.get(name, [])) + as_yaml(values_of(name))
+        for name in [*winners, *ablations]
     }
+
+
+def heading(by_size: Sequence[Choice]) -> str:
+    """A tuned file sets values, and cannot choose a group's option."""
+    options = dict.fromkeys(" ".join(choices_of(choice.run)) for choice in by_size)
+    return HEADING + "".join(
+        f"# They won with {typed}, so type that too.\n" for typed in options if typed
+    )
 
 
 def chosen_values(by_size: Sequence[Choice], also: Sequence[str]) -> Settings:
@@ -90,4 +99,4 @@ def as_yaml(values: Settings) -> str:
         for group in groups:
             place = place.setdefault(group, {})
         place[last] = value
-    return HEADING + yaml.safe_dump(nested, sort_keys=False, allow_unicode=True, width=1000)
+    return yaml.safe_dump(nested, sort_keys=False, allow_unicode=True, width=1000)

@@ -27,6 +27,11 @@ class Choice(NamedTuple):
         return next(run for run in self.row.runs if run.result)
 
     @property
+    def fits_a_file(self) -> bool:
+        """Python reads no tuned file, and a continued run's inherited settings win over one."""
+        return self.run.from_command and "continue_from" not in self.row.settings
+
+    @property
     def searched(self) -> list[str]:
         return self.row.recorded_among(varying_keys([row.settings for row in self.tried]))
 

@@ -83,7 +83,7 @@ def accuracies_from_head(run: Run, manifest: dict[str, Any] | None) -> list[tupl
     scores = (run.result.get("per_class") or {}).get("class_il", [])
     pairs = [
         pair
-        for task, of in zip(run.tasks, scores[-len(run.tasks) :], strict=False)
+        for task, of in zip(run.tasks, scores, strict=False)
         for pair in zip(task["classes"], of, strict=False)
     ]
     return sorted(pairs, key=lambda pair: -sizes[pair[0]])
@@ -149,7 +149,7 @@ def confusion(scene: Scene) -> Drawing | None:
     for row in scene.leaders:
         runs = [run for run in scene.runs_of(row) if run.scores.get("class_il") is not None]
         names, matrices = stream_order(runs[0].tasks) if runs else [], []
-        for run in runs:
+        for run in (run for run in runs if {*stream_order(run.tasks)} == {*names}):
             with scene.records.skipping_damage():
                 if (counts := confusion_counts(run, names)) is not None:
                     matrices.append(counts)

@@ -109,9 +109,7 @@ def headline_after_tasks(run: Run, metric: str) -> dict[int, float]:
     weights = [1 if metric == "f1" else len(task["classes"]) for task in run.tasks]
     scores = {}
     for row in run.result["matrices"].get(metric, []):
-        # The run's tasks are the row's last, should it continue another run.
-        padded = [1] * (len(row) - len(weights)) + weights
-        if known := [(s, w) for s, w in zip(row, padded, strict=False) if s is not None]:
+        if known := [(s, w) for s, w in zip(row, weights, strict=False) if s is not None]:
             scores[len(row)] = fmean(*zip(*known, strict=True))
     return scores
 
@@ -146,7 +144,9 @@ def per_task(scene: Scene) -> Drawing | None:
     # task -> row -> tasks learned -> each seed's score
     points: dict[int, dict[Row, dict[float, list[float | None]]]] = defaultdict(dict)
     for row in scene.rows:
-        for scores in (of for run in scene.runs_of(row) for of in run.result["matrices"][metric]):
+        for scores in (
+            of for run in scene.runs_of(row) for of in run.result["matrices"].get(metric, [])
+        ):
             for task, score in enumerate(scores[:MOST_TASK_PANELS], start=1):
                 if score is not None:
                     points[task].setdefault(row, defaultdict(list))[len(scores)].append(score)

@@ -44,7 +44,8 @@ def make_up(scene: Scene) -> Drawing | None:
     figure, grid = style.panels(len(means), size=(2, 2), sharey=True)
     colours = style.task_colours(max(map(len, means.values())))
     for axes, (label, shares) in zip(grid, means.items(), strict=True):
-        edges = np.arange(shares.shape[1] + 1) + 0.5
+        tasks, columns = shares.shape  # a continued run has only the last columns
+        edges = np.arange(tasks - columns, tasks + 1) + 0.5
         for share, top, colour in zip(shares, shares.cumsum(0), colours, strict=False):
             axes.stairs(top, edges, baseline=top - share, fill=True, color=colour)
         axes.vlines(edges, 0, 1, color="white", linewidth=2, transform=axes.get_xaxis_transform())

@@ -19,14 +19,14 @@ def print_table(table: Table, console: Console) -> None:
         places = list(enumerate(table.columns))
         groups = dict.fromkeys(column.group for column in table.columns if column.group)
         parts = [[at for at, column in places if column.group in ("", group)] for group in groups]
-    console.print(Text(table.caption))
+    console.print(Text(table.caption), soft_wrap=not console.is_terminal)
     for part in parts:
         shown = grid(table, part)
         # A pipe has no width to keep to, and a folded number is hard to read.
         shown.width = None if console.is_terminal else width_of(shown)
         console.print(shown, crop=False)
     for note in table.notes:
-        console.print(Text(note))
+        console.print(Text(note), soft_wrap=True)  # it may hold something to copy
 
 
 def width_of(shown: Grid) -> int:

@@ -15,9 +15,9 @@ ESCAPES = str.maketrans(
         **{"±": r"$\pm$", "†": r"\dag{}", "‡": r"\ddag{}", "§": r"\S{}"},
     }
 )
-ALIGNMENTS = {"word": "l", "number": "r", "prose": "p{8cm}", "code": "p{10cm}"}
+ALIGNMENTS = {"word": "l", "number": "r", "prose": "p{11cm}", "code": "p{10cm}"}
 LINES_A_PAGE = 40  # a float cannot break, so a longer table continues in another
-LINE_CHARACTERS = 50
+LINE_CHARACTERS = 60
 PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=15mm]{geometry}
 \usepackage{booktabs,graphicx}
@@ -66,7 +66,7 @@ def pages(table: Table) -> Iterator[list[str]]:
 
 
 def as_latex(table: Table) -> str:
-    caption = rf"\caption{{{escaped(table.caption)}}}\label{{tab:{table.name}}}"
+    caption = rf"\caption{{{escaped(table.caption)}}}\label{{tab:{table.name}}}\smallskip"
     floats: list[list[str]] = []
     for lines in pages(table):
         floats.append(
@@ -80,7 +80,7 @@ def as_latex(table: Table) -> str:
             ]
         )
     if table.notes:
-        notes = " ".join(map(escaped, table.notes))
+        notes = "\\par\n".join(map(escaped, table.notes))
         floats[-1].append(rf"\par\smallskip\raggedright\footnotesize {notes}")
     return "".join("\n".join([*lines, r"\end{table}", ""]) for lines in floats)
 

@@ -31,7 +31,8 @@ def best_settings_table(benchmark: Benchmark, choices: Sequence[Choice], config_
     )
     if benchmark.multi_label:
         caption += f" Always answering yes gives an F1 of {entries.floor_entry(benchmark)}."
-    notes = [f"The next sweep takes them with --config-dir {shlex.quote(str(config_dir))}"]
+    usage = f"The next sweep takes them with --config-dir {shlex.quote(str(config_dir))}"
+    notes = [usage] * any(choice.fits_a_file for choice in choices)
     name = f"{benchmark.name}-best-settings"
     return Table(name, "Best settings", caption, COLUMNS, body, notes).without_blank_columns()
 
@@ -60,5 +61,5 @@ def line_of(choice: Choice, *, multi_label: bool) -> list[Entry]:
         entries.number_entry(len(choice.tried)),
         entries.scaled_entry(lead.mean, unit, signed=True),
         Entry(verdict(lead) if others else "no rival"),
-        Entry(" ".join(choices_of(choice.run))),  # a tuned file cannot choose a group's option
+        Entry(" ".join(choices_of(choice.run)) if choice.fits_a_file else ""),
     ]

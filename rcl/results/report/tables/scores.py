@@ -80,6 +80,11 @@ def cautions(benchmark: Benchmark) -> list[str]:
         if seeds := [s for s, of in grouped(sorted(data), lambda d: d[0]).items() if len(of) > 1]:
             where = f"seed {', '.join(map(str, seeds))}" + (f" and ratio {ratio}" if ratio else "")
             notes.append(f"At {where} the rows met different data, and those are not paired.")
+    if (
+        len({frozenset(name for task in run.tasks for name in task["classes"]) for run in finished})
+        > 1
+    ):
+        notes.append("The data changed between these runs: they do not all have the same classes.")
     if any("left out" in note for run in finished for note in run.result.get("notes") or []):
         notes.append("Some scores are undefined and left out of the means: see the runs' notes.")
     methods = grouped(benchmark.rows, lambda row: (row.strategy, row.buffer, row.hidden))

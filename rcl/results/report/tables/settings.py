@@ -1,5 +1,6 @@
 """Say what a benchmark's rows share, and how they differ."""
 
+from rcl.config.checks import WITHOUT_STEPS
 from rcl.results.report.naming import (
     METHODS,
     buffer_name,
@@ -9,37 +10,46 @@ from rcl.results.report.naming import (
     varying_keys,
 )
 from rcl.results.report.pooling import Benchmark, Row, grouped
+from rcl.results.report.runs import Settings
 from rcl.results.report.tables import entries
 from rcl.results.report.tables.table import Column, Entry, Table
 
 HEADLINE_KEYS = ("backbone.name", "backbone.width", "epochs", "batch_size", "optimizer", "lr")
 # A method's own parts, which only the table of settings spells out.
 METHOD_PARTS = ("strategy.", "buffer.")
+ONLY_WHERE_SET = ("replay_batch_size",)
 
 
-def shared_keys(benchmark: Benchmark) -> list[str]:
-    first, *others = (row.settings for row in benchmark.rows)
-    return [key for key in first if all(other.get(key) == first[key] for other in others)]
+def values_by_row(benchmark: Benchmark, key: str) -> dict[Row, str]:
+    """Without the rows on which the setting has no effect, whatever their records hold."""
+    return {
+        row: value_text(row.settings.get(key))
+        for row in benchmark.rows
+        if (row.takes_steps or key not in WITHOUT_STEPS)
+        and (key in row.settings or key not in ONLY_WHERE_SET)
+    }
 
 
 def shared_text(benchmark: Benchmark) -> str:
-    shared = shared_keys(benchmark)
-    text = settings_text(benchmark.rows[0].settings, [k for k in HEADLINE_KEYS if k in shared])
-    return f"All rows have {text}." if text else ""
+    values = {key: set(values_by_row(benchmark, key).values()) for key in HEADLINE_KEYS}
+    shared = [
+        f"{typed_key(key)}={only}"
+        for key, of in values.items()
+        if len(of) == 1
+        for only in of - {"null"}
+    ]
+    return f"Trained with {', '.join(shared)}." if shared else ""
 
 
 def differences_text(benchmark: Benchmark) -> str:
     """The training settings in which rows differ without their labels saying so."""
     clauses = []
     for key in varying_keys([row.settings for row in benchmark.rows]):
-        if key.startswith(METHOD_PARTS):
-            continue
-        labelled = [row for row in benchmark.rows if key in row.variant_keys]
-        # Without a buffer there is no replay batch, which needs no mention.
-        rows = [row for row in benchmark.rows if key in row.settings or key != "replay_batch_size"]
-        rows = [row for row in rows if row not in labelled]
-        by_value = grouped(rows, lambda row: value_text(row.settings.get(key)))  # noqa: B023
-        if len(by_value) + bool(labelled) < 2 or not rows:
+        values = values_by_row(benchmark, key)
+        by_value = grouped(
+            (row for row in values if key not in row.variant_keys), values.__getitem__
+        )
+        if key.startswith(METHOD_PARTS) or not by_value or len(set(values.values())) < 2:
             continue
         usual, *rare = sorted(by_value, key=lambda value: -len(by_value[value]))
         parts = [f"{value} for {names_of(by_value[value], benchmark)}" for value in rare]
@@ -58,18 +68,22 @@ def names_of(rows: list[Row], benchmark: Benchmark) -> str:
     return ", ".join(names)
 
 
+def spelt_out(settings: Settings) -> str:
+    """The groups' options first, as on a command line."""
+    keys = sorted(settings, key=lambda key: not key.endswith(".name"))
+    return settings_text(settings, [key for key in keys if not key.endswith("._target_")])
+
+
 def settings_table(benchmark: Benchmark) -> Table:
-    shared = shared_keys(benchmark)
-
-    def spelt(settings: dict[str, object], keys: list[str]) -> str:
-        return settings_text(settings, [key for key in keys if not key.endswith("._target_")])
-
+    first, *others = (row.settings for row in benchmark.rows)
+    shared = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
     body = [
-        [*entries.row_entries(row), Entry(spelt(row.settings, own_keys))]
-        for row in benchmark.rows
-        for own_keys in [[k for k in row.settings if k not in (*shared, "buffer.size")]]
+        [Entry("all"), Entry("all", ("all", "")), Entry(spelt_out(benchmark.settings | shared))]
     ]
-    common = benchmark.settings | {key: benchmark.rows[0].settings[key] for key in shared}
-    caption = f"Settings on {benchmark.title}. All rows have {spelt(common, list(common))}."
-    columns = [*entries.ROW_COLUMNS, Column("Its other settings", "prose")]
+    for row in benchmark.rows:
+        own = {k: v for k, v in row.settings.items() if k not in (*shared, "buffer.size")}
+        if own:
+            body.append([*entries.row_entries(row), Entry(spelt_out(own))])
+    caption = f"Every setting that affects the results on {benchmark.title}."
+    columns = [*entries.ROW_COLUMNS, Column("Settings", "prose")]
     return Table(f"{benchmark.name}-settings", "Settings", caption, columns, body, in_blocks=True)
