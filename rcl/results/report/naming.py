@@ -28,6 +28,7 @@ METHODS = {
     "pbr": "PBR",
     "blp": "BLP",
 }
+LONGEST_WHOLE_NUMBER = 10**15
 PLACES = {name: place for place, name in enumerate(METHODS)}
 
 
@@ -51,6 +52,8 @@ def typed_key(key: str) -> str:
 def value_text(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(value_text, value))}]"
+    if isinstance(value, int) and abs(value) > LONGEST_WHOLE_NUMBER:
+        return str(float(value))
     return fingerprint(value) if value is None or isinstance(value, bool) else str(value)
 
 
@@ -77,8 +80,9 @@ def varying_keys(alternatives: Sequence[Settings]) -> list[str]:
     return list(filter(tells_apart, dict.fromkeys(k for s in alternatives for k in s)))
 
 
-def file_name(text: str) -> str:
-    return re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")[:80] or "runs"
+def file_name(title: str) -> str:
+    brief = re.sub(r" protocol|dataset\.|(?<==)[^=]*[/\\]", "", title)  # a path by its last part
+    return re.sub(r"[^a-z0-9_]+", "-", brief.lower()).strip("-")[:80] or "runs"
 
 
 def counted(count: int, noun: str) -> str:

@@ -130,7 +130,7 @@ def pool(runs: Sequence[Run]) -> list[Benchmark]:
     uses: Counter[str] = Counter()
     for settings, members in kinds:
         title = title_of(settings, [other for other, _ in kinds])
-        name = file_name(title.replace(" protocol", ""))
+        name = file_name(title)
         uses[name] += 1
         name += f".{uses[name]}" * (uses[name] > 1)
         benchmarks.append(Benchmark(settings, rows_of(members), title, name))
@@ -144,7 +144,7 @@ def title_of(settings: Settings, everyone: Sequence[Settings]) -> str:
         return [of["dataset.name"], protocol, *["split=val"] * (of.get("split") == "val")]
 
     namesakes = [other for other in everyone if heading(other) == heading(settings)]
-    differences = settings_text(settings, varying_keys(namesakes))
+    differences = settings_text(settings, [k for k in varying_keys(namesakes) if k in settings])
     return ", ".join(filter(None, [*heading(settings), differences]))
 
 

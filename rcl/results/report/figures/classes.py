@@ -165,8 +165,8 @@ def heat_map(counts: NDArray[Any], names: list[str], title: str) -> Figure:
     shares = 100 * counts / counts.sum(1, keepdims=True).clip(min=1)
     is_named = len(names) <= NAMED_CLASSES
     side = (3.2 if len(names) <= NUMBERED_CLASSES else 4.4) + style.room_for(names) * is_named
-    figure, (axes,) = style.panels(1, size=(side + 0.6, side))
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="none")
+    figure, (axes,) = style.panels(1, size=(side + 0.7, side))
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="none", aspect="auto")
     figure.colorbar(image, label="Share of the true class (%)", shrink=0.8)
     axes.set(xlabel="Predicted class", ylabel="True class", title=style.wrapped(title))
     if is_named:

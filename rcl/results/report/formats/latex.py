@@ -19,6 +19,7 @@ ALIGNMENTS = {"word": "l", "number": "r", "prose": "p{11cm}", "code": "p{10cm}"}
 LINES_A_PAGE = 40  # a float cannot break, so a longer table continues in another
 LINE_CHARACTERS = 60
 PREAMBLE = r"""\documentclass{article}
+\ifdefined\pdftexversion\usepackage[T1]{fontenc}\fi
 \usepackage[margin=15mm]{geometry}
 \usepackage{booktabs,graphicx}
 \begin{document}
