@@ -158,6 +158,11 @@ def test_a_copied_run_counts_once(tmp_path):
     assert not (tmp_path / "report").exists()
 
 
+def test_a_folder_of_links_reports_the_linked_runs(tmp_path):
+    (tmp_path / "chosen").symlink_to(STORED_RESULT.parent)
+    assert column(read_tables(tmp_path).tables[0], "Ratio 0.05 Class-IL") == {"PBR": "39.80 (1)"}
+
+
 def test_a_new_report_drops_its_stale_files_and_keeps_the_users(tmp_path):
     (path,) = save_seeds(tmp_path, "er", [0.5], {"protocol": "quick"})
     tables = write_report(tmp_path, figures=False).page.parent / "tables"

@@ -141,6 +141,14 @@ def test_the_caption_says_how_methods_were_trained_differently(tmp_path):
     assert "epochs is 50 for PBR; 2 elsewhere." in read_tables(tmp_path).tables[0].caption
 
 
+def test_the_caption_gives_no_rate_for_a_method_without_steps(tmp_path):
+    save_seeds(tmp_path, "er", [0.5])
+    save_seeds(tmp_path, "ncm", [0.5], {"lr": 1.0}, {"cost.steps": 0})
+    caption = read_tables(tmp_path).tables[0].caption
+    assert "lr=0.03" in caption
+    assert "NCM" not in caption
+
+
 @pytest.mark.parametrize(
     ("parts", "mark", "note"),
     [

@@ -56,13 +56,14 @@ def test_the_next_sweep_gets_each_buffer_sizes_winner(tmp_path, next_sweep):
 
 def test_an_ablation_gets_its_methods_winners_but_for_what_it_removes(tmp_path):
     base = shipped("strategy=pbr", "split=val")
-    for alpha, lr, score in ((1.0, 0.03, 0.4), (3.0, 0.2, 0.6)):
+    for alpha, lr, score in ((1.0, 0.03, 0.4), (3, 0.2, 0.6)):
         save(tmp_path, changed(base, {"strategy.alpha": alpha, "lr": lr}), score)
     for lr in (0.01, 0.03):
         save(tmp_path, changed(shipped("strategy=pbr_linear", "split=val"), {"lr": lr}), lr)
     files = write_report(tmp_path, figures=False).page.parent.glob("tuned/*/digits_lt.yaml")
     tuned = {file.parent.name: yaml.safe_load(file.read_text()) for file in files}
     assert tuned["pbr"] == tuned["pbr_random"] == {"lr": 0.2, "strategy": {"alpha": 3}}
+    assert type(tuned["pbr"]["strategy"]["alpha"]) is float  # as its default is
     assert tuned["pbr_no_boundary"] == {"lr": 0.2}
     assert tuned["pbr_linear"] == {"lr": 0.03, "strategy": {"alpha": 1}}
 

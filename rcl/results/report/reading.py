@@ -56,7 +56,8 @@ def read_records(folder: Path) -> Records:
             )
     records.runs = list(distinct.values())
     if not records.runs:
-        empty = f"{folder} holds no run to report. Train with python -m rcl.run out={folder} first."
+        remedy = "Restore the above" if records.skipped else f"Train with out={folder} first"
+        empty = f"{folder} holds no run to report. {remedy}."
         raise UserError("\n".join([*records.skipped, empty]))
     return records
 

@@ -12,7 +12,6 @@ from rcl.config.checks import WITHOUT_STEPS
 from rcl.config.plan import plan_job
 from rcl.config.schema import CONF_FOLDER
 from rcl.errors import UserError
-from rcl.results.identity import canonical
 from rcl.results.report.naming import typed_key, value_text
 from rcl.results.report.runs import RATIO, Run, Settings, flattened
 
@@ -35,7 +34,7 @@ def catalog() -> Catalog:
 def shipped_settings(*overrides: str) -> Settings | None:
     """None where the overrides name something that rcl does not ship."""
     try:
-        return flattened(canonical(plan_job(catalog(), overrides).config))
+        return flattened(plan_job(catalog(), overrides).config)
     except UserError:
         return None
 

@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from rcl.config.schema import CONF_FOLDER
 from rcl.results.report.pooling import grouped
-from rcl.results.report.recipes import KEPT_UNHASHED, choices_of, literal, own_values
+from rcl.results.report.recipes import KEPT_UNHASHED, choices_of, literal, own_values, recipe_of
 from rcl.results.report.runs import RATIO, Settings, flattened
 from rcl.results.report.tuning import Choice
 
@@ -75,11 +75,17 @@ def chosen_values(by_size: Sequence[Choice], also: Sequence[str]) -> Settings:
     for key in dict.fromkeys(keys):
         if key in NEVER_TUNED or key.startswith("dataset.") or key.endswith((".name", "._target_")):
             continue
-        # As recorded, since an override must have its default's type and 1.0 is not 1 there.
-        options = {c.row.buffer: c.run.recorded[key] for c in by_size if key in c.run.recorded}
+        options = {c.row.buffer: typed_value(c, key) for c in by_size if key in c.run.recorded}
         if options:
             values[key] = by_buffer_size(options)
     return values
+
+
+def typed_value(choice: Choice, key: str) -> Any:
+    """A weight that was typed as 2 is written as 2.0, or a later 0.5 would have the wrong type."""
+    value, recipe = choice.run.recorded[key], recipe_of(choice.run, *choices_of(choice.run)) or {}
+    others = [recipe.get(key), *(row.runs[0].recorded.get(key) for row in choice.tried)]
+    return float(value) if type(value) is int and float in map(type, others) else value
 
 
 def by_buffer_size(options: dict[float, Any]) -> Any:

@@ -57,6 +57,7 @@ def make_up(scene: Scene) -> Drawing | None:
     handles = {name: patch for name, patch in style.task_legend(colours).items() if name in used}
     style.add_legend(figure, handles, "Classes of")
     caption = f"{scene.place()}. Means over seeds. A class counts under the first task that has it."
+    caption += " Inferred positives count too." * scene.benchmark.multi_label
     caption += f" The best {MOST_PANELS} rows at most." * (len(means) == MOST_PANELS)
     return Drawing("buffer", "The buffer's make-up over time", caption, figure)
 
