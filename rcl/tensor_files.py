@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,15 @@ def save_arrays(arrays: Mapping[str, Any], path: Path, version: int) -> None:
     content = io.BytesIO()
     np.savez_compressed(content, format=version, **arrays)
     write_whole(path, content.getvalue())
+
+
+def load_arrays(path: Path, version: int) -> dict[str, Any]:
+    try:
+        with np.load(path) as archive:
+            arrays = {**archive, "format": int(archive["format"])}
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise DamagedFileError(f"Cannot read {path}: {error}.") from error
+    return with_known_format(arrays, path, version)
 
 
 def load_tensors(path: Path, version: int) -> dict[str, Any]:

@@ -24,7 +24,8 @@ def build_experiment(config: Config) -> Experiment:
     cut = {key: config[key] for key in ("seed", "split")}
     if config["imbalance_ratio"]["value"] is not None:
         cut["imbalance_ratio"] = config["imbalance_ratio"]["value"]
-    earlier = EarlierRun.open(path) if (path := config.get("continue_from")) else None
+    path = config.get("continue_from")
+    earlier = EarlierRun.open(path, config["cache_root"]) if path else None
     if earlier:
         cut["earlier"] = earlier.facts
     stream = build(config, "dataset", cut, offered=folders)

@@ -22,8 +22,8 @@ def earlier_config(folder: str) -> Config:
     return RunFolder(Path(folder).expanduser()).read_earlier_result()["config"]
 
 
-def inherited_overrides(folder: str) -> list[str]:
-    """The earlier method and its settings.
+def inherited_overrides(folder: str, strategy: str | None) -> list[str]:
+    """The earlier method and its settings. A `strategy` of another name brings its own.
 
     The folder may be someone else's. So only names, numbers and plain words are taken, which
     choose among the user's own config files, and never a `_target_` or an interpolation.
@@ -31,8 +31,9 @@ def inherited_overrides(folder: str) -> list[str]:
     config = earlier_config(folder)
     if "name" not in config.get("backbone", {}):  # made in Python, so its names are not files'
         return []
-    settings = {group: config[group]["name"] for group in METHOD_GROUPS}
-    for group in METHOD_GROUPS:
+    groups = METHOD_GROUPS if strategy in (None, config["strategy"]["name"]) else ("backbone",)
+    settings = {group: config[group]["name"] for group in groups}
+    for group in groups:
         settings |= {f"{group}.{key}": value for key, value in own_settings(config[group]).items()}
     settings |= {key: config.get(key) for key in TRAINING_KEYS}
     settings |= {f"dataset.{key}": config["dataset"].get(key) for key in SHAPE_KEYS}

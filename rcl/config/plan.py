@@ -72,7 +72,8 @@ def plan_job(catalog: Catalog, arguments: Sequence[str]) -> Job:
             raise UserError(f"{override.input_line} lists several values. Add -m to sweep them.")
     asked = set(by_key)
     if "continue_from" in by_key and (earlier := by_key["continue_from"].value()):
-        inherited = map(catalog.parse, inherited_overrides(str(earlier)))
+        strategy = str(by_key["strategy"].value()) if "strategy" in by_key else None
+        inherited = map(catalog.parse, inherited_overrides(str(earlier), strategy))
         by_key = {override.key_or_group: override for override in inherited} | by_key
     groups = {key: str(by_key[key].value()) for key in GROUPS if key in by_key}
     for group, option in groups.items():

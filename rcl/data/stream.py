@@ -56,6 +56,7 @@ class Stream:
     scored: dict[str, Examples]  # by domain; the test images, or held-out ones under split=val
     sources: tuple[Path, ...] = ()  # the files that were read
     origins: Mapping[int, Origin] = field(default_factory=dict)  # by id, where images are files
+    root: Path = Path()  # where the origins' paths start
     fit: str = "stretch"  # how a file was brought to the images' shape
     remarks: tuple[str, ...] = ()  # what the reader has to tell the user
     past: Past = field(default_factory=Past)

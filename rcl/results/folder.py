@@ -76,11 +76,12 @@ class RunFolder:
     def read_manifest(self) -> dict[str, Any]:
         return self._read(self.manifest, MANIFEST_FORMAT, "tasks")
 
-    def read_origins(self) -> list[list[Any]]:
-        """Each image's id, file, group and split, where the images were files."""
+    def read_origins(self) -> tuple[Path, list[list[Any]]]:
+        """The folder in which the image files' paths start, and a row for each, if there are any."""
         if not self.origins.exists():
-            return []
-        return self._read(self.origins, ORIGINS_FORMAT, "images")["images"]
+            return Path(), []
+        record = self._read(self.origins, ORIGINS_FORMAT, "root", "images")
+        return Path(record["root"]), record["images"]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -148,9 +149,10 @@ class RunFolder:
         record = {"class_names": names, "counts": counts}
         write_json(record, self.buffer_counts, BUFFER_COUNTS_FORMAT)
 
-    def write_origins(self, origins: Mapping[int, Sequence[str]]) -> None:
+    def write_origins(self, root: Path, origins: Mapping[int, Sequence[str]]) -> None:
         images = [[number, *origin] for number, origin in origins.items()]
-        record = {"columns": ["id", "file", "group", "split", "digest"], "images": images}
+        columns = ["id", "file", "group", "split", "digest"]
+        record = {"root": str(root.absolute()), "columns": columns, "images": images}
         write_json(record, self.origins, ORIGINS_FORMAT, indent=None)
 
     def finish(self, result: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rcl.data.earlier import Earlier
 from rcl.data.labels import OBSERVED, UNKNOWN
+from rcl.data.location import find_cache_root
 from rcl.data.stream import Origin, Past, Stream, Task
 from rcl.errors import UserError
 from rcl.models.backbones import BackboneSpec
@@ -16,6 +17,7 @@ from rcl.models.saved import MODEL_FORMAT
 from rcl.results.folder import RunFolder
 from rcl.state import moved
 from rcl.tensor_files import load_tensors
+from rcl.training.earlier_images import with_earlier_images
 from rcl.training.learner import Learner
 from rcl.training.record import STATE_FORMAT
 
@@ -25,26 +27,28 @@ class EarlierRun:
     folder: RunFolder
     result: dict[str, Any]
     model: dict[str, Any]
-    origins: dict[int, Origin]
+    cache_root: Path
 
     @classmethod
-    def open(cls, path: str | Path) -> "EarlierRun":
+    def open(cls, path: str | Path, cache_root: str | Path | None = None) -> "EarlierRun":
         folder = RunFolder(Path(path).expanduser())
         result = folder.read_earlier_result()
-        origins = {number: Origin(*rest) for number, *rest in folder.read_origins()}
-        return cls(folder, result, load_tensors(folder.model, MODEL_FORMAT), origins)
+        return cls(
+            folder, result, load_tensors(folder.model, MODEL_FORMAT), find_cache_root(cache_root)
+        )
 
     @property
     def facts(self) -> Earlier:
         """For the reader of the new data."""
         side, _, channels = self.model["preprocessing"]["image_shape"]
+        origins = [Origin(*rest) for _, *rest in self.folder.read_origins()[1]]
         return Earlier(
             class_names=tuple(self.model["class_names"]),
             multi_label=self.model["multi_label"],
             image_size=side,
             channels=channels,
             fit=self.model["preprocessing"].get("fit", "stretch"),
-            splits={k: o.split for o in self.origins.values() for k in (o.group, o.digest) if k},
+            splits={k: o.split for o in origins for k in (o.group, o.digest) if k},
         )
 
     def backbone(self, wanted: BackboneSpec) -> BackboneSpec:
@@ -66,7 +70,7 @@ class EarlierRun:
         nothing = torch.zeros(0, dtype=torch.int64)
         tasks = [Task(tuple(map(names.index, t["classes"])), nothing, t["domain"]) for t in done]
         added = [0] * (len(stream.class_names) - len(names))
-        return replace(
+        continued = replace(
             stream,
             tasks=(*tasks, *stream.tasks),
             mean=tuple(self.model["preprocessing"]["mean"]),
@@ -79,6 +83,7 @@ class EarlierRun:
                 weights_sha256=self.result["weights_sha256"],
             ),
         )
+        return with_earlier_images(continued, self.folder, self.cache_root)
 
     def hand_over(self, learner: Learner) -> None:
         """Load weights, thresholds, buffer and the method's state, grown to the new classes."""

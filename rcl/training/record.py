@@ -27,7 +27,7 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     folder.write_log(history.log)
     folder.write_buffer_counts(history.buffer_counts, stream.class_names)
     if stream.origins:
-        folder.write_origins(stream.origins)
+        folder.write_origins(stream.root, stream.origins)
 
     positives = np.sum(stream.positives(), axis=0).tolist()
     train_counts = [positives[index] for task in stream.tasks for index in task.classes]

@@ -140,6 +140,7 @@ def own_stream(
         scored=by_domain(scored),
         sources=(*listing.sources, *(listing.root / entry.file for entry in entries)),
         origins=dict(enumerate(origins)),
+        root=listing.root,
         fit=shape.fit,
         remarks=tuple(remarks),
     )

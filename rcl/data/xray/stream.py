@@ -130,6 +130,7 @@ def xray_stream(
             *map(root.joinpath, files),
         ),
         origins=origins,
+        root=root,
         remarks=tuple(remarks),
     )
 
