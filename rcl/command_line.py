@@ -24,6 +24,18 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}. Settings are written key=value, and --help lists them.")
 
 
+class WandbParser(argparse.ArgumentParser):
+    """Takes a W&B project."""
+
+    def __init__(self, prog: str, description: str) -> None:
+        super().__init__(prog, description=description)
+        self.add_argument("--project", help="the W&B project")
+        self.add_argument("--entity", help="the user or team that owns it")
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. --help lists the arguments.")
+
+
 def exit_status(command: Callable[[], None], when_stopped: str = "Stopped.") -> int:
     """Carry out a command, with no library's warnings and no traceback for a known failure."""
     if isinstance(sys.stdout, io.TextIOWrapper):

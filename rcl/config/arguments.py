@@ -14,6 +14,7 @@ TEXT_KEYS = (
     "cache_root",
     "logger.project",
     "logger.entity",
+    "logger.group",
     "backbone.weights",
     *("dataset.path", "dataset.image_root", "dataset.label_separator", "dataset.no_label"),
     *(f"dataset.{role}_column" for role in ("image", "label", "split", "task", "domain", "group")),

@@ -4,6 +4,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,6 +28,7 @@ from rcl.config.tally import Tally
 from rcl.config.workers import run_in_workers
 from rcl.errors import UserError
 from rcl.files import make_folder, write_json
+from rcl.results.sweep_name import sweep_name
 
 JOB_LIST_FORMAT = 1
 
@@ -68,10 +70,12 @@ def sweep(
     if jobs[0].config["dry_run"]:
         list_jobs([job.config for job in jobs])
         return
+    job_list = job_list_of(jobs)
+    jobs = [in_group(job, sweep_name(job_list, arguments)) for job in jobs]
     missing = [job for job in jobs if not is_done(job)]
     tally = Tally(len(jobs), done=len(jobs) - len(missing))
     launch = prepare_launch(launcher, missing, batch_size, tally) if missing else None
-    write_job_list(jobs, arguments)
+    write_job_list(job_list, jobs, arguments)
     tally.open()
     if launch:
         launch()
@@ -150,7 +154,21 @@ def is_done(job: Job) -> bool:
         return False  # a damaged record fails its own job, and not the sweep
 
 
-def write_job_list(jobs: Sequence[Job], arguments: Sequence[str]) -> None:
+def in_group(job: Job, group: str) -> Job:
+    logger = job.config["logger"]
+    if "group" not in logger or logger["group"]:
+        return job
+    config = job.config | {"logger": logger | {"group": group}}
+    return replace(job, config=config, overrides=[*job.overrides, rewrite(f"logger.group={group}")])
+
+
+def job_list_of(jobs: Sequence[Job]) -> Path:
+    folders = [folder_of(job.config).path.name for job in jobs]
+    name = hashlib.sha256(repr(folders).encode()).hexdigest()[:10]
+    return Path(jobs[0].config["out"], "sweeps", f"{name}.json")
+
+
+def write_job_list(path: Path, jobs: Sequence[Job], arguments: Sequence[str]) -> None:
     entries = [
         {
             "folder": folder_of(job.config).path.name,
@@ -159,7 +177,5 @@ def write_job_list(jobs: Sequence[Job], arguments: Sequence[str]) -> None:
         }
         for job in jobs
     ]
-    name = hashlib.sha256(repr([entry["folder"] for entry in entries]).encode()).hexdigest()[:10]
-    folder = Path(jobs[0].config["out"], "sweeps")
-    make_folder(folder)
-    write_json({"arguments": arguments, "jobs": entries}, folder / f"{name}.json", JOB_LIST_FORMAT)
+    make_folder(path.parent)
+    write_json({"arguments": arguments, "jobs": entries}, path, JOB_LIST_FORMAT)

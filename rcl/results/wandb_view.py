@@ -1,72 +1,97 @@
-"""Mirror a run's losses and scores to Weights & Biases. The local files stay the record."""
+"""Mirror a run to Weights & Biases as it trains. The local files stay the record."""
 
 import os
-import secrets
-from collections.abc import Callable
-from typing import Literal, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import cast
 
-from rcl.files import write_whole
 from rcl.results.folder import LogEntry, RunFolder
+from rcl.results.wandb_run import (
+    Mode,
+    cause_of,
+    columns,
+    drop_client,
+    log_entry,
+    log_result,
+    logged_in,
+    start_run,
+)
 from rcl.results.watcher import Opening, Watcher
 
-Mode = Literal["online", "offline", "disabled"]
+LATER = "`python -m rcl.upload` sends it later."
 
 
 class WandbView(Watcher):
     def __init__(
-        self, *, project: str, entity: str | None, mode: Mode, tell: Callable[[str], None] = print
+        self,
+        *,
+        project: str,
+        entity: str | None,
+        mode: Mode,
+        group: str | None = None,
+        tell: Callable[[str], None] = print,
     ) -> None:
-        self.project, self.entity, self.mode, self.say = project, entity, mode, tell
-        self.exit_code = 1
+        self.project, self.entity, self.mode, self.group = project, entity, mode, group
+        self.say, self.exit_code, self.live = tell, 1, False
 
     def opened(self, opening: Opening) -> None:
-        os.environ.setdefault("WANDB_SILENT", "true")
-        import wandb
-
-        folder = opening.folder
-        if not folder.wandb_id.exists():
-            write_whole(folder.wandb_id, secrets.token_hex(8).encode())
-
-        def start(mode: Mode) -> wandb.Run:
-            return wandb.init(
-                project=self.project,
-                entity=self.entity,
-                name=folder.path.name,
-                id=folder.wandb_id.read_text().strip(),
-                resume="allow" if mode == "online" else None,
-                mode=mode,
-                dir=folder.path,
-                config=opening.config,
-                settings=wandb.Settings(console="off", init_timeout=30),
-            )
-
-        mode = (
-            cast(Mode, os.environ.get("WANDB_MODE", "online"))
-            if self.mode == "online"
-            else self.mode
+        start = partial(
+            start_run,
+            opening.folder.wandb_id,
+            project=self.project,
+            entity=self.entity,
+            group=self.group,
+            job_type="train",
+            name=opening.folder.path.name,
+            config=columns(opening.config),
         )
-        try:
-            # Left to itself, wandb would wait for a key at a prompt with no time-out.
-            if mode == "online" and not wandb.login(prompt=False, verify=False):
-                raise wandb.Error("not logged in")
-            self.run = start(mode)
-        except wandb.Error as error:
-            cause = str(error).partition("\n")[0]
-            self.say(f"W&B: {cause}, so this run is logged offline. `wandb sync` uploads it later.")
-            self.run = start("offline")
-        # An offline resume restarts wandb's own step, so the curves follow ours.
-        self.run.define_metric("*", step_metric="step")
-        if self.run.url:
-            self.say(f"W&B: {self.run.url}")
+        mode = self.mode
+        if mode == "online":
+            mode = cast(Mode, os.environ.get("WANDB_MODE", "online"))
+        with self._harmless():
+            obstacle = None
+            try:
+                if mode == "online" and not logged_in():
+                    obstacle = "not logged in"
+                else:
+                    self.run = start(mode)
+            except Exception as error:
+                obstacle = cause_of(error)
+                drop_client()
+            if obstacle:
+                self.run = start("offline")
+                self.say(f"W&B: {obstacle}, so this run is logged offline. {LATER}")
+            self.live, self.exit_code = True, 1
+            if self.run.url:
+                self.say(f"W&B: {self.run.url}")
 
     def logged(self, entry: LogEntry) -> None:
-        position = {"step": entry["step"], "task": entry["task"], "epoch": entry["epoch"]}
-        self.run.log(position | entry["values"])
+        if self.live:
+            with self._harmless():
+                log_entry(self.run, entry)
 
     def finished(self, folder: RunFolder) -> None:
-        self.run.summary.update(folder.read_result()["summary"])
-        self.exit_code = 0
+        if self.live:
+            with self._harmless():
+                log_result(self.run, folder.read_result())
+                self.exit_code = 0
 
     def close(self) -> None:
-        if hasattr(self, "run"):
-            self.run.finish(self.exit_code)  # or the jobs of a sweep would share one run
+        if self.live:
+            self.live = False
+            with self._harmless():
+                self.run.finish(self.exit_code)  # or the jobs of a sweep would share one run
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        """No fault of the service or of its client may cost a run."""
+        try:
+            yield
+        except Exception as error:
+            self.say(f"W&B: {cause_of(error)}. The run goes on without it. {LATER}")
+            if self.live:
+                self.live = False
+                with suppress(Exception):
+                    self.run.finish(1)
+            drop_client()

@@ -27,7 +27,7 @@ class Held(ExperienceReplay):
         super().after_step(batch, outputs)
         if self.task == 2 and Path("hold").exists():
             Path(f"holding{self.settings.seed}").touch()
-            time.sleep(0.5)
+            time.sleep(1)
 
 
 def downloaded(**cut):
@@ -40,7 +40,7 @@ def downloaded(**cut):
 RUN = ["--config-dir", "mine", "strategy=held", "dataset=remote", "backbone.width=8", "threads=1"]
 SLURM = ["hydra/launcher=slurm", "hydra.launcher.gpus_per_node=null", "report=false"]
 SLURM += ["hydra.launcher.cpus_per_task=1"]
-LONG = ["epochs=40", "checkpoint_seconds=1"]  # held, the third task takes 80 seconds
+LONG = ["epochs=20", "checkpoint_seconds=1"]  # held, the third task takes 80 seconds
 
 
 @pytest.fixture(autouse=True)
@@ -117,8 +117,8 @@ def test_the_same_command_after_a_logout_trains_nothing_twice():
     arguments = [*SLURM, *LONG, "seed=0,1,2,3", "hydra.sweeper.max_batch_size=3"]
     first = start(*arguments)
     wait_for(Path("holding0").exists)
-    first.send_signal(signal.SIGHUP)
-    finish(first, status=-signal.SIGHUP)
+    first.kill()
+    finish(first, status=-signal.SIGKILL)
     submitted = queue()
     assert len(submitted) == 3
 
