@@ -53,9 +53,7 @@ def upload(folder: Path, *, project: str | None, entity: str | None, mode: Mode)
 def logged_to(runs: Sequence[Run], key: str) -> str | None:
     names = sorted({run.config.get("logger", {}).get(key) for run in runs} - {None})
     if len(names) > 1:
-        raise UserError(
-            f"The runs differ in logger.{key}: {', '.join(names)}. Choose with --{key}."
-        )
+        raise UserError(f"logger.{key} differs: {', '.join(names)}. Choose one with --{key}.")
     return names[0] if names else None
 
 
