@@ -7,6 +7,8 @@ from rcl.errors import UserError
 from rcl.rules import check_choice, check_range
 
 AUGMENTATION_NAMES = ("none", "flip", "crop_flip", "flip_rotate")
+# A pass without gradients over this many batches takes about the memory of a training step.
+BATCHES_A_PASS = 4
 
 
 @dataclass(kw_only=True)

@@ -29,7 +29,7 @@ def read_header(file: Path) -> "Dataset":
     try:
         from pydicom import dcmread
     except ImportError:
-        raise ValueError("DICOM needs the extra: pip install 'rcl-continual[dicom]'") from None
+        raise ValueError("it needs rcl's dicom extra: pip install pydicom") from None
     return dcmread(file, defer_size=1024)
 
 

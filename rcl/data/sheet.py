@@ -82,10 +82,17 @@ def text_rows(file: Path, is_header: IsHeader, encoding: str) -> Iterator[tuple[
     """From the header on. Only the header shows the separator, as a title may hold any."""
     with file.open(encoding=encoding, newline="") as lines:
         for above, line in enumerate(islice(lines, TITLE_LINES)):
-            if is_header([*map(column_key, re.split(f"[{SEPARATORS}]", line))]):
-                separator = csv.Sniffer().sniff(line, SEPARATORS).delimiter
-                table = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True)
-                yield from ((above + table.line_num, cells) for cells in table)
+            if fitting := [s for s in SEPARATORS if is_header([*map(column_key, line.split(s))])]:
+                separator = csv.Sniffer().sniff(line, "".join(fitting)).delimiter
+                # An open quote would take in all rows below it. The added empty one shows that.
+                rest = chain([line], lines, ["\n"])
+                table = csv.reader(rest, delimiter=separator, skipinitialspace=True)
+                start = end = above
+                for cells in table:
+                    start, end = end + 1, above + table.line_num
+                    yield start, cells
+                if start < end:
+                    raise UserError(f"{file}, line {start}: a quote is never closed. Correct it.")
                 return
 
 

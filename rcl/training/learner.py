@@ -21,7 +21,7 @@ from rcl.losses.classification import Criterion
 from rcl.models.backbones import BackboneSpec
 from rcl.models.network import Network
 from rcl.seeds import derived_seed
-from rcl.settings import TrainingSettings
+from rcl.settings import BATCHES_A_PASS, TrainingSettings
 from rcl.state import moved
 from rcl.strategies.base import Gradient, Losses, Strategy
 from rcl.training.batches import Batches
@@ -31,9 +31,6 @@ from rcl.training.hardware import Hardware
 from rcl.training.loss_meter import LossMeter
 from rcl.training.optimizers import SCHEDULES, build_optimizer, descend, restore_optimizer
 from rcl.training.plateau import Plateau
-
-# A pass without gradients over this many batches takes about the memory of a training step.
-BATCHES_A_PASS = 4
 
 
 class Learner(LightningModule):

@@ -47,6 +47,11 @@ def class_table(pairs: Sequence[tuple[Entry, str]], tasks: Sequence[Dealt]) -> l
     ):
         rows += [[title, "", *(f"{part.count(split):,}" for split in SPLITS)]] * bool(part)
     rows.insert(0, ["Class", "Task", "Train", "Val", "Test"] + ["Unknown"] * bool(unknown))
+    return aligned(rows)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table as lines: names on the left, and numbers to the right."""
     widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
     return [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows

@@ -1,7 +1,7 @@
 """Find the image files under a folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rcl.data.dicom import is_dicom
@@ -35,6 +35,16 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, lis
         yield folder, files
         for name in folders:
             yield from walk(folder / name, (*above, real))
+
+
+def image_files(paths: Iterable[str | Path]) -> Iterator[Path]:
+    """The files that are named, and the images under the folders that are."""
+    for path in (Path(path).expanduser() for path in paths):
+        if path.is_dir():
+            for folder, names in walk(path):
+                yield from (folder / name for name in names if is_image(folder, name))
+        else:
+            yield path
 
 
 def is_image(folder: Path, name: str) -> bool:

@@ -5,13 +5,12 @@ import io
 from itertools import zip_longest
 
 from rcl.results.report.tables.table import Column, Entry, Table
-
-FORMULA_STARTS = ("=", "+", "-", "@")
+from rcl.spreadsheet_text import as_text
 
 
 def field(value: str | float | None) -> str:
-    if isinstance(value, str):  # the apostrophe is how a spreadsheet is told that this is text
-        return f"'{value}" if value.lstrip().startswith(FORMULA_STARTS) else value
+    if isinstance(value, str):
+        return as_text(value)
     return "" if value is None else f"{value:.10g}"
 
 

@@ -1,0 +1,158 @@
+"""python -m rcl.predict: a run's answers for image files, as CSV."""
+
+import argparse
+import csv
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from rcl.command_line import exit_status
+from rcl.errors import Interrupted, UserError
+from rcl.rules import check_choice, check_range
+from rcl.spreadsheet_text import as_text
+
+if TYPE_CHECKING:
+    from rcl.prediction.predictor import Prediction, Predictor
+    from rcl.prediction.scorecard import Scorecard
+
+
+SIGPIPE = 13  # which the signal module lacks on Windows
+TABLE_KEY = re.compile(r"(?<![\w/])dataset\.(?=[a-z]+_[a-z]+\b|encoding|blank|uncertain)")
+
+
+def predict(run: str | Path, *paths: str | Path, **options: Any) -> Iterator["Prediction"]:
+    """The answers for image files and folders. `options` are those of `Predictor`."""
+    from rcl.prediction.predictor import Predictor  # here, so that --help does not wait for torch
+
+    return Predictor(run, **options).predict(*paths)
+
+
+class PathsParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. --help shows the usage.")
+
+
+def build_parser() -> PathsParser:
+    parser = PathsParser(
+        "python -m rcl.predict",
+        description="Write CSV to stdout: each image's path, prediction and class scores.",
+    )
+    add = parser.add_argument
+    add("run", metavar="RUN_FOLDER", help="a finished run, or its model.pt")
+    add("paths", nargs="*", metavar="IMAGE_OR_FOLDER", help="subfolders are searched too")
+    add("--labels", metavar="PATH", help="a label table or class folders: score on stderr too")
+    add("--split", choices=["train", "val", "test"], help="only this split of the labels")
+    add(
+        "--table",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="how to read the table, by the keys of dataset=table: encoding=cp1252",
+    )
+    add("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
+    add("--precision", default="auto", choices=["auto", "bf16", "fp32"], help="auto: the run's")
+    add("--batch-size", type=int, metavar="N", help="by default, that of the run's evaluation")
+    add("--threads", type=int, metavar="N", help="by default, one for each core")
+    return parser
+
+
+def command(argv: Sequence[str] | None) -> None:
+    parser = build_parser()
+    options = parser.parse_intermixed_args(argv)
+    if not options.paths and not options.labels:
+        parser.error("Give the images or folders to predict, after the run's folder")
+    if (options.split or options.table) and not options.labels:
+        parser.error("--split and --table have no effect without --labels")
+    for path in (options.run, *options.paths, options.labels or "."):
+        if not Path(path).expanduser().exists():
+            raise UserError(f"{path} does not exist. Check the path.")
+    import torch
+
+    from rcl.prediction.predictor import Predictor
+
+    if options.threads is not None:
+        check_range("--threads", options.threads, at_least=1, at_most=1024)
+        torch.set_num_threads(options.threads)
+    predictor = Predictor(
+        options.run,
+        device=options.device,
+        precision=options.precision,
+        batch_size=options.batch_size,
+    )
+    card = open_scorecard(predictor, options) if options.labels else None
+    unreadable = 0
+
+    def tell(file: Path, cause: str) -> None:
+        nonlocal unreadable
+        unreadable += 1
+        print(f"Cannot read {file}: {cause}.", file=sys.stderr)
+
+    if card and not options.paths:
+        predictions = predictor.predict_files(card.files, tell)
+    else:
+        predictions = predictor.predict(*options.paths, on_unreadable=tell)
+    written = write_csv(predictor.class_names, predictions, card)
+    if card:
+        print(*card.lines(), sep="\n", file=sys.stderr)
+    if unreadable:
+        raise UserError(f"Unreadable files have no row: {unreadable:,}, beside {written:,} done.")
+    if not written:
+        raise UserError(f"No image is in {', '.join(options.paths)}. Check the path.")
+
+
+def open_scorecard(predictor: "Predictor", options: argparse.Namespace) -> "Scorecard":
+    from rcl.data.own.columns import TableFormat
+    from rcl.prediction.scorecard import Scorecard
+
+    settings: dict[str, Any] = {}
+    for setting in options.table:
+        key, _, value = setting.removeprefix("dataset.").partition("=")
+        check_choice("--table KEY", key, [field.name for field in fields(TableFormat)])
+        is_list = key == "class_columns"
+        settings[key] = (
+            [name.strip() for name in value.strip("[]").split(",")] if is_list else value
+        )
+    try:
+        return Scorecard(
+            predictor, options.labels, form=TableFormat(**settings), split=options.split
+        )
+    except UserError as error:  # the readers name their settings as training takes them
+        raise UserError(TABLE_KEY.sub("--table ", str(error))) from error
+
+
+def write_csv(
+    class_names: Sequence[str], predictions: Iterator["Prediction"], card: "Scorecard | None"
+) -> int:
+    """Returns the number of rows."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    table, written = csv.writer(sys.stdout, lineterminator="\n"), 0
+    try:
+        table.writerow(["path", "prediction", *map(as_text, class_names)])
+        for answer in predictions:
+            texts = (str(answer.path), "|".join(answer.classes))
+            table.writerow([*map(as_text, texts), *(f"{s:.7g}" for s in answer.scores.values())])
+            written += 1
+            if card:
+                card.count(answer)
+    except OSError as error:
+        # Or Python would try the same write again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # as under `| head`
+            raise Interrupted(SIGPIPE) from None
+        raise UserError(f"Cannot write the predictions: {error.strerror}.") from error
+    return written
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status."""
+    return exit_status(lambda: command(argv))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

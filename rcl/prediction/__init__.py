@@ -1,0 +1,1 @@
+"""Use a trained model on image files."""
