@@ -16,9 +16,9 @@ from rcl.data.own.table import read_table
 from rcl.errors import UserError
 
 SPELLINGS = {
-    True: ["1", "1.0", "TRUE", "yes", " Y "],
+    True: ["1", "1.0", "1.00e+00", "TRUE", "yes", " Y "],
     False: ["0", "0.0", "False", "no"],
-    None: ["", " ", "NA", "-1", "-1.0"],
+    None: ["", " ", "NA", "-1", "-1.0", "\N{MINUS SIGN}1"],
 }
 CLASSES = ["007", "NA", "Épanchement, gauche"]
 
@@ -101,7 +101,7 @@ def test_settings_say_what_blank_and_minus_one_mean_and_which_column_is_which(ro
 
 
 def test_the_label_type_follows_the_cells_unless_it_is_given(root):
-    single = listed(root, "file,label\na,007\nb,NA\nc,No Finding\n")
+    single = listed(root, "file,label\na,007\nb,NA\nc,No\xa0Finding\n")
     assert (single.multi_label, single.class_names) == (False, ("007", "NA", "No Finding"))
     joined = listed(root, "file,label\na,x | y\nb,No Finding\nc,\n")
     assert joined.multi_label

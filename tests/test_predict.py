@@ -37,9 +37,8 @@ def trained(root, multi_label):
         root / "t.csv", ["path", "split", *(NAMES if multi_label else ["label"])], *rows
     )
     stream = table(path=file, image_size=SIDE, fit="pad", val_share=0.3)
-    train(
-        experiment("er", multi_label, stream=stream, epochs=6, augmentation="none"), root / ".run"
-    )
+    settings = {"epochs": 20, "batch_size": 16, "lr": 0.02, "augmentation": "none"}
+    train(experiment("er", multi_label, stream=stream, **settings), root / ".run")
     return root / ".run", rows
 
 

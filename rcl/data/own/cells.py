@@ -1,7 +1,9 @@
 """Read a table's labels: from one column of names, or from a column for each class."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from rcl.data.own.columns import TableFormat, named_column
@@ -9,6 +11,7 @@ from rcl.data.own.listing import clean_name, some, without_zero_fraction
 from rcl.data.sheet import Sheet
 
 JOINERS = ("|", ";")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f]")
 MARKS = {
     **dict.fromkeys(["1", "true", "yes", "y"], "positive"),
     **dict.fromkeys(["0", "-0", "false", "no", "n"], "negative"),
@@ -32,8 +35,8 @@ def named_labels(sheet: Sheet, place: int, form: TableFormat, multi: bool | None
     cells = {row.cells[place]: row for row in reversed(sheet.rows)}  # each with its first row
     title, joiner = sheet.header.cells[place], form.label_separator
     for cell, row in cells.items():
-        if "\n" in cell:
-            raise sheet.fault(row, "the label spans several lines", "Check its quotes.")
+        if CONTROL_CHARACTER.search(cell):
+            raise sheet.fault(row, f"the label {cell[:40]!r} holds a line break or a control code")
     if joiner is None and form.label_type != "single_label":
         used = {j: row for j in (*JOINERS, ",") for cell, row in cells.items() if j in cell}
         joiner = next((j for j in JOINERS if j in used), None)
@@ -102,7 +105,11 @@ def marked_labels(
 
 
 def mark(cell: str) -> str | None:
-    return MARKS.get(without_zero_fraction(cell.lower()))
+    text = without_zero_fraction(cell.lower().replace("\N{MINUS SIGN}", "-"))
+    if text not in MARKS and "e" in text:
+        with suppress(ValueError):  # NumPy saves 1 as 1.000e+00
+            text = without_zero_fraction(str(float(text)))
+    return MARKS.get(text)
 
 
 def holds_marks(sheet: Sheet, place: int) -> bool:

@@ -60,8 +60,8 @@ class Listing:
 
 
 def clean_name(name: str) -> str:
-    """macOS writes an accent as a character of its own, which looks the same."""
-    return unicodedata.normalize("NFC", name.strip())
+    """One spelling for what looks the same: any run of spaces, and an accent as macOS writes it."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def without_zero_fraction(text: str) -> str:
@@ -72,7 +72,7 @@ def without_zero_fraction(text: str) -> str:
 def refuse_lookalikes(names: Iterable[str], kind: str, where: Path) -> None:
     spellings: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
-        key = without_zero_fraction(" ".join(name.casefold().split()))
+        key = without_zero_fraction(name.casefold())
         spellings.setdefault(key, []).append(name)
     if alike := [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]:
         raise UserError(
