@@ -131,7 +131,7 @@ class Scorecard:
 
 
 def training_digests(predictor: Predictor) -> Collection[str]:
-    with suppress(DamagedFileError, TypeError):
-        origins = (Origin(*rest) for _, *rest in predictor.folder.read_origins())
+    with suppress(DamagedFileError):
+        origins = (Origin(*rest) for _, *rest in predictor.folder.read_origins()[1])
         return {origin.digest for origin in origins if origin.split == "train"} - {""}
     return ()
