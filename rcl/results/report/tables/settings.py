@@ -14,7 +14,15 @@ from rcl.results.report.runs import Settings
 from rcl.results.report.tables import entries
 from rcl.results.report.tables.table import Column, Entry, Table
 
-HEADLINE_KEYS = ("backbone.name", "backbone.width", "epochs", "batch_size", "optimizer", "lr")
+HEADLINE_KEYS = (
+    "backbone.name",
+    "backbone.model",
+    "backbone.width",
+    "epochs",
+    "batch_size",
+    "optimizer",
+    "lr",
+)
 # A method's own parts, which only the table of settings spells out.
 METHOD_PARTS = ("strategy.", "buffer.")
 ONLY_WHERE_SET = ("replay_batch_size",)
