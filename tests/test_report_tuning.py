@@ -68,6 +68,16 @@ def test_an_ablation_gets_its_methods_winners_but_for_what_it_removes(tmp_path):
     assert tuned["pbr_linear"] == {"lr": 0.03, "strategy": {"alpha": 1}}
 
 
+def test_the_next_sweep_keeps_what_an_ablation_removes(tmp_path, next_sweep):
+    base = shipped("strategy=pbr", "split=val")
+    for size, best in ((0.1, 3.0), (0.4, 1.0)):
+        for alpha in (1.0, 3.0):
+            settings = {"buffer.size": size, "strategy.alpha": alpha, "lr": alpha / 10}
+            save(tmp_path, changed(base, settings), 0.6 if alpha == best else 0.4)
+    ablation = next_sweep("strategy=pbr_no_boundary", "buffer.size=0.35")
+    assert (ablation["lr"], ablation["strategy"]["alpha"]) == (0.1, 0)
+
+
 def test_a_winning_group_option_is_named_for_the_command_line(tmp_path):
     save(tmp_path, shipped("strategy=er", "split=val"), 0.4)
     save(tmp_path, shipped("strategy=er", "split=val", "buffer=herding"), 0.6)

@@ -23,8 +23,8 @@ from rcl.config.schema import CONF_FOLDER, RunSchema
 from rcl.errors import UserError, suggestion
 
 
-def nearest(size: float, by_size: Mapping[int, Any]) -> Any:
-    return by_size[min(by_size, key=lambda listed: abs(int(listed) - size))]
+def nearest(size: float, by_size: Mapping[float, Any]) -> Any:
+    return by_size[min(by_size, key=lambda listed: abs(float(listed) - size))]
 
 
 def by_labels(single: Any, multi: Any, *, _root_: DictConfig) -> Any:

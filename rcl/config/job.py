@@ -43,7 +43,7 @@ def skip_if_finished(config: Config) -> bool:
 
 
 def note_missing_features(config: Config, terminal: Terminal) -> None:
-    if config["keep_features"] and not folder_of(config).features(1).exists():
+    if config["keep_features"] and not any(folder_of(config).path.glob("features_task*.npz")):
         terminal.tell("It was trained without keep_features. rerun=true trains it with them.")
 
 

@@ -54,6 +54,7 @@ def pair(
     backbone = OmegaConf.select(composed, f"dataset.traits.backbones.{composed.protocol}")
     if backbone and chosen["backbone"] == DEFAULT_BACKBONE and "backbone" not in groups:
         settled["backbone"] = backbone  # a protocol's file can set values, and not groups
-    if parent := OmegaConf.select(composed, "strategy.traits.tuned_as"):
+    parent = OmegaConf.select(composed, "strategy.traits.tuned_as")
+    if parent and chosen["dataset"] not in catalog.loader.get_group_options(f"tuned/{strategy}"):
         settled["tuned"] = f"{parent}/{chosen['dataset']}"
     return groups | settled, dropped

@@ -77,7 +77,7 @@ class RunFolder:
         return self._read(self.manifest, MANIFEST_FORMAT, "tasks")
 
     def read_origins(self) -> tuple[Path, list[list[Any]]]:
-        """The folder in which the image files' paths start, and a row for each, if there are any."""
+        """The folder in which the image files' paths start, and a row for each of them."""
         if not self.origins.exists():
             return Path(), []
         record = self._read(self.origins, ORIGINS_FORMAT, "root", "images")

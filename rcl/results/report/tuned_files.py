@@ -93,8 +93,7 @@ def by_buffer_size(options: dict[float, Any]) -> Any:
     if all(other == first for other in others):
         return first
     listed = ",".join(f"{size}:{literal(value)}" for size, value in options.items())
-    resolver = "nearest" if min(options) >= 1 else "by"  # nearest takes no share of the stream
-    return f"${{{resolver}:${{buffer.size}},{{{listed}}}}}"
+    return f"${{nearest:${{buffer.size}},{{{listed}}}}}"
 
 
 def as_yaml(values: Settings) -> str:

@@ -65,7 +65,7 @@ def make_up(scene: Scene) -> Drawing | None:
 def embedded(path: Path) -> tuple[NDArray[Any], NDArray[Any], str]:
     """A task's sampled images in the plane, which of them were stored, and the true counts."""
     from sklearn.manifold import TSNE  # only runs with keep_features need wait for this import
-    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unused-ignore]
+    from threadpoolctl import threadpool_limits
 
     arrays = side_files.read_arrays(path, features=2, stored=1) or {}
     features, stored = arrays["features"], arrays["stored"].astype(bool)
