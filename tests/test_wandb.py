@@ -152,11 +152,20 @@ def test_training_outlives_a_lost_connection_and_an_upload_completes_the_run(
     assert scored == {len(row) for row in result["matrices"]["class_il"]}
 
 
-def test_training_outlives_a_broken_client(tmp_path):
-    lines = []
-    train(experiment(), tmp_path, view("offline", tell=lines.append), At(12, wandb.teardown))
-    assert (tmp_path / "result.json").exists()
+def test_training_outlives_a_killed_client_and_the_next_job_gets_another(tmp_path, monkeypatch):
+    started, popen, lines = [], subprocess.Popen.__init__, []
+
+    def note(process, line, *arguments, **options):
+        popen(process, line, *arguments, **options)
+        if line[0] == get_core_path():
+            started.append(process)
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", note)
+    kill = At(12, lambda: started[0].kill())
+    train(experiment(), tmp_path / "first", view("offline", tell=lines.append), kill)
+    result = train(experiment(), tmp_path / "next", view("offline", tell=lines.append))
     assert ["goes on without it" in line for line in lines] == [True]
+    assert read_back(tmp_path / "next")[0].summary["class_il"] == result["summary"]["class_il"]
 
 
 def test_an_upload_holds_the_finished_runs_and_the_reports_tables(stored):

@@ -106,10 +106,11 @@ def refusals_explained(remedy: str) -> Iterator[None]:
 
 def drop_client() -> None:
     """After a fault the client may be dead, or hold on to the run's id."""
-    with suppress(Exception):
-        import wandb
+    import wandb
 
+    with suppress(Exception, SystemExit):  # it exits with a dead client's status
         wandb.teardown()
+    wandb.run = None  # or the next job would be handed this run
 
 
 def cause_of(error: Exception) -> str:
