@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from toys import ROOT, SHORT, results
 from rcl.config.slurm_queue import SlurmQueue
 from rcl.config.tally import Tally
 from rcl.errors import RunBusyError
+from rcl.results.report import write_report
 from rcl.results.terminal import Terminal
 
 
@@ -93,7 +95,10 @@ def test_ctrl_c_saves_and_ends_the_whole_sweep(command, monkeypatch):
     assert [line.split()[0] for line in statuses] == ["started", "new"]
 
 
-def test_a_job_that_cannot_load_its_data_is_failed_in_the_report_that_ends_the_sweep(command):
+def test_a_job_that_cannot_load_its_data_is_failed_in_the_report_that_ends_the_sweep(
+    command, monkeypatch
+):
+    monkeypatch.setattr("rcl.results.report.write_report", partial(write_report, figures=False))
     Path("data/cifar-10-batches-py").mkdir(parents=True)
     axes = ["dataset=cifar10_lt,digits_lt", "strategy=finetune", "data_root=data"]
     status, out, err = command("-m", *SHORT, *axes, "report=true")
