@@ -3,4 +3,3 @@ dataset:
   train_mosaics: 3000
   held_out_mosaics: 1000
 epochs: 2
-lr: 5e-4
