@@ -28,9 +28,8 @@ from rcl.config.tally import Tally
 from rcl.config.workers import run_in_workers
 from rcl.errors import UserError
 from rcl.files import make_folder, write_json
+from rcl.results.folder import JOB_LIST_FORMAT
 from rcl.results.sweep_name import sweep_name
-
-JOB_LIST_FORMAT = 1
 
 
 def start_sweep(catalog: Catalog, arguments: Sequence[str]) -> None:

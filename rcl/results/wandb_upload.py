@@ -11,9 +11,9 @@ import wandb
 
 from rcl.errors import UserError
 from rcl.files import DamagedFileError, make_folder, read_json
-from rcl.results.folder import LogEntry
+from rcl.results.folder import JOB_LIST_FORMAT, LogEntry
 from rcl.results.report import Report, read_tables, shapes
-from rcl.results.report.reading import JOB_LIST_FORMAT, JOB_LISTS
+from rcl.results.report.reading import JOB_LISTS
 from rcl.results.report.runs import Run
 from rcl.results.sweep_name import sweep_name
 from rcl.results.wandb_run import (

@@ -9,11 +9,10 @@ import yaml
 
 from rcl.errors import UserError
 from rcl.files import DamagedFileError, read_json
-from rcl.results.folder import FAILURE_FORMAT, RESULT_FORMAT, RunFolder
+from rcl.results.folder import FAILURE_FORMAT, JOB_LIST_FORMAT, RESULT_FORMAT, RunFolder
 from rcl.results.report import shapes
 from rcl.results.report.runs import Run, fingerprint
 
-JOB_LIST_FORMAT = 1
 JOB_LISTS = f"sweeps/{'[0-9a-f]' * 10}.json"
 SIGNS_OF_A_RUN = ("result.json", "failure.json", "stream.json")
 
