@@ -4,7 +4,7 @@ supports:
   multi_label: [none]
 traits: {steps: false, continues: true}
 features: 4096  # of the random projection. The Gram matrix takes 4 x features^2 bytes
-ridge: 10.0  # times the Gram matrix's mean eigenvalue
+ridge: 3.0  # times the Gram matrix's mean eigenvalue
 allowed:
   features: {at_least: 1, at_most: 20000}
   ridge: {above: 0}
