@@ -1,4 +1,4 @@
-"""What format 1 stored keeps opening. The files under fixtures/ are never made again."""
+"""What each format stored keeps opening. The files under fixtures/ are never made again."""
 
 import json
 import shutil
@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from toys import results
+from test_continuing import DIGITS, origins, prepared, write_digits
+from toys import results, train
 
 from rcl.data.digits import digits_lt
 from rcl.errors import UserError
@@ -60,3 +61,22 @@ def test_the_kept_features_agree_with_the_stored_counts():
     kept = np.load(stored("features_task5.npz"))
     counts = json.loads(stored("buffer_counts.json").read_bytes())["counts"]
     assert kept["positive"][kept["stored"]].sum(0)[8:].tolist() == counts[-1][8:]
+
+
+def test_a_format_2_model_gives_its_predictions_and_can_be_continued(tmp_path):
+    (run,) = STORED.with_name("format2").iterdir()
+    predictions, files = np.load(run / "predictions.npz"), origins(run)
+    rows = [int(files[number][0].stem) for number in predictions["ids"]]
+    logits = load_model(run / "model.pt").score(torch.from_numpy(DIGITS.images[rows]))
+    assert logits.numpy() == pytest.approx(predictions["logits"], abs=1e-3)
+
+    data = write_digits(tmp_path / "photos", [2, 3])
+    train(prepared(data, f"continue_from={run}", "seed=5"), tmp_path / "next")
+    splits = {file.name: split for file, split in origins(tmp_path / "next")}
+    assert all(splits[file.name] == split for file, split in files)
+
+
+def test_a_format_1_run_can_be_continued(tmp_path):
+    data, first = write_digits(tmp_path / "photos", [0, 9]), stored("model.pt").parent
+    result = train(prepared(data, f"continue_from={first}", "epochs=1"), tmp_path / "next")
+    assert [len(row) for row in result["matrices"]["class_il"]] == [5, 6]

@@ -9,7 +9,7 @@ from rcl.models.heads import HeadSpec
 from rcl.models.network import Network
 from rcl.tensor_files import load_tensors, save_tensors
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2  # 1 had no timm backbone, no projection and no fit, and reads as it is
 
 
 def save_model(
