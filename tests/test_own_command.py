@@ -67,6 +67,8 @@ def test_the_table_decides_loss_buffer_and_slots(tmp_path):
     config = load_config("dataset=table", f"dataset.path={file}", "buffer.per_class=5")
     assert (config["loss"]["name"], config["buffer"]["size"]) == ("bce", 15)
     assert config["backbone"]["pretrained"]
+    frozen = load_config("dataset=table", f"dataset.path={file}", "backbone.frozen=true")
+    assert frozen["lr"] > config["lr"]
 
 
 @pytest.mark.parametrize(

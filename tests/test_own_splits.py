@@ -59,6 +59,16 @@ def test_given_splits_stay_and_training_lends_only_to_a_missing_one(typed, seed)
         assert was in ("", split) or (was == "train" and split not in typed)
 
 
+@given(images, st.lists(st.sampled_from(["train", "val", "test"]), min_size=26, max_size=26), seeds)
+def test_a_group_stays_whole_when_only_some_of_its_rows_give_the_split(images, typed, seed):
+    entries = [
+        Entry("", tuple(sorted(c)), split=typed[g] * (p % 2), group=f"p{g}") for c, g, p in images
+    ]
+    splits = drawn(entries, seed, [picture // 8 for *_, picture in images])
+    groups = [entry.group for entry in entries]
+    assert len({*zip(groups, splits, strict=True)}) == len({*groups})
+
+
 @given(st.integers(1, 40), st.integers(0, 40), st.sampled_from(["", "train"]), seeds)
 def test_images_keep_their_splits_when_more_arrive(old, added, typed, seed):
     entries = [Entry("", ("ab"[n % 2],), split=typed) for n in range(old + added)]

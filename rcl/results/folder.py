@@ -121,7 +121,7 @@ class RunFolder:
         if saved["hash"] != stream_hash:
             raise UserError(
                 f"The data has changed since {self.path} was trained.\n"
-                "Restore it under data_root, or replace that run with rerun=true."
+                "Restore it, or replace that run with rerun=true."
             )
 
     def begin(self, config: dict[str, Any], manifest: dict[str, Any], *, afresh: bool) -> None:

@@ -8,7 +8,7 @@ from rcl.data.dicom import is_dicom
 from rcl.errors import UserError
 
 IMAGE_SUFFIXES = {
-    *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp", "avif"),
+    *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp"),
     *("jp2", "pbm", "pgm", "ppm", "dcm", "dicom"),
 }
 SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "dicomdir", "icon\r"}

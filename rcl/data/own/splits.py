@@ -76,6 +76,8 @@ def draw_splits(
     The rarest strata choose first (as in Sechidis et al., 2011), and none gives its last unit.
     """
     given = {entry.split for entry in entries}
+    of_group = {entry.group: entry.split for entry in entries if entry.group and entry.split}
+    entries = [e._replace(split=of_group[e.group]) if e.group in of_group else e for e in entries]
     fixed = [was or entry.split for entry, was in zip(entries, kept, strict=True)]
     units = [Unit(rows) for rows in linked_rows(entries, likenesses)]
     holders: dict[Stratum, list[Unit]] = defaultdict(list)
