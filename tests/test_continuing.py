@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -129,18 +130,30 @@ def test_a_continued_run_resumes_exactly(derpp, new_data, tmp_path):
     assert fingerprint(tmp_path / "broken") == fingerprint(tmp_path / "whole")
 
 
-def test_a_table_brings_a_new_class_in_a_new_domain(tmp_path):
-    def table(name, rows, columns, domain):
-        folder = write_digits(tmp_path / name, range(4), rows)
-        lines = [f"image,domain,{','.join(columns)}"]
-        for file in folder.glob("*/*.png"):
-            digit = int(file.parent.name)
-            truth = {"odd": digit % 2, "high": digit // 2, "zero": int(digit == 0)}
-            lines.append(",".join([str(file), domain, *(str(truth[c]) for c in columns)]))
-        (folder / "labels.csv").write_text("\n".join(lines))
-        return folder / "labels.csv"
+def write_table(folder, rows, columns, domain):
+    lines = [f"image,domain,{','.join(columns)}"]
+    for file in write_digits(folder, range(4), rows).glob("*/*.png"):
+        digit = int(file.parent.name)
+        truth = {"odd": digit % 2, "high": digit // 2, "zero": int(digit == 0)}
+        lines.append(",".join([str(file), domain, *(str(truth[name]) for name in columns)]))
+    (folder / "labels.csv").write_text("\n".join(lines))
+    return folder / "labels.csv"
 
-    old, new = table("a", slice(15), ["odd", "high"], "A"), table("b", slice(15, 30), ["zero"], "B")
+
+@pytest.mark.parametrize("domain", ["A", "B"])
+def test_images_labelled_for_a_new_class_still_score_the_old_ones(tmp_path, domain):
+    old = write_table(tmp_path / "a", slice(15), ["odd", "high"], "A")
+    first = train(prepared(old, "strategy=ncm", *SMALL, dataset="table"), tmp_path / "first")
+    new = write_table(tmp_path / "b", slice(8, 20), ["zero"], domain)
+    second = prepared(new, f"continue_from={tmp_path / 'first'}", dataset="table")
+    after = train(second, tmp_path / "second")["per_class"]
+    assert after["auroc"][0] == pytest.approx(first["per_class"]["auroc"][0])
+    assert any(re.match(r"zero +2 ", line) for line in second.stream.remarks)
+
+
+def test_a_table_brings_a_new_class_in_a_new_domain(tmp_path):
+    old = write_table(tmp_path / "a", slice(15), ["odd", "high"], "A")
+    new = write_table(tmp_path / "b", slice(15, 30), ["zero"], "B")
     train(prepared(old, *SMALL, *STEPS, "buffer.size=12", dataset="table"), tmp_path / "first")
     delete_training_images(tmp_path / "first")
     second = prepared(new, f"continue_from={tmp_path / 'first'}", dataset="table")

@@ -12,3 +12,4 @@ class Earlier:
     channels: int
     fit: str
     splits: Mapping[str, str]  # of all earlier runs, by Origin.group and by Origin.digest
+    tasks: int = 0

@@ -49,6 +49,7 @@ class EarlierRun:
             channels=channels,
             fit=self.model["preprocessing"].get("fit", "stretch"),
             splits={k: o.split for o in origins for k in (o.group, o.digest) if k},
+            tasks=len(self.result["stream"]["tasks"]),
         )
 
     def backbone(self, wanted: BackboneSpec) -> BackboneSpec:

@@ -9,7 +9,9 @@ from rcl.data.own.tasks import Dealt
 SHOWN_CLASSES = 40  # the first and the last half of these, where there are more
 
 
-def account(listing: Listing, splits: Sequence[str], tasks: Sequence[Dealt]) -> list[str]:
+def account(
+    listing: Listing, splits: Sequence[str], tasks: Sequence[Dealt], first_task: int
+) -> list[str]:
     entries, kind = listing.entries, "multi-label" if listing.multi_label else "single-label"
     line = f"Read {counted(len(entries), 'image')} of {counted(len(listing.class_names), 'class')}"
     if groups := {entry.group for entry in entries} - {""}:
@@ -23,14 +25,16 @@ def account(listing: Listing, splits: Sequence[str], tasks: Sequence[Dealt]) -> 
     if unused := len(entries) - len(pairs):
         cause = "having no known label" if listing.multi_label else "imbalance_ratio"
         lines.append(f"Left out of training, for {cause}: {counted(unused, 'image')}.")
-    return [*lines, *class_table(pairs, tasks)]
+    return [*lines, *class_table(pairs, tasks, first_task)]
 
 
-def class_table(pairs: Sequence[tuple[Entry, str]], tasks: Sequence[Dealt]) -> list[str]:
+def class_table(
+    pairs: Sequence[tuple[Entry, str]], tasks: Sequence[Dealt], first_task: int
+) -> list[str]:
     counts = Counter((name, split) for entry, split in pairs for name in entry.positive)
     unknown = Counter(name for entry, _ in pairs for name in entry.unknown)
     numbers: dict[str, list[str]] = {}
-    for number, task in enumerate(tasks, start=1):
+    for number, task in enumerate(tasks, start=first_task):
         for name in task.classes:
             numbers.setdefault(name, []).append(str(number))
     names = [*numbers, *sorted({name for name, _ in counts} - numbers.keys())]
@@ -77,10 +81,12 @@ def copy_warnings(
     return lines
 
 
-def negative_warnings(entries: Sequence[Entry], tasks: Sequence[Dealt]) -> list[str]:
+def negative_warnings(
+    entries: Sequence[Entry], tasks: Sequence[Dealt], first_task: int
+) -> list[str]:
     """A class may have negatives in the training split, and none in its own task."""
     lines = []
-    for number, task in enumerate(tasks, start=1):
+    for number, task in enumerate(tasks, start=first_task):
         other = Counter(
             n for row in task.rows for n in entries[row].positive + entries[row].unknown
         )

@@ -95,7 +95,8 @@ def own_stream(
         for entry, digest, split in zip(entries, digests, splits, strict=True)
     ]
     fitting, scored = held_out(origins, recipe, multi_label=listing.multi_label)
-    remarks = account(listing, splits, dealt)
+    first_task = 1 + (earlier.tasks if earlier else 0)
+    remarks = account(listing, splits, dealt, first_task)
     if any(
         getattr(shape, key) != getattr(recipe, key) for key in ("image_size", "channels", "fit")
     ):
@@ -105,7 +106,7 @@ def own_stream(
         )
     remarks += copy_warnings(entries, splits, likenesses)
     if listing.multi_label:
-        remarks += negative_warnings(entries, dealt)
+        remarks += negative_warnings(entries, dealt, first_task)
         remarks += ["Warning: with no validation image, new thresholds stay at 0.5."] * (
             not fitting
         )
