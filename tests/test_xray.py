@@ -139,6 +139,13 @@ def test_a_fault_in_a_table_is_told_with_its_file_and_line(root, table, line, ch
         stream_of(root)
 
 
+def test_a_table_without_rows_is_refused(root):
+    file = next(root.rglob("train.csv"))
+    file.write_text(file.read_text().partition("\n")[0])
+    with pytest.raises(UserError, match=r"train\.csv, line 1: no row follows"):
+        stream_of(root)
+
+
 def test_absent_data_says_where_to_get_it_and_where_to_put_it(tmp_path):
     with pytest.raises(UserError, match=r"nih\. Get it .*nihcc\.app\.box\.com"):
         nih(data_root=tmp_path)

@@ -71,6 +71,9 @@ def read_sheet(
         raise UserError(f"Cannot read {file} as a table: {cause}.") from error
     if header is None:
         raise UserError(f"{file}, line 1: no header with {wanted} is there or just below. Add it.")
+    if not body:
+        cause = "no row follows the header"
+        raise Sheet(file, header, body).fault(header, cause, "Add one for each image.")
     if len(body) > MAX_ROWS:
         raise UserError(f"{file} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
     for row in body:

@@ -27,8 +27,6 @@ def read_labels(
 ) -> tuple[Sheet, dict[str, int], TableLabels]:
     """`was_multi` is the label type of a model that the table must suit, if there is one."""
     sheet = open_table(file, form)
-    if not sheet.rows:
-        raise sheet.fault(sheet.header, "no row follows the header", "Add one for each image.")
     roles, multi = find_roles(sheet, form), wants_multi_label(form, was_multi)
     if "label" in roles:
         labels = named_labels(sheet, roles["label"], form, multi)
