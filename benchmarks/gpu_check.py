@@ -97,7 +97,10 @@ def paper_run(strategy: str, device: str, seconds: float) -> dict[str, Any]:
 def checks(device: str) -> dict[str, Callable[[], Any]]:
     listed: dict[str, Callable[[], Any]] = {}
     for file in sorted(CONF_FOLDER.glob("strategy/*.yaml")):
-        for labels in yaml.safe_load(file.read_bytes()).get("supports", {}):
+        declared = yaml.safe_load(file.read_bytes())
+        if not declared.get("traits", {}).get("steps", True):
+            continue
+        for labels in declared.get("supports", {}):
             check = partial(graph_equals_eager, file.stem, labels, device)
             listed[f"graph: {file.stem}, {labels}"] = check
     for strategy, labels in (
