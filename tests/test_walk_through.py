@@ -34,6 +34,7 @@ def test_the_walk_through(tmp_path, monkeypatch, capfd):
             exec(text, {})
         elif language == "sh":
             printed = "".join(as_a_shell(line, capfd) for line in text.splitlines())
+            assert "random here" not in printed
         elif printed is not None:
             assert text in printed
 

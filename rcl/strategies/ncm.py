@@ -25,7 +25,8 @@ class NearestClassMean(Strategy):
 
     def remark(self) -> str | None:
         spec = self.net.backbone_spec
-        if spec.architecture == "timm" and (spec.pretrained or spec.weights):
+        is_continued = self.counts.any()  # then its weights are the earlier run's
+        if is_continued or (spec.architecture == "timm" and (spec.pretrained or spec.weights)):
             return None
         return "This method never trains its backbone, which is random here. Use backbone=timm."
 
