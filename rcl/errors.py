@@ -47,3 +47,8 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
     """The remedy for a name that is not known."""
     names = sorted(known)
     return f"{guess(typed, names)}Choose from: {', '.join(names) or 'nothing yet'}."
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, as the cause within one of our sentences."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

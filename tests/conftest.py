@@ -29,20 +29,21 @@ def private_cache(tmp_path_factory):
     os.environ["RCL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+def data_root_with(pattern, name):
+    root = Path(os.environ.get("RCL_DATA", ""))
+    if not os.environ.get("RCL_DATA") or not any(root.glob(pattern)):
+        pytest.skip(f"RCL_DATA does not point at a folder with {name}")
+    return root
+
+
 @pytest.fixture(scope="session")
 def real_data():
-    root = Path(os.environ.get("RCL_DATA", ""))
-    if not os.environ.get("RCL_DATA") or not any(root.glob("cifar-10-batches-*")):
-        pytest.skip("RCL_DATA does not point at a folder with CIFAR-10")
-    return root
+    return data_root_with("cifar-10-batches-*", "CIFAR-10")
 
 
 @pytest.fixture(scope="session")
 def real_xrays():
-    root = Path(os.environ.get("RCL_DATA", ""))
-    if not os.environ.get("RCL_DATA") or not any(root.glob("nih/Data_Entry_2017*.csv")):
-        pytest.skip("RCL_DATA does not point at a folder with NIH ChestX-ray14")
-    return root
+    return data_root_with("nih/Data_Entry_2017*.csv", "NIH ChestX-ray14")
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from rcl.config.schema import CONF_FOLDER, RunSchema
-from rcl.errors import UserError, suggestion
+from rcl.errors import UserError, first_line, suggestion
 
 
 def nearest(size: float, by_size: Mapping[float, Any]) -> Any:
@@ -94,7 +94,3 @@ def explained() -> Iterator[None]:
         text = " ".join(str(error).split()) if isinstance(error, YAMLError) else first_line(error)
         detail = f" ({first_line(cause)})" if cause is not error else ""
         raise UserError(f"The config has a fault{where}: {text}{detail}. Correct it.") from error
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")

@@ -26,8 +26,10 @@ WITHOUT_STEPS: Config = {
     "optimizer": "sgd",
     "momentum": 0.0,
     "weight_decay": 0.0,
+    "schedule": "constant",
+    "augmentation": "none",
+    "keep_optimizer": None,
 }
-WITHOUT_STEPS |= {"schedule": "constant", "augmentation": "none", "keep_optimizer": None}
 OFF_WHEN_NULL = ("keep_optimizer", "refit_thresholds", "bootstrap")
 
 

@@ -18,7 +18,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, RunMode
 
 from rcl.config.arguments import is_for_hydra, rewrite
-from rcl.config.catalog import Catalog, first_line
+from rcl.config.catalog import Catalog
 from rcl.config.checks import refuse_sharing
 from rcl.config.job import folder_of, list_jobs, skip_if_finished
 from rcl.config.launched import launched_job
@@ -26,7 +26,7 @@ from rcl.config.plan import Job, plan
 from rcl.config.slots import plan_slots
 from rcl.config.tally import Tally
 from rcl.config.workers import run_in_workers
-from rcl.errors import UserError
+from rcl.errors import UserError, first_line
 from rcl.files import make_folder, write_json
 from rcl.results.folder import JOB_LIST_FORMAT
 from rcl.results.sweep_name import sweep_name

@@ -9,7 +9,7 @@ import torch
 from timm.models import DenseNet, ResNet
 from torch import Tensor, nn
 
-from rcl.errors import UserError, guess
+from rcl.errors import UserError, first_line, guess
 from rcl.models.backbones import Backbone
 
 DISTILLED_DENSE_LAYER = 12  # of the third block, as in RCLP
@@ -115,7 +115,7 @@ def in_stages(model: Any) -> Backbone:
 
 
 def weights_refusal(name: str, file: str | None, error: Exception) -> UserError:
-    cause = first_line(error)
+    cause = brief(error)
     if file:
         return UserError(
             f"Cannot load backbone.weights={file} into {name}: {cause}.\n"
@@ -130,10 +130,10 @@ def weights_refusal(name: str, file: str | None, error: Exception) -> UserError:
 
 def misfit(name: str, side: int, error: Exception) -> UserError:
     return UserError(
-        f"backbone.model={name} cannot take images of {side} px: {first_line(error)}.\n"
+        f"backbone.model={name} cannot take images of {side} px: {brief(error)}.\n"
         f"Use dataset.image_size={default_config(name).input_size[-1]}, or another model."
     )
 
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:200].rstrip(".:") or type(error).__name__
+def brief(error: Exception) -> str:
+    return first_line(error)[:200].rstrip(".:")  # a mismatch of weights lists every key

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from rcl.errors import RclError, UserError
+from rcl.errors import RclError, UserError, first_line
 from rcl.files import write_whole
 from rcl.results.folder import LogEntry
 from rcl.results.identity import settings_hash
@@ -101,7 +101,7 @@ def refusals_explained(remedy: str) -> Iterator[None]:
         raise
     except Exception as error:  # the client's errors share no class
         checks = "Check the connection, --project and --entity."
-        raise UserError(f"W&B failed: {cause_of(error)}.\n{checks} {remedy}") from error
+        raise UserError(f"W&B failed: {first_line(error)}.\n{checks} {remedy}") from error
 
 
 def drop_client() -> None:
@@ -111,7 +111,3 @@ def drop_client() -> None:
     with suppress(Exception, SystemExit):  # it exits with a dead client's status
         wandb.teardown()
     wandb.run = None  # or the next job would be handed this run
-
-
-def cause_of(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__

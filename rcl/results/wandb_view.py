@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import cast
 
+from rcl.errors import first_line
 from rcl.results.folder import LogEntry, RunFolder
 from rcl.results.wandb_run import (
     Mode,
-    cause_of,
     columns,
     drop_client,
     log_entry,
@@ -57,7 +57,7 @@ class WandbView(Watcher):
                 else:
                     self.run = start(mode)
             except Exception as error:
-                obstacle = cause_of(error)
+                obstacle = first_line(error)
                 drop_client()
             if obstacle:
                 self.run = start("offline")
@@ -89,7 +89,7 @@ class WandbView(Watcher):
         try:
             yield
         except Exception as error:
-            self.say(f"W&B: {cause_of(error)}. The run goes on without it. {LATER}")
+            self.say(f"W&B: {first_line(error)}. The run goes on without it. {LATER}")
             if self.live:
                 self.live = False
                 with suppress(Exception):
