@@ -40,7 +40,7 @@ class TrainingSettings:
                 check_range(key, getattr(self, key), at_least=1)
         for key in ("weight_decay", "eval_every", "checkpoint_seconds"):
             check_range(key, getattr(self, key), at_least=0)
-        check_choice("optimizer", self.optimizer, ["sgd", "adam", "adamw"])
+        check_choice("optimizer", self.optimizer, ["sgd", "adam", "adamw", "muon"])
         check_choice("schedule", self.schedule, ["constant", "cosine", "linear", "plateau"])
         check_choice("augmentation", self.augmentation, AUGMENTATION_NAMES)
         check_range("bootstrap", self.bootstrap or 0, at_least=0, at_most=100_000)

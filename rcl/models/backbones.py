@@ -119,6 +119,10 @@ class BackboneSpec:
         else:
             check_range("backbone.width", self.width, at_least=MIN_WIDTH)
 
+    @property
+    def is_pretrained(self) -> bool:
+        return self.architecture == "timm" and bool(self.pretrained or self.weights)
+
     def normalisation(self) -> tuple[Sequence[float], Sequence[float]] | None:
         """The mean and deviation that a timm model expects. Grey images fill its three channels."""
         if self.architecture != "timm":

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rcl.losses.classification import MASKED_LOGIT
 from rcl.rules import check_choice
 
 BELOW_ANY_COSINE = -2.0
+SHRINKAGE = 0.3
 
 
 class Head(nn.Linear):
@@ -43,6 +45,43 @@ class ClassMeanHead(Head):
         return cosines.masked_fill(~self.means.any(1), BELOW_ANY_COSINE)
 
 
+class DiscriminantHead(CosineHead):
+    """Trains as a cosine head. Once fitted, it predicts as Gaussians of one covariance would."""
+
+    means: Tensor
+    directions: Tensor
+
+    def __init__(self, features: int, classes: int, temperature: float) -> None:
+        super().__init__(features, classes, temperature)
+        self.register_buffer("means", torch.zeros(classes, features))
+        self.register_buffer("directions", torch.zeros(classes, features))
+
+    def fit(self, features: dict[int, Tensor]) -> None:
+        """From unit features by class, each class counting alike. One not given keeps its mean."""
+        for index, rows in features.items():
+            self.means[index] = rows.mean(0)
+        covariance = torch.zeros_like(self.means.T @ self.means)
+        for index, rows in features.items():
+            centred = rows - self.means[index]
+            covariance += centred.T @ centred / (len(rows) * len(features))
+        self.directions.copy_(torch.linalg.solve(shrunk(covariance, SHRINKAGE), self.means.T).T)
+
+    def forget_fit(self) -> None:
+        self.directions.zero_()
+
+    def predict(self, features: Tensor) -> Tensor:
+        offsets = -(self.means * self.directions).sum(1) / 2
+        offsets = offsets.masked_fill(~self.means.any(1), MASKED_LOGIT)
+        fitted = F.linear(F.normalize(features), self.directions, offsets)
+        return torch.where(self.directions.any(), fitted, self(features))
+
+
+def shrunk(covariance: Tensor, share: float) -> Tensor:
+    """Drawn towards a multiple of the identity, so that few images still give an inverse."""
+    spread = covariance.diagonal().mean().clamp_min(1e-6)
+    return covariance.lerp(spread * torch.eye(len(covariance), device=spread.device), share)
+
+
 class ProjectedHead(Head):
     """A linear head on a fixed random projection of the normalised feature, through a ReLU."""
 
@@ -66,11 +105,13 @@ class HeadSpec:
     projection: int | None = None  # random features before a linear head
 
     def __post_init__(self) -> None:
-        check_choice("head", self.kind, ["linear", "cosine", "class_means"])
+        check_choice("head", self.kind, ["linear", "cosine", "class_means", "discriminant"])
 
     def build(self, features: int, classes: int) -> Head:
         if self.projection:
             return ProjectedHead(features, classes, self.projection)
         if self.kind == "cosine":
             return CosineHead(features, classes, self.temperature)
+        if self.kind == "discriminant":
+            return DiscriminantHead(features, classes, self.temperature)
         return (ClassMeanHead if self.kind == "class_means" else Head)(features, classes)

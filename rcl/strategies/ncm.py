@@ -24,9 +24,8 @@ class NearestClassMean(Strategy):
         return HeadSpec("cosine", TEMPERATURE)
 
     def remark(self) -> str | None:
-        spec = self.net.backbone_spec
         is_continued = self.counts.any()  # then its weights are the earlier run's
-        if is_continued or (spec.architecture == "timm" and (spec.pretrained or spec.weights)):
+        if is_continued or self.net.backbone_spec.is_pretrained:
             return None
         return "This method never trains its backbone, which is random here. Use backbone=timm."
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn, optim
 
 from rcl.settings import TrainingSettings
+from rcl.training.muon import Muon
 
 # The share of the rate at a given share of the task's steps.
 SCHEDULES: dict[str, Callable[[float], float]] = {
@@ -23,7 +24,7 @@ def build_optimizer(parameters: list[nn.Parameter], settings: TrainingSettings) 
     lr, decay = torch.tensor(float(settings.lr), device=device), settings.weight_decay
     if settings.optimizer == "sgd":
         return optim.SGD(parameters, lr, settings.momentum, weight_decay=decay, fused=True)
-    adam = optim.AdamW if settings.optimizer == "adamw" else optim.Adam
+    adam = {"adam": optim.Adam, "adamw": optim.AdamW, "muon": Muon}[settings.optimizer]
     return adam(parameters, lr, weight_decay=decay, fused=True, capturable=device.type == "cuda")
 
 
