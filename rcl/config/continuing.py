@@ -15,7 +15,7 @@ TRAINING_KEYS = (
     *("schedule", "augmentation"),
 )
 SHAPE_KEYS = ("image_size", "channels", "fit")
-CONTINUING = "rclp, pbr, er, derpp, ncm, ranpac or finetune"
+CONTINUING = "blp, rclp, pbr, er, derpp, ncm, ranpac or finetune"
 
 
 def earlier_config(folder: str) -> Config:

@@ -26,6 +26,12 @@ METHODS = {
     "pbr_no_prototype": "PBR, no prototype constraint",
     "pbr_supplement_coin": "PBR, supplement's coin",
     "pbr": "PBR",
+    "blp_no_propagation": "BLP, no propagation",
+    "blp_no_imprint": "BLP, no imprinting",
+    "blp_no_balance": "BLP, no balancing",
+    "blp_no_mix": "BLP, no CutMix",
+    "blp_no_discriminant": "BLP, no discriminant",
+    "blp_no_herding": "BLP, no herding",
     "blp": "BLP",
 }
 LONGEST_WHOLE_NUMBER = 10**15

@@ -1,0 +1,103 @@
+"""Write docs/results.md from the summaries in results/: python -m benchmarks.results_page"""
+
+import shlex
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from rcl.results.formatting import unit_of
+from rcl.results.report.estimates import Lead, paired_lead
+from rcl.results.report.formats.markdown import as_markdown
+from rcl.results.report.pooling import Cell, grouped, pool
+from rcl.results.report.published.printed import printed_cells
+from rcl.results.report.reading import read_records
+from rcl.results.report.recipes import command_for
+from rcl.results.report.tables.entries import mark_notes
+from rcl.results.report.tables.scores import score_table
+
+ROOT = Path(__file__).parents[1]
+SUMMARIES, PAGE = ROOT / "results", ROOT / "docs" / "results.md"
+
+
+class Study:
+    """A folder of summaries, on one stream at one ratio. Its rows go by their labels."""
+
+    def __init__(self, name: str) -> None:
+        (self.benchmark,) = pool(read_records(SUMMARIES / name).runs)
+        (ratio,) = self.benchmark.ratios
+        self.cells: dict[str, Cell] = {row.label: row.cells[ratio] for row in self.benchmark.rows}
+
+    def table(self, *metrics: str) -> str:
+        table = score_table(self.benchmark, "", "", metrics)
+        columns = [replace(column, group="") for column in table.columns[1:]]
+        body = [[replace(e, marks=e.marks.strip("*")) for e in line[1:]] for line in table.body]
+        bare = replace(table, caption="", columns=columns, body=body, notes=mark_notes(body))
+        return as_markdown(bare).strip()
+
+    def commands(self) -> str:
+        """One line for all strategies that share their other settings and their seeds."""
+        words = [
+            shlex.split(command_for(cell.runs[0], [run.seed for run in cell.runs], {}))[3:]
+            for cell in self.cells.values()
+        ]
+        own = ("-m", "strategy=", "out=", "buffer.size=")
+        lines = []
+        for shared, alike in grouped(
+            words, lambda line: shlex.join(w for w in line if not w.startswith(own))
+        ).items():
+            names = [w.partition("=")[2] for line in alike for w in line if w.startswith(own[1])]
+            lines.append(f"python -m rcl.run -m strategy={','.join(names)} {shared}")
+        return "\n".join(["```sh", *lines, "```"])
+
+    def hardware(self) -> str:
+        used = [run.result["environment"] for run in self.benchmark.finished]
+        setups = {
+            f"{e['device_name']} ({e['device']}) in {e['precision']} with threads={e['threads']} "
+            f"and torch {e['libraries']['torch']}"
+            for e in used
+        }
+        return "; ".join(sorted(setups))
+
+    def mean(self, label: str, metric: str | None = None) -> float:
+        estimate = self.cells[label].estimate(metric or self.benchmark.headline)
+        assert estimate is not None
+        return estimate.mean
+
+    def score(self, label: str, metric: str | None = None) -> str:
+        return self.text(self.mean(label, metric), metric)
+
+    def lead(self, first: str, second: str, metric: str | None = None) -> str:
+        lead = self.paired(first, second, metric)
+        assert lead.mean is not None
+        ends = " to ".join(self.text(end, metric, signed=True) for end in lead.interval or ())
+        return f"{self.text(lead.mean, metric, signed=True)} ({ends or 'one seed'})"
+
+    def verdict(self, first: str, second: str) -> str:
+        """On the claim that the first is better."""
+        lead = self.paired(first, second)
+        if lead.interval and (lead.interval[0] > 0 or lead.interval[1] < 0):
+            return "Held" if lead.interval[0] > 0 else "**Did not hold**"
+        side = "Ahead" if (lead.mean or 0) > 0 else "Behind"
+        return f"{side}, {'within noise' if lead.interval else 'unconfirmed'}"
+
+    def paired(self, first: str, second: str, metric: str | None = None) -> Lead:
+        metric = metric or self.benchmark.headline
+        return paired_lead(*(self.cells[label].by_data(metric) for label in (first, second)))
+
+    def text(self, score: float, metric: str | None, *, signed: bool = False) -> str:
+        unit = unit_of(metric or self.benchmark.headline, multi_label=self.benchmark.multi_label)
+        return unit.text(score, signed=signed) + unit.sign
+
+
+def page() -> str:
+    environment = Environment(
+        undefined=StrictUndefined, keep_trailing_newline=True, trim_blocks=True
+    )
+    template = environment.from_string((SUMMARIES / "page.md.jinja").read_text("utf-8"))
+    return template.render(study=cache(Study), printed=printed_cells)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")

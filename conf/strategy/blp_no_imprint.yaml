@@ -1,0 +1,7 @@
+# BLP whose new classes start at random.
+defaults:
+  - blp
+  - _self_
+
+traits: {tuned_as: blp}
+imprint: false
