@@ -1,8 +1,8 @@
 # @package _global_
-# BLP's parts, one row each. It takes any dataset, and runs the rows that its labels have.
+# BLP's parts on a long tail, one row each. It takes any single-label dataset.
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
       dataset: cifar10_lt
-      strategy: blp,blp_no_propagation,blp_no_imprint,blp_no_balance,blp_no_mix,blp_no_discriminant,blp_no_herding
+      strategy: blp,blp_no_propagation,blp_no_discriminant,blp_no_herding

@@ -5,5 +5,5 @@ hydra:
   sweeper:
     params:
       dataset: digits_lt
-      strategy: finetune,oewc,si,lwf,pnn,er,gem,agem,agem_r,icarl,fdr,gss,hal,der,derpp,er_ace,rclp,pbr,joint
+      strategy: finetune,oewc,si,lwf,pnn,er,gem,agem,agem_r,icarl,fdr,gss,hal,der,derpp,er_ace,cls_er,rclp,pbr,blp,joint
       seed: 0,1,2,3,4

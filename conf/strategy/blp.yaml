@@ -5,9 +5,7 @@ supports:
 traits: {continues: true}
 classifier: ${by_labels:discriminant,linear}
 propagate: true  # learn what the last task's network says of the old classes
-imprint: true  # new classes start from the present features, and not at random
-balance: true
-mix: ${by_labels:0.7,0.0}  # the chance of CutMix from the second task on
+imprint: ${by_labels:null,true}  # new classes start from the present features, not at random
+absence: ${by_labels:null,0.15}  # weight of counting new classes as absent from the memory
 allowed:
   classifier: [discriminant, cosine, linear]
-  mix: {at_least: 0, at_most: 1}

@@ -4,4 +4,5 @@ defaults:
   - _self_
 
 traits: {tuned_as: blp}
+supports: {single_label: null}
 imprint: false

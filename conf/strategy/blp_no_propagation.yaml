@@ -1,4 +1,4 @@
-# BLP without the last task's network's word on the old classes.
+# BLP without the teacher's labels.
 defaults:
   - blp
   - _self_

@@ -7,7 +7,6 @@ tau1: 0.1  # divides the cosines
 tau2: 2.0  # temperature of the boundary constraint
 alpha: 1.0  # weight of the boundary constraint
 beta: 0.1  # weight of the prototype constraint
-mix: null  # the chance of CutMix from the second task on, as in blp. The paper has none
 allowed:
   classifier: [cosine, linear]
   tau1: {above: 0}

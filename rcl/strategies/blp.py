@@ -8,19 +8,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rcl.data.examples import Batch, Examples
-from rcl.data.mixing import cut_mix
 from rcl.errors import UserError
 from rcl.losses.distillation import softmax_divergence
 from rcl.models.heads import DiscriminantHead, HeadSpec, shrunk
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
+from rcl.rules import check_range
 from rcl.strategies.base import Losses
 from rcl.strategies.replay import Replay
 
 COSINE_TEMPERATURE = 0.1
 TEACHER_TEMPERATURE = 2.0
 VIEWS_AN_IMAGE, VIEWS_A_CLASS = 8, 256
-IMPRINTED_FROM = 2048  # images of a multi-label task, at most
+IMPRINTED_FROM = 2048  # images, at most
+IMPRINT_SHRINKAGE = 0.1
 SIGMOID_SLOPE = 0.25
 
 
@@ -30,16 +31,18 @@ class BalancedPropagation(Replay):
 
     classifier: Literal["discriminant", "cosine", "linear"]
     propagate: bool
-    imprint: bool
-    balance: bool
-    mix: float
+    imprint: bool | None = None
+    absence: float | None = None
 
     def head(self) -> HeadSpec:
         return HeadSpec(self.classifier, COSINE_TEMPERATURE)
 
     def setup(self) -> None:
-        if self.net.multi_label and (self.mix or self.classifier != "linear"):
-            raise UserError("On multi-label data, use strategy.classifier=linear strategy.mix=0.")
+        check_range("strategy.absence", self.absence or 0, at_least=0)
+        if self.net.multi_label and self.classifier != "linear":
+            raise UserError("On multi-label data, use strategy.classifier=linear.")
+        if not self.net.multi_label and (self.imprint or self.absence):
+            raise UserError("strategy.imprint and strategy.absence need multi-label data.")
         self.teacher = frozen_copy(self.net)
 
     @torch.no_grad()
@@ -47,19 +50,14 @@ class BalancedPropagation(Replay):
         if isinstance(self.net.head, DiscriminantHead):
             self.net.head.forget_fit()
         if self.imprint and (self.task > 0 or self.net.backbone_spec.is_pretrained):
-            (self.imprint_regressions if self.net.multi_label else self.imprint_means)(data)
+            rows = torch.randperm(len(data), device=self.new.device)[:IMPRINTED_FROM]
+            self.imprint_regressions(data[rows])
 
-    def imprint_means(self, data: Examples) -> None:
-        weight = self.net.head.weight
-        length = weight[self.old if self.task else self.new].norm(dim=1).mean()
-        for index, features in self.views(data, self.new & ~self.old).items():
-            weight[index] = length * F.normalize(features.mean(0), dim=0)
-
-    def imprint_regressions(self, data: Examples) -> None:
-        sample = data[torch.randperm(len(data), device=self.new.device)[:IMPRINTED_FROM]]
+    def imprint_regressions(self, sample: Examples) -> None:
+        """Start each new class at the ridge regression of its label on the present features."""
         features, labels, head = self.net.embed(sample.images), sample.labels, self.net.head
         centred = features - features.mean(0)
-        covariance = shrunk(centred.T @ centred / len(sample), 0.1)
+        covariance = shrunk(centred.T @ centred / len(sample), IMPRINT_SHRINKAGE)
         counts = labels.known.sum(0).clamp_min(1)
         shares = labels.values.sum(0) / counts
         moments = centred.T @ ((labels.values - shares) * labels.known) / counts
@@ -76,23 +74,22 @@ class BalancedPropagation(Replay):
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         images, labels = self.with_replay(batch)
-        if self.mix and self.task > 0:
-            images, labels = cut_mix(images, labels, self.mix)
         outputs, labels = self.net(images), labels.only(self.seen)
         logits = outputs.logits
-        if self.net.multi_label:
-            losses = {"observed": self.criterion(logits, labels.only(labels.observed))}
-            return losses | {
-                "inferred": self.criterion(logits, labels.only(~labels.observed))
-            }, outputs
-        losses = {}
-        if self.propagate and self.task > 0:
+        losses = {"observed": self.criterion(logits, labels.only(labels.observed))}
+        if self.propagate and self.task > 0 and self.net.multi_label:
+            losses["propagated"] = self.criterion(logits, labels.only(~labels.observed))
+        elif self.propagate and self.task > 0:
             losses["propagated"] = TEACHER_TEMPERATURE**2 * softmax_divergence(
                 logits, self.teacher(images).logits, self.old, TEACHER_TEMPERATURE
             )
-        if self.balance and self.task > 0:
-            logits = logits + self.criterion.class_shares().clamp_min(1e-6).log()
-        return losses | {"observed": self.criterion(logits, labels)}, outputs
+        if self.absence and self.buffer:
+            # A task's images all show one of its classes. Only the memory can show none.
+            hidden = self.new & ~self.old & ~labels.known
+            hidden[: len(batch.images)] = False
+            absent = labels.infer(hidden, 0.0).only(hidden)
+            losses["absent"] = self.absence * self.criterion(logits, absent)
+        return losses, outputs
 
     def end_task(self, data: Examples) -> None:
         stored = self.buffer.stored
@@ -100,13 +97,13 @@ class BalancedPropagation(Replay):
             guesses = self.net.score(stored.images).sigmoid()
             self.buffer.relabel(stored.labels.infer(self.new, guesses))
         if isinstance(self.net.head, DiscriminantHead):
-            self.net.head.fit(self.views(Examples.cat(stored, data), self.seen))
+            self.net.head.fit(self.views(Examples.cat(stored, data)))
         super().end_task(data)
         self.teacher.load_state_dict(self.net.state_dict())
 
-    def views(self, examples: Examples, classes: Tensor) -> dict[int, Tensor]:
-        """The unit features of augmented images, for each of the classes that has any."""
-        positive, views = examples.labels.positive & classes, {}
+    def views(self, examples: Examples) -> dict[int, Tensor]:
+        """The unit features of augmented images, for each class that has any."""
+        positive, views = examples.labels.positive, {}
         for index in positive.any(0).nonzero().flatten().tolist():
             rows = positive[:, index].nonzero().flatten()
             rows = rows[torch.randperm(len(rows), device=rows.device)].repeat(VIEWS_AN_IMAGE)

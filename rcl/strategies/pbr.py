@@ -2,12 +2,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rcl.data.examples import Batch, Examples
-from rcl.data.mixing import cut_mix
 from rcl.losses.distillation import prototype_distance, softmax_divergence
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
-from rcl.rules import check_range
 from rcl.strategies.base import Losses
 from rcl.strategies.replay import Replay
 
@@ -21,19 +19,15 @@ class BalancedReplay(Replay):
     tau2: float
     alpha: float
     beta: float
-    mix: float | None = None
 
     def head(self) -> HeadSpec:
         return HeadSpec(self.classifier, temperature=self.tau1)
 
     def setup(self) -> None:
-        check_range("strategy.mix", self.mix or 0, at_least=0, at_most=1)
         self.teacher = frozen_copy(self.net)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         images, labels = self.with_replay(batch)
-        if self.mix and self.task > 0:
-            images, labels = cut_mix(images, labels, self.mix)
         outputs = self.net(images)
         losses = {"classification": self.criterion(outputs.logits, labels.only(self.seen))}
         if self.task > 0 and self.alpha:

@@ -1,7 +1,0 @@
-# BLP without its correction of what a step draws.
-defaults:
-  - blp
-  - _self_
-
-traits: {tuned_as: blp}
-balance: false
