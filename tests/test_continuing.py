@@ -10,6 +10,7 @@ from PIL import Image
 from toys import Crash, CrashAt, fingerprint, train
 
 from rcl.config.build import build_experiment
+from rcl.config.continuing import CONTINUING
 from rcl.config.loading import load_config
 from rcl.data.digits import read_digits
 from rcl.data.labels import OBSERVED, UNKNOWN
@@ -66,7 +67,7 @@ def new_data(tmp_path_factory):
     return write_digits(tmp_path_factory.mktemp("new"), [3, 4])
 
 
-@pytest.mark.parametrize("strategy", ["rclp", "pbr", "er", "derpp", "ncm", "ranpac", "finetune"])
+@pytest.mark.parametrize("strategy", re.split(", | or ", CONTINUING))
 def test_a_run_goes_on_without_its_training_images(tmp_path, new_data, strategy):
     first = first_run(tmp_path, strategy)
     delete_training_images(first)
@@ -151,10 +152,12 @@ def test_images_labelled_for_a_new_class_still_score_the_old_ones(tmp_path, doma
     assert any(re.match(r"zero +2 ", line) for line in second.stream.remarks)
 
 
-def test_a_table_brings_a_new_class_in_a_new_domain(tmp_path):
+@pytest.mark.parametrize("strategy", ["rclp", "blp"])
+def test_a_table_brings_a_new_class_in_a_new_domain(tmp_path, strategy):
     old = write_table(tmp_path / "a", slice(15), ["odd", "high"], "A")
     new = write_table(tmp_path / "b", slice(15, 30), ["zero"], "B")
-    train(prepared(old, *SMALL, *STEPS, "buffer.size=12", dataset="table"), tmp_path / "first")
+    settings = (f"strategy={strategy}", *SMALL, *STEPS, "buffer.size=12")
+    train(prepared(old, *settings, dataset="table"), tmp_path / "first")
     delete_training_images(tmp_path / "first")
     second = prepared(new, f"continue_from={tmp_path / 'first'}", dataset="table")
     learner, before = second.learner(), load_model(tmp_path / "first/model.pt")

@@ -23,6 +23,8 @@ def toy(strategy, multi_label=False, *overrides, graphed=True):
     """Every task has several full batches and a partial one, under a rate that changes."""
     stream = None if multi_label else single_label_stream([(9, 8), (7, 6), (7, 7)])
     optimizer = {"optimizer": "adam", "lr": 0.01} if multi_label else {"momentum": 0.9}
+    if strategy == "blp":
+        optimizer = {"optimizer": "muon", "lr": 0.01}
     run = experiment(
         strategy, multi_label, *overrides, stream=stream, schedule="cosine", **optimizer
     )

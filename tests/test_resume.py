@@ -20,6 +20,8 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX sig
 def stateful(strategy="derpp", multi_label=False):
     """20 steps on the single-label toy, whose tasks end after steps 10 and 16."""
     optimizer = {"optimizer": "adam", "lr": 0.01} if multi_label else {"momentum": 0.9}
+    if strategy == "blp":
+        optimizer = {"optimizer": "muon", "lr": 0.01}
     return experiment(strategy, multi_label, schedule="cosine", checkpoint_seconds=0, **optimizer)
 
 

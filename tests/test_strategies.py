@@ -71,7 +71,7 @@ def test_class_shares_cover_stream_and_buffer():
     assert (12 * learner.class_shares()).tolist() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("strategy", ["rclp", "pbr", "icarl"])
+@pytest.mark.parametrize("strategy", ["rclp", "pbr", "icarl", "blp"])
 def test_the_teacher_is_the_last_tasks_network_and_stays_so(strategy):
     learner = learner_in_task(experiment(strategy), 1)
     before = plain(learner.net.state_dict())
