@@ -12,12 +12,13 @@ from rcl.data.image_cache import file_digest
 from rcl.data.own.account import aligned
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.folders import read_folders
-from rcl.data.own.listing import Entry, counted, some
+from rcl.data.own.listing import Entry
 from rcl.data.own.table import read_table
 from rcl.data.stream import Origin
 from rcl.errors import UserError
 from rcl.files import DamagedFileError
 from rcl.prediction.predictor import Prediction, Predictor
+from rcl.wording import counted, some
 
 
 class ClassScore(NamedTuple):

@@ -14,6 +14,7 @@ from rcl.results.formatting import LABELS, format_duration, format_score, format
 from rcl.results.pace import Pace
 from rcl.results.provenance import code_change_note, code_hash
 from rcl.results.watcher import Opening, Position, Watcher
+from rcl.wording import some
 
 SETTLING_SECONDS = 10  # the pace is trusted from here on
 LINE_SECONDS = 30
@@ -51,7 +52,7 @@ class Terminal(Watcher):
             "Task": [str(number) for number in range(1, len(tasks) + 1)],
             "Images": [str(task["train"]) for task in tasks],
             "Domain": [task["domain"] for task in tasks],
-            "Classes": [abridged(task["classes"]) for task in tasks],
+            "Classes": [some(task["classes"], NAMED_CLASSES) for task in tasks],
         }
         if len(set(columns["Domain"])) == 1:
             del columns["Domain"]
@@ -153,8 +154,3 @@ class Terminal(Watcher):
         for row in rows:
             table.add_row(*map(Text, row))
         self.console.print(table)
-
-
-def abridged(names: Sequence[str]) -> str:
-    rest = len(names) - NAMED_CLASSES
-    return ", ".join(names[:NAMED_CLASSES]) + (f" and {rest} more" if rest > 0 else "")

@@ -2,16 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from rcl.errors import UserError
+from rcl.wording import some
 
 MAX_CLASSES = 10_000
 MAX_CELLS = 500_000_000  # images times classes, as labels are held in full
-NAMED = 20  # at most, in one message
 DEFAULT_DOMAIN = "default"
 SPLITS = ("train", "val", "test")
 SPLIT_NAMES = {
@@ -85,12 +85,3 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     """A sort key by which task2 comes before task10."""
     parts = re.split(r"(\d{1,18})", name.casefold())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
-
-
-def some(names: Collection[object], most: int = NAMED) -> str:
-    rest = len(names) - most
-    return ", ".join(map(str, [*names][:most])) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{('es' if noun.endswith('s') else 's') * (number != 1)}"

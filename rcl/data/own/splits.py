@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from rcl.data.own.listing import Entry, some
+from rcl.data.own.listing import Entry
 from rcl.errors import UserError
 from rcl.seeds import random_stream
+from rcl.wording import some
 
 Stratum = tuple[str, ...]
 

@@ -11,6 +11,7 @@ import torch
 from rcl.data.earlier import Earlier
 from rcl.data.examples import Examples
 from rcl.data.image_cache import Identity, ImageCache
+from rcl.data.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root
 from rcl.data.mapped import MappedImages
@@ -24,7 +25,6 @@ from rcl.data.own.splits import draw_splits, kept_splits, strata_of
 from rcl.data.own.table import read_table
 from rcl.data.own.tasks import by_frequency, deal, long_tailed
 from rcl.data.stream import Origin, Stream, Task
-from rcl.data.xray.stream import IMAGENET_MEAN, IMAGENET_STD
 from rcl.errors import UserError
 
 
@@ -126,8 +126,8 @@ def own_stream(
         name=name,
         class_names=class_names,
         multi_label=listing.multi_label,
-        mean=IMAGENET_MEAN if shape.channels == 3 else (sum(IMAGENET_MEAN) / 3,),
-        std=IMAGENET_STD if shape.channels == 3 else (sum(IMAGENET_STD) / 3,),
+        mean=IMAGENET_MEAN[shape.channels],
+        std=IMAGENET_STD[shape.channels],
         tasks=tuple(
             Task(
                 tuple(index[name] for name in task.classes),

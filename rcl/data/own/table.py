@@ -13,13 +13,12 @@ from rcl.data.own.listing import (
     Entry,
     Listing,
     clean_name,
-    counted,
     refuse_lookalikes,
-    some,
     without_zero_fraction,
 )
 from rcl.data.sheet import Row, Sheet
 from rcl.errors import UserError
+from rcl.wording import counted, some
 
 
 def read_labels(

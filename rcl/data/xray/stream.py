@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rcl.data.examples import Examples
 from rcl.data.image_cache import ImageCache
+from rcl.data.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.mapped import MappedImages
@@ -38,7 +39,6 @@ TASKS = (
     ("NIH", ("Mass", "Nodule", "Pleural_Thickening")),
 )
 ROTATION = {"CheXpert": 15.0, "NIH": 10.0}
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def chest_xray(
@@ -119,8 +119,8 @@ def xray_stream(
         name=name,
         class_names=class_names,
         multi_label=True,
-        mean=(sum(IMAGENET_MEAN) / 3,),
-        std=(sum(IMAGENET_STD) / 3,),
+        mean=IMAGENET_MEAN[1],
+        std=IMAGENET_STD[1],
         tasks=tasks,
         train=everything[torch.cat([ids["train", domain] for domain in cohorts])],
         validation={domain: everything[ids["fit", domain]] for domain in cohorts},

@@ -14,7 +14,6 @@ from rcl.results.report.formats.latex import as_document, as_latex
 from rcl.results.report.formats.markdown import as_markdown
 from rcl.results.report.formats.page import as_page
 from rcl.results.report.formats.spreadsheet import as_csv
-from rcl.results.report.naming import counted
 from rcl.results.report.output import replace_files
 from rcl.results.report.pooling import Benchmark, pool
 from rcl.results.report.reading import Records, read_records
@@ -29,6 +28,7 @@ from rcl.results.report.tables.settings import settings_table
 from rcl.results.report.tables.table import Table
 from rcl.results.report.tuned_files import tuned_files
 from rcl.results.report.tuning import choices
+from rcl.wording import counted
 
 FORMATS = {"md": as_markdown, "tex": as_latex, "csv": as_csv}
 

@@ -88,7 +88,3 @@ def varying_keys(alternatives: Sequence[Settings]) -> list[str]:
 def file_name(title: str) -> str:
     brief = re.sub(r" protocol|dataset\.|(?<==)[^=]*[/\\]", "", title)  # a path by its last part
     return re.sub(r"[^a-z0-9_]+", "-", brief.lower()).strip("-")[:80] or "runs"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

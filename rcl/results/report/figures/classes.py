@@ -15,8 +15,8 @@ from rcl.results.report.figures import side_files, style
 from rcl.results.report.figures.curves import draw_curve
 from rcl.results.report.figures.picture import Drawing
 from rcl.results.report.figures.scene import Scene
-from rcl.results.report.naming import counted
 from rcl.results.report.runs import Run
+from rcl.wording import counted
 
 NAMED_CLASSES, NUMBERED_CLASSES = 30, 12
 SHOWN = "#4477AA"

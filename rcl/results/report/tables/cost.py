@@ -2,11 +2,12 @@
 
 from rcl.results.formatting import unit_of
 from rcl.results.report.estimates import estimate
-from rcl.results.report.naming import counted, metric_title
+from rcl.results.report.naming import metric_title
 from rcl.results.report.pooling import Benchmark, Cell, grouped
 from rcl.results.report.runs import Run
 from rcl.results.report.tables import entries
 from rcl.results.report.tables.table import Column, Entry, Table
+from rcl.wording import counted
 
 MEMORY = {"peak_memory_bytes": "Peak", "buffer_bytes": "Buffer", "extra_state_bytes": "Other state"}
 MEGABYTE = 1e6
