@@ -36,6 +36,13 @@ def test_each_class_gives_its_shares_to_the_nearest_image(sizes, seed):
         assert all(abs(counts[name, s] - share * size) <= 0.5001 for s, share in SHARES.items())
 
 
+@given(st.integers(1, 60), st.integers(1, 200), st.permutations([*SHARES]), seeds)
+def test_a_missing_split_takes_its_share_of_the_training_images_alone(trained, held, order, seed):
+    typed, missing = order
+    entries = [Entry("", ("a",), split=s) for s in ["train"] * trained + [typed] * held]
+    assert abs(drawn(entries, seed).count(missing) - SHARES[missing] * trained) <= 0.5001
+
+
 @given(images, seeds)
 def test_no_group_or_copy_spans_splits_and_every_class_trains(images, seed):
     entries = [Entry("", tuple(sorted(c)), group=f"p{g}" * bool(g % 3)) for c, g, _ in images]

@@ -95,7 +95,9 @@ def draw_splits(
         for stratum in unit.strata:
             holders[stratum].append(unit)
 
-    sizes = {s: sum(unit.strata[s] for unit in holders[s]) for s in holders}
+    # A share of a large test set as well would leave a rare class next to nothing to train on.
+    pooled = (row for row, entry in enumerate(entries) if entry.split in ("", "train"))
+    sizes = Counter(stratum for row in pooled for stratum in strata[row])
     trainable = Counter(s for unit in units if unit.split in ("", "train") for s in unit.strata)
     for stratum in sorted(holders, key=lambda stratum: (len(holders[stratum]), stratum)):
         for split, share in shares.items():
