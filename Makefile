@@ -4,7 +4,7 @@ PEER ?= .venv-peer
 SUDO ?= $(if $(filter 0,$(shell id -u)),,sudo)
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test test-slurm bench gpu-check
+.PHONY: demo test test-slurm bench gpu-check results
 
 demo: $(VENV)/installed
 	$(RUN) -m rcl.run strategy=rclp dataset=digits_lt
@@ -27,6 +27,9 @@ bench: $(VENV)/installed $(PEER)/installed
 
 gpu-check: $(VENV)/installed
 	$(RUN) -m benchmarks.gpu_check
+
+results: $(VENV)/installed
+	$(RUN) -m benchmarks.results_page
 
 $(PEER)/installed: benchmarks/peer-requirements.txt constraints.txt
 	$(PYTHON) -m venv $(PEER)

@@ -14,6 +14,7 @@ from rcl.results.report.pooling import Cell, grouped, pool
 from rcl.results.report.published.printed import printed_cells
 from rcl.results.report.reading import read_records
 from rcl.results.report.recipes import command_for
+from rcl.results.report.tables.cost import mean_cost
 from rcl.results.report.tables.entries import mark_notes
 from rcl.results.report.tables.scores import score_table
 
@@ -67,6 +68,14 @@ class Study:
 
     def score(self, label: str, metric: str | None = None) -> str:
         return self.text(self.mean(label, metric), metric)
+
+    def cost(self, label: str, key: str = "train_seconds") -> float | None:
+        return mean_cost(self.cells[label], key)
+
+    def interval(self, label: str, metric: str) -> str:
+        scores = self.cells[label].by_data(metric)
+        ends = paired_lead(scores, dict.fromkeys(scores, 0.0)).interval or ()
+        return " to ".join(self.text(end, metric) for end in ends)
 
     def lead(self, first: str, second: str, metric: str | None = None) -> str:
         lead = self.paired(first, second, metric)
