@@ -1,0 +1,38 @@
+"""docs/results.md, and the summaries that it is made from."""
+
+import shlex
+import statistics
+from pathlib import Path
+
+import pytest
+from scipy import stats
+from toys import SHORT, results
+
+from benchmarks import results_page
+from benchmarks.keep_runs import keep
+
+
+def test_the_page_is_what_the_summaries_give():
+    assert results_page.page() == results_page.PAGE.read_text("utf-8"), "run make results"
+
+
+def test_a_kept_study_has_its_runs_scores_and_their_commands(command, tmp_path, monkeypatch):
+    sweep = ("-m", "strategy=finetune,er", "seed=0,1,2", "jobs_per_device=1", *SHORT)
+    assert command(*sweep).status == 0
+    keep(Path("outputs"), tmp_path / "kept" / "study")
+    monkeypatch.setattr(results_page, "SUMMARIES", tmp_path / "kept")
+    study = results_page.Study("study")
+
+    scores = {"er": {}, "finetune": {}}
+    for result in results():
+        config = result["config"]
+        scores[config["strategy"]["name"]][config["seed"]] = result["summary"]["class_il"]
+    er, finetune = ([by_seed[seed] for seed in range(3)] for by_seed in scores.values())
+    assert study.mean("ER") == pytest.approx(statistics.mean(er))
+    ends = stats.ttest_rel(er, finetune).confidence_interval()
+    assert study.paired("ER", "Fine-tuning").interval == pytest.approx(tuple(ends))
+
+    for line in study.commands().splitlines()[1:-1]:
+        assert command(*shlex.split(line)[3:], "jobs_per_device=1", "report=false").status == 0
+    assert len(results()) == 6  # the commands name the same runs, so none is added
+    assert not any(str(tmp_path) in file.read_text() for file in tmp_path.glob("kept/*/*/*"))
