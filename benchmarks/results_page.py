@@ -77,8 +77,10 @@ class Study:
         ends = paired_lead(scores, dict.fromkeys(scores, 0.0)).interval or ()
         return " to ".join(self.text(end, metric) for end in ends)
 
-    def lead(self, first: str, second: str, metric: str | None = None) -> str:
-        lead = self.paired(first, second, metric)
+    def lead(
+        self, first: str, second: str, metric: str | None = None, rivals: "Study | None" = None
+    ) -> str:
+        lead = self.paired(first, second, metric, rivals)
         assert lead.mean is not None
         ends = " to ".join(self.text(end, metric, signed=True) for end in lead.interval or ())
         return f"{self.text(lead.mean, metric, signed=True)} ({ends or 'one seed'})"
@@ -91,9 +93,12 @@ class Study:
         side = "Ahead" if (lead.mean or 0) > 0 else "Behind"
         return f"{side}, {'within noise' if lead.interval else 'unconfirmed'}"
 
-    def paired(self, first: str, second: str, metric: str | None = None) -> Lead:
-        metric = metric or self.benchmark.headline
-        return paired_lead(*(self.cells[label].by_data(metric) for label in (first, second)))
+    def paired(
+        self, first: str, second: str, metric: str | None = None, rivals: "Study | None" = None
+    ) -> Lead:
+        """The second row may be in another study of the same stream."""
+        cells = self.cells[first], (rivals or self).cells[second]
+        return paired_lead(*(cell.by_data(metric or self.benchmark.headline) for cell in cells))
 
     def text(self, score: float, metric: str | None, *, signed: bool = False) -> str:
         unit = unit_of(metric or self.benchmark.headline, multi_label=self.benchmark.multi_label)
