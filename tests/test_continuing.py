@@ -74,6 +74,7 @@ def test_a_run_goes_on_without_its_training_images(tmp_path, new_data, strategy)
     before, old = contents(first), load_model(first / "model.pt")
     second = prepared(new_data, f"continue_from={first}")
     images, grown = second.stream.scored["default"].images, second.learner().net
+    old.bf16 = grown.bf16  # which the processor decides
     assert torch.allclose(grown.score(images)[:, :3], old.score(images), atol=1e-5)
 
     result = train(second, tmp_path / "second")

@@ -73,8 +73,12 @@ def test_class_shares_cover_stream_and_buffer():
 
 @pytest.mark.parametrize("strategy", ["rclp", "pbr", "icarl", "blp"])
 def test_the_teacher_is_the_last_tasks_network_and_stays_so(strategy):
-    learner = learner_in_task(experiment(strategy), 1)
+    learner = learner_in_task(experiment(strategy), 0)
+    for rows in learner.batches:
+        learner.training_step(rows)
+    learner.strategy.end_task(learner.data)
     before = plain(learner.net.state_dict())
+    learner.begin(1)
     learner.train()
     for rows in learner.batches:
         learner.training_step(rows)

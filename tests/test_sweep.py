@@ -37,7 +37,7 @@ def test_ratios_mix_numbers_and_presets_and_skip_streams_without_one(command):
 
 
 def test_an_experiment_needs_no_m_and_the_command_line_replaces_an_axis(command):
-    assert len(listed(command, "experiment=digits_baselines")) == 19 * 5
+    assert len(listed(command, "experiment=digits_baselines")) == 21 * 5
     assert len(listed(command, "experiment=digits_baselines", "strategy=er,pbr", "seed=5")) == 2
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/ratios.yaml").write_text(

@@ -40,7 +40,8 @@ def test_every_training_setting_changes_every_strategys_weights(strategy):
         learner = learner_in_task(run, 0 if strategy == "joint" else 1)
         for rows in learner.batches:
             learner.training_step(rows)
-        return learner.net.sha256()
+        # CLS-ER's network is an average that few steps may never update.
+        return getattr(learner.strategy, "working", learner.net).sha256()
 
     changes = CHANGES + [{"replay_batch_size": 2}] * (strategy in {*REPLAYING} - {"icarl", "gem"})
     assert len({weights(change) for change in [{}, {}, *changes]}) == 1 + len(changes)

@@ -86,7 +86,7 @@ class BalancedPropagation(Replay):
         if self.absence and self.buffer:
             # A task's images all show one of its classes. Only the memory can show none.
             hidden = self.new & ~self.old & ~labels.known
-            hidden[: len(batch.images)] = False
+            hidden[: len(batch.images)].zero_()  # assigning False would break a CUDA graph
             absent = labels.infer(hidden, 0.0).only(hidden)
             losses["absent"] = self.absence * self.criterion(logits, absent)
         return losses, outputs
