@@ -78,7 +78,8 @@ def test_stdout_is_csv_that_stays_text_and_a_broken_file_costs_one_row(single, a
     run, _ = single
     shutil.copy(run / "model.pt", tmp_path)
     (tmp_path / "in/deep").mkdir(parents=True)
-    shutil.copy(run.parent / "01.png", tmp_path / "in/deep/a, b.PNG")
+    surest = max(predict(run, run.parent), key=lambda answer: answer.scores["=1+1"])
+    shutil.copy(surest.path, tmp_path / "in/deep/a, b.PNG")
     for name in ("in/broken.jpg", "in/._x.png", "in/notes.txt"):
         (tmp_path / name).write_text("no image")
     status, out, err = answer(tmp_path / "model.pt", tmp_path / "in")
