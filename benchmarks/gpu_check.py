@@ -1,126 +1,87 @@
 """Check rcl on a GPU, with no data download, and write what happened to one file."""
 
 import argparse
+import re
 import sys
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-import torch
-import yaml
-
 from benchmarks import step_cost
-from benchmarks.sides.ours import noise_stream
+from benchmarks.gpu import faults, own_images, strategies, timing
+from benchmarks.gpu.workloads import COUNTED_STEPS
 from rcl.command_line import exit_status
-from rcl.config.build import build, experiment_on
-from rcl.config.loading import load_config
-from rcl.config.schema import CONF_FOLDER
-from rcl.conformance.trial import Killed, Trial, final_state, rehearse, require
-from rcl.data.imbalance import class_sizes
-from rcl.errors import RclError
+from rcl.errors import RclError, UserError
 from rcl.files import write_json
 from rcl.results.provenance import software
-from rcl.results.watcher import Position, Watcher
 from rcl.settings import HardwareSettings
-from rcl.training.experiment import Experiment
 from rcl.training.hardware import choose_hardware
 
 REPORT_FORMAT = 1
-DATASETS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}
-EAGER = ("gem", "gss")  # these decide on the host
-PAPER_RUN_SECONDS = 75  # a slower run is stopped, so that the check stays short
+Checks = dict[str, Callable[[], Any]]
+RESUMED = (
+    *(("derpp", "single_label"), ("pnn", "single_label"), ("cls_er", "single_label")),
+    *(("blp", "single_label"), ("blp", "multi_label"), ("rclp", "multi_label")),
+)
 
 
-def toy(strategy: str, labels: str, device: str, *, graph: bool) -> Experiment:
-    config = load_config(f"strategy={strategy}", f"dataset={DATASETS[labels]}")
-    method, policy, loss = (build(config, group) for group in ("strategy", "buffer", "loss"))
-    trial = Trial(strategy=method, policy=policy, loss=loss, multi_label=labels == "multi_label")
-    optimizer: dict[str, Any] = {"optimizer": "adam", "lr": 0.003} if trial.multi_label else {}
-    experiment = trial.experiment(epochs=3, batch_size=3, schedule="cosine", **optimizer)
-    return replace(
-        experiment, hardware=HardwareSettings(device=device, deterministic=True, graph=graph)
-    )
+def checks(device: str) -> Checks:
+    return portable_checks(device) | hardware_checks(device)
 
 
-def graph_equals_eager(strategy: str, labels: str, device: str) -> dict[str, Any]:
-    tasks: list[Any] = []
-    graphed = rehearse(
-        toy(strategy, labels, device, graph=True), lambda at: tasks.append(at.graphed)
-    )
-    eager = rehearse(toy(strategy, labels, device, graph=False))
-    obstacles = [task.obstacle or "it never settled" for task in tasks if not task.replay]
-    require(strategy in EAGER or not obstacles, f"A step was not captured: {obstacles}.")
-    torch.testing.assert_close(graphed.net.state_dict(), eager.net.state_dict())
-    torch.testing.assert_close(graphed.buffer.state_dict(), eager.buffer.state_dict())
-    return {"obstacles": obstacles, "bit_for_bit": graphed.net.sha256() == eager.net.sha256()}
-
-
-def resume_is_exact(strategy: str, labels: str, device: str) -> dict[str, Any]:
-    experiment = toy(strategy, labels, device, graph=True)
-    experiment.settings.checkpoint_seconds = 0
-    require(final_state(experiment, [7, 23]) == final_state(experiment), "The resumed run differs.")
-    return {}
-
-
-@dataclass
-class Deadline(Watcher):
-    end: float
-    steps: int = 0
-
-    def stepped(self, position: Position) -> None:
-        self.steps = position.step
-        if time.monotonic() > self.end:
-            raise Killed
-
-
-def paper_run(strategy: str, device: str, seconds: float) -> dict[str, Any]:
-    """The paper protocol at ratio 0.01, on noise with CIFAR-10's shapes and counts."""
-    config = load_config(
-        "dataset=cifar10_lt", f"strategy={strategy}", f"device={device}", "graph=true"
-    )
-    classes = np.repeat(range(10), class_sizes(10, 5000, 0.01))
-    images = np.random.default_rng(0).integers(256, size=(len(classes), 32, 32, 3), dtype=np.uint8)
-    experiment = experiment_on(noise_stream(images, classes, tasks=5), config)
-    deadline = Deadline(time.monotonic() + seconds)
-    with TemporaryDirectory() as folder, suppress(Killed):
-        return experiment.run(folder, watchers=[deadline])["cost"]
-    return {"stopped_after_seconds": seconds, "steps": deadline.steps}
-
-
-def checks(device: str) -> dict[str, Callable[[], Any]]:
-    listed: dict[str, Callable[[], Any]] = {}
-    for file in sorted(CONF_FOLDER.glob("strategy/*.yaml")):
-        declared = yaml.safe_load(file.read_bytes())
-        if not declared.get("traits", {}).get("steps", True):
-            continue
-        for labels in declared.get("supports", {}):
-            check = partial(graph_equals_eager, file.stem, labels, device)
-            listed[f"graph: {file.stem}, {labels}"] = check
-    for strategy, labels in (
-        ("derpp", "single_label"),
-        ("pnn", "single_label"),
-        ("rclp", "multi_label"),
+def portable_checks(device: str) -> Checks:
+    """Those that a simulated GPU can rehearse."""
+    listed: Checks = {}
+    for kind, check, cases in (
+        ("graph", strategies.graph_equals_eager, strategies.shipped(with_steps=True)),
+        ("default", strategies.runs_by_default, strategies.shipped()),
+        ("resume", strategies.resume_is_exact, RESUMED),
     ):
-        listed[f"resume: {strategy}, {labels}"] = partial(resume_is_exact, strategy, labels, device)
-    for strategy in ("er", "rclp", "pbr"):
-        listed[f"paper run: {strategy}"] = partial(paper_run, strategy, device, PAPER_RUN_SECONDS)
-    listed["steps"] = partial(
-        step_cost.measure, step_cost.STRATEGIES, [64], rounds=10, device=device
-    )
+        listed |= {f"{kind}: {', '.join(case)}": partial(check, *case, device) for case in cases}
+    for kind, check_one, names in (
+        ("timm", own_images.timm_model_trains, own_images.TIMM_MODELS),
+        ("mapped", own_images.mapped_equals_loaded, ("er", "icarl", "blp")),
+        ("frozen", own_images.frozen_method_agrees_with_cpu, ("ncm", "ranpac")),
+    ):
+        listed |= {f"{kind}: {name}": partial(check_one, name, device) for name in names}
+    for case in (("rclp", "fp32"), ("blp", "bf16"), ("ranpac", "fp32")):
+        continued = partial(own_images.continues_and_predicts, *case, device)
+        listed[f"continue and predict: {', '.join(case)}"] = continued
+    listed["fault: failed capture"] = partial(faults.survives_a_failed_capture, device)
     return listed
 
 
-def carry_out(listed: dict[str, Callable[[], Any]], device: str, file: Path) -> None:
+def hardware_checks(device: str) -> Checks:
+    """Those that need real kernels, memory or time."""
+    listed: Checks = {}
+    for setting in ("graph=true", "graph=false", "precision=fp32", "compile=true"):
+        learns = partial(strategies.learns_digits, device, "strategy=blp", setting)
+        listed[f"digits: {setting}"] = learns
+    listed["fault: TF32"] = partial(faults.fp32_is_not_tf32, device)
+    listed["fault: no memory to predict"] = partial(faults.predict_names_a_shortage, device)
+    for jobs in (1, 2):
+        fatal = partial(faults.sweep_survives_a_fatal_error, jobs, device)
+        listed[f"fault: fatal error, jobs_per_device={jobs}"] = fatal
+    listed["time: mapped steps"] = partial(timing.mapped_steps_never_wait, device)
+    for strategy in ("er", "rclp", "pbr"):
+        run = partial(timing.paper_run, strategy, device, timing.PAPER_RUN_SECONDS)
+        listed[f"time: paper run, {strategy}"] = run
+    for strategy in step_cost.STRATEGIES:
+        steps = partial(step_cost.measure, [strategy], [64], rounds=10, device=device)
+        listed[f"time: steps, {strategy}"] = steps
+    for name, overrides in COUNTED_STEPS.items():  # last, as the profiler slows later launches
+        listed[f"kernels: {name}"] = partial(timing.kernels_per_step, overrides, device)
+    return listed
+
+
+def carry_out(listed: Checks, device: str, file: Path) -> None:
     """The file is written after each check, so a crash leaves what came before it."""
-    hardware = choose_hardware(HardwareSettings(device=device)).describe()
-    report: dict[str, Any] = {"environment": software() | hardware, "checks": {}}
+    hardware = choose_hardware(HardwareSettings(device=device))
+    with hardware.configured():
+        report: dict[str, Any] = {"environment": software() | hardware.describe(), "checks": {}}
     file.parent.mkdir(parents=True, exist_ok=True)
     for name, check in listed.items():
         start = time.monotonic()
@@ -140,8 +101,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--file", type=Path, default=Path("outputs/gpu-check.json"))
+    parser.add_argument("--only", type=re.compile, default="", help="a pattern of checks' names")
     options = parser.parse_args()
-    carry_out(checks(options.device), options.device, options.file)
+    listed = checks(options.device)
+    chosen = {name: check for name, check in listed.items() if options.only.search(name)}
+    if not chosen:
+        raise UserError(f"--only matches no check. Their names are like '{next(iter(listed))}'.")
+    carry_out(chosen, options.device, options.file)
 
 
 if __name__ == "__main__":

@@ -10,15 +10,12 @@ import threading
 import time
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
-from torch import Tensor
 
 from rcl.config.build import build_experiment
 from rcl.config.loading import load_config
-from rcl.data.mapped import MappedImages
 from rcl.data.xray.nih import COLUMNS, FINDINGS, TABLES
 from rcl.heap import keep_freed_memory
 from rcl.training.learner import Learner
@@ -55,21 +52,16 @@ class OwnMemory(threading.Thread):
 
 def train(learner: Learner, steps: int) -> tuple[list[float], float]:
     """The wait of each step for its images, and the seconds of all steps."""
-    waits, seconds, read = [], 0.0, MappedImages.__getitem__
-
-    def timed(images: MappedImages, rows: Any) -> Tensor:
-        start = time.perf_counter()
-        pixels = read(images, rows)
-        waits.append(time.perf_counter() - start)
-        return pixels
-
+    waits, seconds = [], 0.0
     for phase in range(len(learner.phases)):
         learner.begin(phase)
-        start, MappedImages.__getitem__ = time.perf_counter(), timed  # type: ignore[method-assign]
+        start = stepped = time.perf_counter()
         for rows in islice(learner.batches, steps):
+            waits.append(time.perf_counter() - stepped)
             learner.training_step(rows)
+            stepped = time.perf_counter()
         learner.hardware.synchronize()
-        seconds, MappedImages.__getitem__ = seconds + time.perf_counter() - start, read  # type: ignore[method-assign]
+        seconds += time.perf_counter() - start
         learner.strategy.end_task(learner.data)
     return waits, seconds
 

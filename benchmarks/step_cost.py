@@ -24,8 +24,8 @@ from rcl.settings import HardwareSettings
 from rcl.training.hardware import Hardware, choose_hardware
 
 ROOT = Path(__file__).parents[1]
-STRATEGIES = ("er", "derpp", "rclp", "pbr")
-PEER_STRATEGIES = ("er", "derpp")
+STRATEGIES = ("er", "derpp", "derpp_one_draw", "rclp", "pbr")
+PEER_STRATEGIES = ("er", "derpp_one_draw")  # the forms that Avalanche has
 SETTLE_SECONDS = 0.02  # the last side's threads spin for a moment before they sleep
 
 

@@ -52,3 +52,10 @@ def suggestion(typed: str, known: Iterable[str]) -> str:
 def first_line(error: BaseException) -> str:
     """A library's error, as the cause within one of our sentences."""
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # The CPU's allocator and CUDA's libraries raise a plain RuntimeError.
+    signs = ("DefaultCPUAllocator", "out of memory", "ALLOC_FAILED")
+    known = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return known or (isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from rcl.errors import is_out_of_memory
 from rcl.files import DamagedFileError, with_known_format, write_whole
 from rcl.state import moved
 
@@ -46,6 +47,8 @@ def load_tensors(path: Path, version: int) -> dict[str, Any]:
     except (MemoryError, PermissionError):
         raise
     except Exception as error:  # damage surfaces as many kinds of error
+        if is_out_of_memory(error):
+            raise
         cause = str(error).partition("\n")[0]
         raise DamagedFileError(f"Cannot read {path}: {cause}.") from error
     return with_known_format(record, path, version)

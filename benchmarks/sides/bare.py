@@ -9,7 +9,8 @@ from benchmarks.contender import BATCH_SIZE, CLASSES, Case, Turns
 from rcl.heap import keep_freed_memory
 from rcl.models.backbones import BackboneSpec
 
-PASSES = {"er": [2], "derpp": [1, 1, 1], "rclp": [2], "pbr": [2]}  # each one's size, in batches
+# Each pass's size, in batches.
+PASSES = {"er": [2], "derpp": [1, 1, 1], "derpp_one_draw": [2], "rclp": [2], "pbr": [2]}
 
 
 def train(case: Case, turns: Turns) -> None:

@@ -16,6 +16,8 @@ from rcl.heap import keep_freed_memory
 from rcl.results.terminal import Terminal
 from rcl.results.watcher import Position, Watcher
 
+VARIANTS = {"derpp_one_draw": ["strategy=derpp", "strategy.one_draw=true"]}
+
 
 @dataclass
 class TakeTurns(Watcher):
@@ -29,7 +31,8 @@ class TakeTurns(Watcher):
 def train(case: Case, turns: Turns) -> None:
     config = load_config(
         *("dataset=cifar10_lt", "epochs=1", "lr=0.01", "checkpoint_seconds=1e9"),
-        *(f"strategy={case.strategy}", f"backbone.width={case.width}", f"device={case.device}"),
+        *VARIANTS.get(case.strategy, [f"strategy={case.strategy}"]),
+        *(f"backbone.width={case.width}", f"device={case.device}"),
         *(f"precision={case.precision}", f"graph={case.graph}", f"compile={case.compile}"),
     )
     experiment = experiment_on(noise_stream(*case.images(), tasks=2), config)

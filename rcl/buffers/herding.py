@@ -36,10 +36,10 @@ def equal_shares(available: Tensor, size: int, most: int) -> Tensor:
 
 def herd(features: Tensor, count: int) -> list[int]:
     """Distinct rows, each the one that brings the running mean nearest to the mean of all."""
-    chosen: list[int] = []
+    mean = features.mean(0)
+    chosen = features.new_zeros(0, dtype=torch.int64)  # on the device, so that no choice waits
     for number in range(1, count + 1):
-        wanted = number * features.mean(0) - features[chosen].sum(0)
-        distances = (features - wanted).norm(dim=1)
-        distances[chosen] = math.inf
-        chosen.append(int(distances.argmin()))
-    return chosen
+        wanted = number * mean - features[chosen].sum(0)
+        distances = (features - wanted).norm(dim=1).index_fill_(0, chosen, math.inf)
+        chosen = torch.cat([chosen, distances.argmin(0, keepdim=True)])
+    return chosen.tolist()

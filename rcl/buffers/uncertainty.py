@@ -24,6 +24,7 @@ class Uncertainty(Policy):
     dropout: float
     dropout_in: Literal["feature", "backbone"]
     rank_within: Literal["task", "class"]
+    keep_best: bool | None = None  # no image is overwritten by a lower-ranked one of its own task
 
     def setup(self) -> None:
         self.task_sizes: list[int] = []
@@ -35,6 +36,9 @@ class Uncertainty(Policy):
         free = tosses <= capacity - len(self.buffer)
         successes = int((free | (torch.rand(len(data), device=device) < chances)).sum())
         slots = torch.randint(capacity, [successes], device=device)
+        if self.keep_best:
+            slots = without_own_victims(slots, len(self.buffer), capacity)
+            successes = len(slots)
         self.buffer.write(slots, data[ranking[:successes]], task, capacity)
         self.task_sizes.append(len(data))
 
@@ -81,3 +85,9 @@ class Uncertainty(Policy):
                     stage.register_forward_hook(lambda _, __, maps: F.dropout(maps, self.dropout))
                 )
             yield from (net.embed(images) for _ in range(self.draws))
+
+
+def without_own_victims(slots: Tensor, stored: int, capacity: int) -> Tensor:
+    """Drop the writes over the task's own images. It ends with as many slots as with them."""
+    into_free, victims = slots[: capacity - stored], slots[capacity - stored :]
+    return torch.cat([into_free, victims[victims < stored].unique()])

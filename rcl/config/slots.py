@@ -33,7 +33,7 @@ def devices_of(config: Config) -> list[str]:
         return [str(choose_device(f"cuda:{number}")) for number in config["gpus"]]
     device = choose_device(config["device"])
     if device.type == "cuda" and ":" not in config["device"]:
-        return [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+        return [str(choose_device(f"cuda:{n}")) for n in range(torch.cuda.device_count())]
     return [str(device)]
 
 

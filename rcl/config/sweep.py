@@ -12,7 +12,7 @@ from pathlib import Path
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobStatus
+from hydra.core.utils import JobReturn, JobStatus
 from hydra.errors import HydraException
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, RunMode
@@ -23,9 +23,9 @@ from rcl.config.checks import refuse_sharing
 from rcl.config.job import folder_of, list_jobs, skip_if_finished
 from rcl.config.launched import launched_job
 from rcl.config.plan import Job, plan
-from rcl.config.slots import plan_slots
+from rcl.config.slots import Slot, plan_slots
 from rcl.config.tally import Tally
-from rcl.config.workers import run_in_workers
+from rcl.config.workers import may_break_process, run_in_workers
 from rcl.errors import UserError, first_line
 from rcl.files import make_folder, write_json
 from rcl.results.folder import JOB_LIST_FORMAT
@@ -94,8 +94,7 @@ def prepare_launch(
         slots = plan_slots(config, len(jobs))
         if len(slots) > 1:
             return partial(run_in_workers, [job.config for job in jobs], slots, tally)
-        placed = [f"{key}={value or 'null'}" for key, value in slots[0].items()]
-        return partial(launch_batches, launcher, [job.overrides + placed for job in jobs], 1, tally)
+        return partial(launch_in_turn, launcher, jobs, slots[0], tally)
     refuse_sharing(config, "where another launcher places the jobs")
     if kind == "SlurmLauncher":
         from rcl.config.cluster import SlurmSweep
@@ -104,13 +103,28 @@ def prepare_launch(
     return partial(launch_batches, launcher, [job.overrides for job in jobs], batch_size, tally)
 
 
+def launch_in_turn(launcher: Launcher, jobs: Sequence[Job], slot: Slot, tally: Tally) -> None:
+    """In this process, until a failure may have cost it the GPU. A worker then takes the rest."""
+    placed = [f"{key}={value or 'null'}" for key, value in slot.items()]
+    for number, job in enumerate(jobs):
+        if slot["device"] != "cpu" and any(map(may_break_process, tally.failures)):
+            run_in_workers([job.config for job in jobs[number:]], [slot], tally)
+            return
+        (outcome,) = launcher.launch([job.overrides + placed], number)
+        tally.count(failure_of(outcome))
+
+
+def failure_of(outcome: JobReturn) -> BaseException | None:
+    return None if outcome.status == JobStatus.COMPLETED else outcome._return_value
+
+
 def launch_batches(
     launcher: Launcher, overrides: Sequence[list[str]], size: int | None, tally: Tally
 ) -> None:
     size = size or len(overrides)
     for first in range(0, len(overrides), size):
         for outcome in launcher.launch(overrides[first : first + size], first):
-            tally.count(None if outcome.status == JobStatus.COMPLETED else outcome._return_value)
+            tally.count(failure_of(outcome))
 
 
 def end_with_report(out: Path) -> None:

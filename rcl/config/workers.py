@@ -1,9 +1,11 @@
 """Run a sweep's jobs side by side, in one process for each slot."""
 
 import io
+import math
 import multiprocessing
 import signal
 import sys
+import time
 import warnings
 from collections import deque
 from collections.abc import Sequence
@@ -15,7 +17,7 @@ from rcl.config.job import attempt_job, tell_failure
 from rcl.config.schema import Config
 from rcl.config.slots import Slot
 from rcl.config.tally import Tally
-from rcl.errors import Interrupted, RclError
+from rcl.errors import DivergedError, Interrupted, RclError, UserError
 from rcl.training.signals import deferred_signals
 
 
@@ -35,6 +37,10 @@ class Worker:
         with suppress(OSError):  # a dead process shows when its answer is read
             self.pipe.send((self.config, label))
 
+    def dismiss(self) -> None:
+        self.pipe.close()
+        self.process.join()
+
     def death(self) -> RclError:
         self.process.join()
         failure = RclError(
@@ -44,16 +50,26 @@ class Worker:
         return tell_failure(self.config, failure)
 
 
-def run_in_workers(configs: Sequence[Config], slots: Sequence[Slot], tally: Tally) -> None:
-    """A process that dies costs its own job, and is replaced."""
+def may_break_process(failure: BaseException | None) -> bool:
+    """After a fatal CUDA error, every later use of the GPU in that process fails too."""
+    return failure is not None and not isinstance(failure, UserError | DivergedError)
+
+
+def run_in_workers(
+    configs: Sequence[Config], slots: Sequence[Slot], tally: Tally, until: float = math.inf
+) -> None:
+    """A process that dies or may be broken costs its own job, and is replaced.
+
+    When `time.monotonic` reaches `until`, the running jobs save and stop.
+    """
     devices = ", ".join(dict.fromkeys(slot["device"] for slot in slots))
-    print(f"{len(slots)} jobs at a time, on {devices}.")
+    print(f"{len(slots)} job{'s' * (len(slots) > 1)} at a time, on {devices}.")
     waiting = deque(enumerate(configs, start=1))
     with deferred_signals() as signals:
         idle = [Worker(slot) for slot in slots]
         busy: dict[Any, Worker] = {}
         try:
-            while (waiting or busy) and not signals:
+            while (waiting or busy) and not signals and time.monotonic() < until:
                 while idle and waiting:
                     worker, (number, config) = idle.pop(0), waiting.popleft()
                     worker.start(config, f"[{number}/{len(configs)}] ")
@@ -68,13 +84,16 @@ def run_in_workers(configs: Sequence[Config], slots: Sequence[Slot], tally: Tall
                             idle += [Worker(worker.slot)] if waiting else []
                     else:
                         tally.count(failure)
-                        idle.append(worker)
+                        if may_break_process(failure):
+                            worker.dismiss()
+                            idle += [Worker(worker.slot)] if waiting else []
+                        else:
+                            idle.append(worker)
         finally:
             for worker in busy.values():
                 worker.process.terminate()  # it saves first
             for worker in (*idle, *busy.values()):
-                worker.pipe.close()
-                worker.process.join()
+                worker.dismiss()
 
 
 def serve(pipe: Connection) -> None:

@@ -40,9 +40,13 @@ class Examples:
         return len(self.images)
 
     def __getitem__(self, rows: Tensor | slice) -> "Examples":
+        if isinstance(self.images, MappedImages):
+            return self.with_images(rows, self.images.select(rows))
+        return self.with_images(rows, self.images[rows])
+
+    def with_images(self, rows: Tensor | slice, images: Images) -> "Examples":
+        """The examples in these rows, whose images are already at hand."""
         logits = None if self.logits is None else self.logits[rows]
-        mapped = self.images if isinstance(self.images, MappedImages) else None
-        images = self.images[rows] if mapped is None else mapped.select(rows)
         return Examples(images, self.labels[rows], self.ids[rows], logits)
 
 

@@ -9,7 +9,7 @@ import torch
 from timm.models import DenseNet, ResNet
 from torch import Tensor, nn
 
-from rcl.errors import UserError, first_line, guess
+from rcl.errors import UserError, first_line, guess, is_out_of_memory
 from rcl.models.backbones import Backbone
 
 DISTILLED_DENSE_LAYER = 12  # of the third block, as in RCLP
@@ -84,6 +84,8 @@ def timm_backbone(name: str, *, pretrained: bool, file: str | None, side: int | 
     try:
         backbone = in_stages(timm.create_model(name, pretrained=loads, num_classes=0, **options))
     except Exception as error:  # the hub, the file formats and the models each have their own
+        if is_out_of_memory(error):
+            raise
         raise (
             weights_refusal(name, file, error) if loads else misfit(name, side, error)
         ) from error
@@ -91,6 +93,8 @@ def timm_backbone(name: str, *, pretrained: bool, file: str | None, side: int | 
         with torch.no_grad():
             backbone.features = backbone.eval()(torch.zeros(1, 3, side, side))[0].shape[1]
     except (RuntimeError, AssertionError, ValueError) as error:
+        if is_out_of_memory(error):
+            raise
         raise misfit(name, side, error) from error
     return backbone.train()
 

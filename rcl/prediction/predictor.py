@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +14,14 @@ from torch import Tensor
 
 from rcl.data.decode import decode, why_unreadable
 from rcl.data.own.files import image_files
-from rcl.errors import UserError
+from rcl.errors import UserError, is_out_of_memory
 from rcl.files import DamagedFileError
 from rcl.models.saved import MODEL_FORMAT, load_model
 from rcl.results.folder import RunFolder
 from rcl.rules import check_range
 from rcl.settings import BATCHES_A_PASS, HardwareSettings
 from rcl.tensor_files import load_tensors
-from rcl.training.hardware import choose_device, computes_bf16
+from rcl.training.hardware import choose_device, computes_bf16, without_tf32
 
 MAX_BATCH_SIZE = 4096
 
@@ -35,6 +35,16 @@ class Prediction(NamedTuple):
 
 def refuse(file: Path, cause: str) -> None:
     raise UserError(f"Cannot read {file}: {cause}.")
+
+
+@contextmanager
+def shortage_explained(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise UserError(f"Out of memory. {remedy}") from error
+        raise
 
 
 class Predictor:
@@ -56,12 +66,15 @@ class Predictor:
             raise UserError(f"{run} holds no model.pt. Give a finished run's folder, or that file.")
         self.device = choose_device(device)
         try:
-            preprocessing = load_tensors(file, MODEL_FORMAT)["preprocessing"]
-            self.side, _, self.channels = preprocessing["image_shape"]
-            with torch.random.fork_rng(devices=[]):  # building a network draws its weights
-                self.net = load_model(file).to(self.device)
+            with shortage_explained("The model does not fit this machine. Close other programs."):
+                preprocessing = load_tensors(file, MODEL_FORMAT)["preprocessing"]
+                self.side, _, self.channels = preprocessing["image_shape"]
+                with torch.random.fork_rng(devices=[]):  # building a network draws its weights
+                    self.net = load_model(file)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise DamagedFileError(f"Cannot read {file}: it is not a model of rcl's.") from error
+        with shortage_explained(f"The model does not fit on {self.device}. Use --device cpu."):
+            self.net.to(self.device)
         self.fit: str = preprocessing.get("fit", "stretch")
         self.class_names, self.multi_label = self.net.class_names, self.net.multi_label
 
@@ -91,11 +104,16 @@ class Predictor:
         images = self._decoded(iter(files), on_unreadable)
         while batch := list(islice(images, self.net.pass_size)):
             paths, pixels = zip(*batch, strict=True)
-            logits = self.net.score(torch.from_numpy(np.stack(pixels)).to(self.device)).cpu()
+            logits = self._score(pixels)
             tables = (table.tolist() for table in (*self._decide(logits), logits))
             for path, scores, chosen, raw in zip(paths, *tables, strict=True):
                 by_name = dict(zip(self.class_names, scores, strict=True))
                 yield Prediction(path, tuple(compress(self.class_names, chosen)), by_name, raw)
+
+    def _score(self, pixels: tuple[NDArray[np.uint8], ...]) -> Tensor:
+        remedy = f"Lower --batch-size from {self.net.pass_size}, or choose another --device."
+        with shortage_explained(remedy), without_tf32(self.device):
+            return self.net.score(torch.from_numpy(np.stack(pixels)).to(self.device)).cpu()
 
     def _decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The scores, and which classes are chosen."""

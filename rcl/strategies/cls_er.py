@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from rcl.data.examples import Batch
@@ -53,7 +53,12 @@ class ComplementaryReplay(Replay):
         """A step that is not drawn has weight 0, so that the host never waits for the coin."""
         weight = (1 / (self.steps + 1)).clamp_min(1 - self.decay)
         weight = weight * (torch.rand_like(weight) < rate)
-        pairs = zip(net.state_dict().values(), self.working.state_dict().values(), strict=True)
-        for mean, latest in pairs:
-            if mean.is_floating_point():
-                mean.lerp_(latest, weight)
+        means, latest = averaged_tensors(net), averaged_tensors(self.working)
+        # A GPU takes all tensors in a few launches only if each has weights of its own layout.
+        repeated = weight.expand(max(map(Tensor.numel, means))).contiguous()
+        weights = [repeated.as_strided(mean.shape, mean.stride()) for mean in means]
+        torch._foreach_lerp_(means, latest, weights)
+
+
+def averaged_tensors(net: Network) -> list[Tensor]:
+    return [tensor for tensor in net.state_dict().values() if tensor.is_floating_point()]

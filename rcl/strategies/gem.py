@@ -45,9 +45,9 @@ class GradientEpisodicMemory(Replay):
 
     def project(self, gradient: Tensor, earlier: Tensor) -> Tensor:
         """g + G'v, for the v >= gamma that minimises v'(GG' + ridge I)v / 2 + (Gg)'v."""
-        rows = earlier.double()
+        rows = in_double(earlier)
         quadratic = (rows @ rows.T).cpu() + RIDGE * torch.eye(len(rows), dtype=rows.dtype)
-        linear = (rows @ gradient.double()).cpu() + self.gamma * quadratic.sum(1)
+        linear = (rows @ in_double(gradient)).cpu() + self.gamma * quadratic.sum(1)
         try:  # with v = gamma + u and a Cholesky factor, this is least squares for u >= 0
             factor = torch.linalg.cholesky(quadratic)
             target = -torch.linalg.solve_triangular(factor, linear[:, None], upper=False)
@@ -56,4 +56,8 @@ class GradientEpisodicMemory(Replay):
             raise SolverError(
                 f"GEM's projection failed in task {self.task + 1}: {error}\nLower lr."
             ) from error
-        return gradient + ((rows.new_tensor(excess) + self.gamma) @ rows).float()
+        return gradient + ((rows.new_tensor(excess) + self.gamma) @ rows).float().to(gradient)
+
+
+def in_double(tensor: Tensor) -> Tensor:
+    return (tensor.cpu() if tensor.is_mps else tensor).double()  # MPS has no doubles

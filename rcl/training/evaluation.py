@@ -17,7 +17,7 @@ def evaluate(learner: Learner, phase: int) -> tuple[ClassScores, dict[str, Predi
     stream, tasks = learner.stream, learner.tasks_so_far(phase)
     predictions = {}
     for domain in dict.fromkeys(task.domain for task in tasks):
-        examples = stream.scored[domain]
+        examples = learner.held_out.placed(stream.scored[domain])
         if not stream.multi_label:
             examples = examples[examples.labels.positive[:, stream.class_mask(tasks)].any(1)]
         predictions[domain] = predict(learner, examples, phase, domain)
@@ -36,7 +36,7 @@ def fit_thresholds(learner: Learner, phase: int) -> None:
     if learner.settings.refit_thresholds:
         known = set()
     predictions = {
-        domain: predict(learner, learner.stream.validation[domain], phase, domain)
+        domain: predict(learner, validation_images(learner, domain), phase, domain)
         for domain in dict.fromkeys(task.domain for task in tasks)
     }
     for index in {index for task in tasks for index in task.classes} - known:
@@ -52,12 +52,16 @@ def validation_loss(learner: Learner, phase: int) -> float:
     stream, tasks, device = learner.stream, learner.phases[phase], learner.hardware.device
     logits, labels = [], []
     for domain in dict.fromkeys(task.domain for task in tasks):
-        examples = stream.validation[domain]
+        examples = validation_images(learner, domain)
         logits.append(predict(learner, examples, phase, domain).logits)
         alike = [task for task in tasks if task.domain == domain]
         learned = alike if stream.multi_label else learner.tasks_so_far(phase)
         labels.append(examples.labels.only(stream.class_mask(learned)))
     return float(learner.criterion(torch.cat(logits).to(device), Labels.cat(*labels).to(device)))
+
+
+def validation_images(learner: Learner, domain: str) -> Examples:
+    return learner.held_out.placed(learner.stream.validation[domain])
 
 
 def predict(learner: Learner, examples: Examples, phase: int, domain: str) -> Predictions:

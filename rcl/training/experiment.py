@@ -22,7 +22,7 @@ from rcl.training.earlier_run import EarlierRun
 from rcl.training.hardware import Hardware, choose_hardware, computes_bf16
 from rcl.training.learner import Learner
 from rcl.training.record import write_record
-from rcl.training.shortages import shortages_explained, try_steps
+from rcl.training.shortages import free_gpu_memory, shortages_explained, try_steps
 from rcl.training.signals import deferred_signals
 from rcl.training.task_loop import TaskLoop
 
@@ -132,6 +132,7 @@ class Experiment:
         with hardware.configured(), shortages_explained():
             if hardware.device.type in TRIAL_DEVICES:
                 try_steps(self._scratch_learner(hardware))
+                free_gpu_memory()
             learner = self.learner(hardware)
             origin: dict[str, Any] = {
                 "code_hash": code_hash(config),
@@ -174,7 +175,7 @@ def changes_since(saved: dict[str, Any], now: dict[str, Any]) -> list[str]:
     differences = [
         f"{key} {value} is now {now['hardware'][key]}"
         for key, value in saved["hardware"].items()
-        if value != now["hardware"][key]
+        if value != now["hardware"].get(key, value)  # only a GPU has some of the keys
     ]
     if differences:
         changes.append(

@@ -10,31 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rcl.errors import first_line
 from rcl.state import leaves
+from rcl.training.cuda_capture import Step, capture_on_cuda
 from rcl.training.generators import generator_states, restore_generators
 from rcl.training.step_trace import StepTrace, trace_step
 
 if TYPE_CHECKING:
     from rcl.training.learner import Learner
 
-Step = Callable[[], None]
-
 SETTLING_STEPS = 5  # the first steps make the optimiser's and the loss meter's tensors
 TOLERANCE = 0.1  # of a step's own change. A GPU's sums come in no fixed order
-
-
-def capture_on_cuda(step: Step) -> Step:
-    """It may run the step, so the caller puts the state back."""
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):  # libraries set up their workspaces for each stream
-        step()
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=side):
-        step()
-    return graph.replay
-
 
 CAPTURES: dict[str, Callable[[Step], Step]] = {"cuda": capture_on_cuda}
 
@@ -47,6 +33,7 @@ class GraphedSteps:
         self.rows = torch.zeros(
             learner.batches.settings.batch_size, dtype=torch.int64, device=device
         )
+        self.pixels: Tensor | None = None  # where the graph finds a batch of mapped images
         self.capture = CAPTURES.get(device.type)
         self.obstacle = None if self.capture else f"the device is {device.type}, and not CUDA"
         self.replay: Step | None = None
@@ -54,20 +41,25 @@ class GraphedSteps:
         self._last: StepTrace | None = None
         self._unlike_steps = 0
 
-    def __call__(self, rows: Tensor) -> None:
+    def __call__(self, rows: Tensor, pixels: Tensor | None = None) -> None:
         self.replayed = False
         if self.obstacle or len(rows) < len(self.rows):  # padding would corrupt BatchNorm
-            self.learner.learn(rows)
+            self.learner.learn(rows, pixels)
             return
         self.rows.copy_(rows)
+        if pixels is not None:
+            self.pixels = pixels.clone() if self.pixels is None else self.pixels.copy_(pixels)
         if self.replay:
             self.replay()
             self.replayed = True
         elif self._traced_step_repeats():
-            self._capture()
+            try:
+                self._capture()
+            except RuntimeError as error:  # ending a broken capture raises over the first error
+                self.obstacle = f"capturing it failed ({first_line(error.__context__ or error)})"
 
     def _eager(self) -> None:
-        self.learner.learn(self.rows)
+        self.learner.learn(self.rows, self.pixels)
 
     def _traced_step_repeats(self) -> bool:
         learner = self.learner
@@ -92,12 +84,8 @@ class GraphedSteps:
         with self._undone(state) as before:
             self._eager()
             expected = copied(state)
-        try:
-            with self._undone(state):
-                replay = self.capture(self._eager)
-        except RuntimeError as error:
-            self.obstacle = f"capturing it failed ({str(error).splitlines()[0]})"
-            return
+        with self._undone(state):
+            replay = self.capture(self._eager)
         with self._undone(state):
             replay()
             wrong = [name for name in state if not agree(state[name], expected[name], before[name])]

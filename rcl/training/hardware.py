@@ -6,11 +6,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
 from rcl.errors import UserError
 from rcl.settings import HardwareSettings
+from rcl.training.cuda_build import require_kernels, why_cuda_is_unusable
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,10 @@ class Hardware:
     compile: bool = False
 
     def describe(self) -> dict[str, str | int]:
+        of_gpu = {}
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)
+            of_gpu = {"tf32": any(tf32_switches())}
         else:
             name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
         return {
@@ -33,6 +37,7 @@ class Hardware:
             "precision": self.precision,
             "threads": self.threads,
             "compile": self.compile,
+            **of_gpu,
         }
 
     @contextmanager
@@ -50,7 +55,8 @@ class Hardware:
         torch.use_deterministic_algorithms(self.deterministic)
         torch.backends.cudnn.benchmark = not self.deterministic
         try:
-            yield
+            with without_tf32(self.device):
+                yield
         finally:
             torch.set_num_threads(threads)
             torch.use_deterministic_algorithms(deterministic)
@@ -73,18 +79,42 @@ class Hardware:
         return peak if sys.platform == "darwin" else peak * 1024
 
 
+def tf32_switches() -> tuple[bool, bool]:
+    """Of convolutions and of matrix products."""
+    convolutions, products = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
+    return convolutions.fp32_precision == "tf32", products.fp32_precision == "tf32"
+
+
+@contextmanager
+def without_tf32(device: torch.device) -> Iterator[None]:
+    """From Ampere on, torch would round an fp32 convolution's inputs to 10 bits of mantissa."""
+    if device.type != "cuda":
+        yield
+        return
+    cudnn, matmul, before = torch.backends.cudnn, torch.backends.cuda.matmul, tf32_switches()
+    # These older switches also set the newer ones. The reverse would break torch.compile.
+    cudnn.allow_tf32 = matmul.allow_tf32 = False
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32, matmul.allow_tf32 = before
+
+
 def choose_hardware(settings: HardwareSettings) -> Hardware:
     device = choose_device(settings.device)
     precision = settings.precision
     if precision == "auto":
         precision = "bf16" if computes_bf16(device) else "fp32"
     threads = settings.threads or torch.get_num_threads()
-    return Hardware(
-        device, precision, threads, settings.deterministic, settings.graph, settings.compile
-    )
+    graph = device.type == "cuda" if settings.graph is None else settings.graph
+    return Hardware(device, precision, threads, settings.deterministic, graph, settings.compile)
 
 
 def choose_device(wanted: str) -> torch.device:
+    if wanted not in ("cpu", "mps") and (fault := why_cuda_is_unusable()):
+        if wanted != "auto":
+            raise UserError(f"device={wanted} is not available. {fault}")
+        tell_once(f"The GPU cannot be used, so this runs on the CPU. {fault}")
     if wanted == "auto":
         wanted = "cuda" if torch.cuda.is_available() else "cpu"
     if wanted == "cpu":
@@ -97,7 +127,15 @@ def choose_device(wanted: str) -> torch.device:
             f"device={wanted} is not available: torch finds {count or 'no'} {asked.type.upper()} "
             f"GPU{'s' * (count > 1)} here. Use device=auto or device=cpu."
         )
-    return torch.device(asked.type, index)
+    device = torch.device(asked.type, index)
+    if device.type == "cuda":
+        require_kernels(device)
+    return device
+
+
+@cache
+def tell_once(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 def computes_bf16(device: torch.device) -> bool:

@@ -24,10 +24,11 @@ from rcl.seeds import derived_seed
 from rcl.settings import BATCHES_A_PASS, TrainingSettings
 from rcl.state import moved
 from rcl.strategies.base import Gradient, Losses, Strategy
-from rcl.training.batches import Batches
+from rcl.training.batches import Batches, ImageFeed
 from rcl.training.generators import generator_states, restore_generators
 from rcl.training.graph import GraphedSteps
 from rcl.training.hardware import Hardware
+from rcl.training.held_out import HeldOutImages
 from rcl.training.loss_meter import LossMeter
 from rcl.training.optimizers import SCHEDULES, build_optimizer, descend, restore_optimizer
 from rcl.training.plateau import Plateau
@@ -88,6 +89,7 @@ class Learner(LightningModule):
         if settings.keep_optimizer and strategy.needs_task:
             raise UserError("keep_optimizer cannot follow weights that change with each task.")
         self.meter = LossMeter()
+        self.held_out = HeldOutImages(hardware.device)
         self.graphed: GraphedSteps | None = None
         self.policy.attach(self.buffer, self.criterion, len(self.phases))
         self.criterion.attach(multi_label=stream.multi_label, class_shares=self.class_shares)
@@ -140,9 +142,10 @@ class Learner(LightningModule):
             self.meter.totals = moved(position["losses"], device)
             restore_generators(position["generators"], device)
         images = self.data.images
-        read_ahead = images.read_ahead if isinstance(images, MappedImages) else None
+        feed = ImageFeed(images) if isinstance(images, MappedImages) else None
+        skipped = not strategy.takes_steps
         self.batches = Batches(
-            len(images), phase, settings, device, self.step, read_ahead, not strategy.takes_steps
+            len(images), phase, settings, device, self.step, skipped=skipped, feed=feed
         )
         self.graphed = GraphedSteps(self) if self.hardware.graph else None
 
@@ -173,12 +176,17 @@ class Learner(LightningModule):
         done = self.step / self.batches.total
         share = self.plateau.share if self.plateau else SCHEDULES[self.settings.schedule](done)
         self.optimizer.param_groups[0]["lr"].fill_(share * self.settings.lr)
-        (self.graphed or self.learn)(rows)
+        feed = self.batches.feed
+        (self.graphed or self.learn)(rows, feed[rows] if feed else None)
         self.step += 1
 
-    def learn(self, rows: Tensor) -> None:
-        """The static step: plain torch on the device, with no wait for the host."""
-        examples = self.data[rows].loaded()
+    def learn(self, rows: Tensor, pixels: Tensor | None = None) -> None:
+        """The static step: plain torch on the device, with no wait for the host.
+
+        `pixels` are the rows' images, where these are mapped and have been read ahead.
+        """
+        data = self.data
+        examples = data[rows].loaded() if pixels is None else data.with_images(rows, pixels)
         batch = Batch(self.augment(examples.pixels), examples)
         outputs = self.strategy.step(batch)
         with torch.no_grad():

@@ -16,7 +16,8 @@ class LossMeter:
             value = loss.detach().float().reshape(())
             if name not in self.totals:
                 self.totals[name] = value.new_zeros(3)
-            self.totals[name] += torch.stack([value, torch.ones_like(value), ~value.isfinite()])
+            not_finite = (value - value).isnan()  # in two launches, where isfinite takes five
+            self.totals[name] += torch.stack([value, torch.ones_like(value), not_finite])
 
     def check(self, task: int) -> None:
         """Name the term that has been non-finite for longest: it took the others with it."""

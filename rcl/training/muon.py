@@ -1,5 +1,7 @@
 """Muon (Jordan et al., 2024) for convolution kernels. torch's own takes only matrices, in bf16."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,40 +15,86 @@ TINY = 1e-12
 
 
 class Muon(optim.Adam):
-    """Kernels take orthogonalised steps and keep their norm. All other weights take Adam's."""
+    """Kernels take orthogonalised steps and keep their norm. All other weights take Adam's.
+
+    Each operation covers many kernels, as a GPU would otherwise wait for its launches.
+    """
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for kernel in group["params"]:
-                if kernel.dim() == 4 and kernel.grad is not None:
-                    self._turn(kernel, KERNEL_RATE * group["lr"])
-                    kernel.grad = None
+            kernels = [p for p in group["params"] if p.dim() == 4 and p.grad is not None]
+            if kernels:
+                turn(kernels, self._directions(kernels), KERNEL_RATE * group["lr"])
+            for kernel in kernels:
+                kernel.grad = None
         return super().step(closure)
 
-    def _turn(self, kernel: Tensor, share: Tensor) -> None:
-        state, gradient = self.state[kernel], kernel.grad
-        assert gradient is not None
-        if not state:  # Adam loads no state that lacks a step count
-            state.update(step=kernel.new_zeros(()), momentum=torch.zeros_like(kernel))
-        momentum = state["momentum"].mul_(MOMENTUM).add_(gradient)
-        ahead = gradient.add(momentum, alpha=MOMENTUM).movedim(1, 3)  # as channels-last stores it
-        direction = orthogonalised(ahead.flatten(1)).reshape(ahead.shape).movedim(3, 1)
-        norm = kernel.norm()
-        kernel.addcmul_(direction, share * norm / direction.norm().clamp_min(TINY), value=-1)
-        kernel.mul_(norm / kernel.norm().clamp_min(TINY))
+    def _directions(self, kernels: list[Any]) -> list[Tensor]:
+        """Nesterov's momentum of each kernel, orthogonalised."""
+        for kernel in kernels:
+            if not self.state[kernel]:  # Adam loads no state that lacks a step count
+                fresh = {"step": kernel.new_zeros(()), "momentum": torch.zeros_like(kernel)}
+                self.state[kernel].update(fresh)
+        gradients = [kernel.grad for kernel in kernels]
+        momenta = [self.state[kernel]["momentum"] for kernel in kernels]
+        torch._foreach_mul_(momenta, MOMENTUM)
+        torch._foreach_add_(momenta, gradients)
+        ahead = torch._foreach_add(gradients, momenta, alpha=MOMENTUM)
+        stored = [part.movedim(1, 3) for part in ahead]  # as channels-last stores it
+        directions = all_orthogonalised([part.flatten(1) for part in stored])
+        return [
+            direction.reshape(part.shape).movedim(3, 1)
+            for direction, part in zip(directions, stored, strict=True)
+        ]
+
+
+def turn(kernels: list[Tensor], directions: list[Tensor], share: Tensor) -> None:
+    """Move each kernel against its direction by a share of its norm, and restore that norm."""
+    before = norms(kernels)
+    lengths = share * before / norms(directions).clamp_min(TINY)
+    torch._foreach_addcmul_(kernels, directions, lengths.unbind(), value=-1)
+    torch._foreach_mul_(kernels, (before / norms(kernels).clamp_min(TINY)).unbind())
+
+
+def norms(tensors: list[Tensor]) -> Tensor:
+    return torch.stack(torch._foreach_norm(tensors))
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """Newton-Schulz rounds, made on the small Gram matrix, as a kernel is much wider than tall."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    matrix = matrix / matrix.norm().clamp_min(TINY)
-    gram, factors = matrix @ matrix.T, []
+    return all_orthogonalised([matrix])[0]
+
+
+def all_orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """Newton-Schulz rounds, made on the small Gram matrices, those of one size in one batch."""
+    wide = [matrix.T if is_tall(matrix) else matrix for matrix in matrices]
+    wide = list(torch._foreach_div(wide, norms(wide).clamp_min(TINY).unbind()))
+    by_height = defaultdict(list)
+    for index, matrix in enumerate(wide):
+        by_height[len(matrix)].append(index)
+    for height, members in by_height.items():
+        grams = wide[0].new_empty(len(members), height, height)
+        for index, gram in zip(members, grams, strict=True):
+            torch.mm(wide[index], wide[index].T, out=gram)
+        for index, factor in zip(members, newton_schulz_factors(grams), strict=True):
+            wide[index] = factor @ wide[index]
+    return [done.T if is_tall(given) else done for done, given in zip(wide, matrices, strict=True)]
+
+
+def is_tall(matrix: Tensor) -> bool:
+    return matrix.shape[0] > matrix.shape[1]
+
+
+def newton_schulz_factors(grams: Tensor) -> Tensor:
+    """From a batch of M M', the products of all rounds' factors, which orthogonalise each M."""
+    factors = []
     for left in reversed(range(ROUNDS)):
-        factor = torch.addmm(gram, gram, gram, beta=QUINTIC[1], alpha=QUINTIC[2])
-        factor.diagonal().add_(QUINTIC[0])
+        factor = torch.baddbmm(grams, grams, grams, beta=QUINTIC[1], alpha=QUINTIC[2])
+        factor.diagonal(dim1=1, dim2=2).add_(QUINTIC[0])
         factors.append(factor)
         if left:
-            gram = factor @ gram @ factor
-    return torch.linalg.multi_dot([*factors, matrix])
+            grams = factor @ grams @ factor
+    product = factors.pop()
+    for factor in reversed(factors):
+        product = factor @ product
+    return product

@@ -1,12 +1,13 @@
 """Tell in one line that the machine lacks the memory or the compiler for a run."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from torch._dynamo.exc import BackendCompilerFailed
 
-from rcl.errors import UserError
+from rcl.errors import UserError, is_out_of_memory
 from rcl.training.learner import Learner
 
 
@@ -26,11 +27,9 @@ def shortages_explained() -> Iterator[None]:
         raise
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    # The CPU's allocator and CUDA's libraries raise a plain RuntimeError.
-    signs = ("DefaultCPUAllocator", "out of memory", "ALLOC_FAILED")
-    known = isinstance(error, MemoryError | torch.OutOfMemoryError)
-    return known or any(sign in str(error) for sign in signs)
+def free_gpu_memory() -> None:
+    gc.collect()  # a learner and its strategy refer to each other
+    torch.cuda.empty_cache()
 
 
 def try_steps(scratch: Learner) -> None:

@@ -1,0 +1,87 @@
+"""Every shipped strategy on a toy stream: as a graph, eagerly, and resumed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+import yaml
+
+from rcl.config.build import build, build_experiment
+from rcl.config.loading import load_config
+from rcl.config.schema import CONF_FOLDER
+from rcl.conformance.trial import Trial, final_state, rehearse, require
+from rcl.settings import HardwareSettings
+from rcl.training.experiment import Experiment
+
+DATASETS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}
+EAGER = ("gem", "gss")  # these decide on the host
+LEARNED = 0.6  # Class-IL on digits_lt, where forgetting all but the last task gives 0.2
+
+
+def shipped(*, with_steps: bool = False) -> Iterator[tuple[str, str]]:
+    """Each strategy with each label type that its own file lists, which leaves out most ablations."""
+    for file in sorted(CONF_FOLDER.glob("strategy/*.yaml")):
+        declared = yaml.safe_load(file.read_bytes())
+        supported = [labels for labels, buffers in declared.get("supports", {}).items() if buffers]
+        if declared.get("traits", {}).get("steps", True) or not with_steps:
+            yield from ((file.stem, labels) for labels in supported)
+
+
+def toy(strategy: str, labels: str, device: str, *, graph: bool | None) -> Experiment:
+    config = load_config(f"strategy={strategy}", f"dataset={DATASETS[labels]}")
+    method, policy, loss = (build(config, group) for group in ("strategy", "buffer", "loss"))
+    if hasattr(method, "anchor_steps"):
+        method.anchor_steps = 3
+    trial = Trial(strategy=method, policy=policy, loss=loss, multi_label=labels == "multi_label")
+    optimizer: dict[str, Any] = {}
+    if config["optimizer"] != "sgd":
+        optimizer = {"optimizer": config["optimizer"], "lr": 0.003}
+    experiment = trial.experiment(epochs=3, batch_size=3, schedule="cosine", **optimizer)
+    return replace(
+        experiment, hardware=HardwareSettings(device=device, deterministic=True, graph=graph)
+    )
+
+
+def graph_equals_eager(strategy: str, labels: str, device: str) -> dict[str, Any]:
+    return same_with_graph(toy(strategy, labels, device, graph=True), strategy not in EAGER)
+
+
+def same_with_graph(experiment: Experiment, capturable: bool = True) -> dict[str, Any]:
+    tasks: list[Any] = []
+    graphed = rehearse(experiment, lambda learner: tasks.append(learner.graphed))
+    eager = rehearse(replace(experiment, hardware=replace(experiment.hardware, graph=False)))
+    obstacles = [task.obstacle or "it never settled" for task in tasks if not task.replay]
+    require(not (capturable and obstacles), f"A step was not captured: {obstacles}.")
+    torch.testing.assert_close(graphed.net.state_dict(), eager.net.state_dict())
+    torch.testing.assert_close(graphed.buffer.state_dict(), eager.buffer.state_dict())
+    return {"obstacles": obstacles, "bit_for_bit": graphed.net.sha256() == eager.net.sha256()}
+
+
+def resume_is_exact(strategy: str, labels: str, device: str) -> dict[str, Any]:
+    experiment = toy(strategy, labels, device, graph=True)
+    experiment.settings.checkpoint_seconds = 0
+    require(final_state(experiment, [7, 23]) == final_state(experiment), "The resumed run differs.")
+    return {}
+
+
+def runs_by_default(strategy: str, labels: str, device: str) -> dict[str, Any]:
+    """A whole run with no hardware setting, so with the fastest kernels and not repeatable."""
+    experiment = toy(strategy, labels, device, graph=None)
+    experiment.hardware = HardwareSettings(device=device)
+    with TemporaryDirectory() as folder:
+        cost = experiment.run(folder, watchers=[])["cost"]
+    if cost["steps"] and strategy not in EAGER:
+        require(cost["graph_steps"], "No step was replayed as a graph.")
+    return {key: cost[key] for key in ("steps", "graph_steps")}
+
+
+def learns_digits(device: str, *overrides: str) -> dict[str, Any]:
+    config = load_config("dataset=digits_lt", f"device={device}", *overrides)
+    with TemporaryDirectory() as folder:
+        result = build_experiment(config).run(folder, watchers=[])
+    score, graphed = result["summary"]["class_il"], result["environment"]["graph"]
+    require(score > LEARNED, f"Class-IL is only {score:.1%}.")
+    require(graphed == (config["graph"] is not False), f"environment.graph is {graphed}.")
+    return {"class_il": score, "seconds": result["cost"]["total_seconds"]}

@@ -1,0 +1,13 @@
+# What `make gpu-tables` runs, the most telling first. A sweep's last axis changes fastest.
+- study: cifar10_lt_paper
+  sweep: dataset=cifar10_lt seed=0,1,2 strategy=pbr,blp,er,derpp
+- study: cifar10_lt_paper
+  sweep: dataset=cifar10_lt seed=0,1,2 strategy=pbr_random,pbr_keep_best,pbr_linear,pbr_linear_random
+- study: cifar10_lt_paper
+  sweep: dataset=cifar10_lt seed=0,1,2 strategy=pbr_no_boundary,pbr_no_prototype,pbr_supplement_coin
+- study: cifar10_lt_paper_ratio0.1
+  sweep: dataset=cifar10_lt imbalance_ratio=0.1 seed=0,1,2 strategy=pbr,blp,er,derpp
+- study: cifar10_lt_paper_ratio0.05
+  sweep: dataset=cifar10_lt imbalance_ratio=0.05 seed=0,1,2 strategy=pbr,blp,er,derpp
+- study: cifar10_lt_paper_ratio0.02
+  sweep: dataset=cifar10_lt imbalance_ratio=0.02 seed=0,1,2 strategy=pbr,blp,er,derpp
