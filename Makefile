@@ -2,9 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 PEER ?= .venv-peer
 SUDO ?= $(if $(filter 0,$(shell id -u)),,sudo)
+MINUTES ?= 30
+# A CUDA simulator, which is not part of this repository. See docs/gpu.md.
+SIMULATOR ?= $(wildcard ../shared/tools/simulated_cuda.py)
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test test-slurm bench gpu-check results
+.PHONY: demo test test-simulated test-slurm bench gpu-check gpu-tables results
 
 demo: $(VENV)/installed
 	$(RUN) -m rcl.run strategy=rclp dataset=digits_lt
@@ -15,6 +18,11 @@ test: $(VENV)/installed
 	$(RUN) -m mypy
 	$(RUN) -m pytest -n 2
 
+test-simulated: $(VENV)/installed
+	$(if $(SIMULATOR),,$(error Give the simulator's file as SIMULATOR=PATH/simulated_cuda.py))
+	OMP_NUM_THREADS=1 PYTHONPATH=$(dir $(abspath $(SIMULATOR))) \
+		$(RUN) -m pytest -n 2 -p simulated_cuda tests/simulated/on_gpu.py
+
 test-slurm: $(VENV)/installed /usr/sbin/slurmctld
 	$(SUDO) tests/slurm/with_slurm.sh $(RUN) -B -m pytest -p no:cacheprovider tests/slurm/sweeps.py
 
@@ -23,10 +31,14 @@ test-slurm: $(VENV)/installed /usr/sbin/slurmctld
 	$(SUDO) apt-get install -y --no-install-recommends slurmctld slurmd slurm-client munge iproute2
 
 bench: $(VENV)/installed $(PEER)/installed
+	$(if $(SIMULATOR),$(RUN) -m benchmarks.gpu_calls $(SIMULATOR))
 	$(RUN) -m benchmarks.step_cost --peer $(abspath $(PEER))/bin/python $(OPTIONS)
 
 gpu-check: $(VENV)/installed
-	$(RUN) -m benchmarks.gpu_check
+	$(RUN) -m benchmarks.gpu_check $(OPTIONS)
+
+gpu-tables: $(VENV)/installed
+	$(RUN) -m benchmarks.gpu_tables --minutes $(MINUTES) $(OPTIONS)
 
 results: $(VENV)/installed
 	$(RUN) -m benchmarks.results_page

@@ -330,3 +330,19 @@ def test_dropout_in_the_backbone_varies_the_draws_and_leaves_no_hook_behind():
     first, second = policy.dropped(images)
     assert not first.equal(second)
     assert NET.embed(images).equal(before)
+
+
+@given(st.integers(1, 30), st.lists(st.integers(1, 90), min_size=1, max_size=3), st.integers(0, 99))
+def test_keep_best_stores_each_tasks_top_ranks_in_the_slots_that_it_would_have_had(
+    size, tasks, seed
+):
+    plain, keeping = uncertainty(size), uncertainty(size, keep_best=True)
+    buffers = attach(plain), attach(keeping)
+    for task, count in enumerate(tasks):
+        for policy in (plain, keeping):
+            torch.manual_seed(seed + task)
+            policy.mutual_information = lambda images, _: -torch.arange(len(images))
+            teach(policy, examples([0] * count, 4), task)
+        assert buffers[0].tasks.tolist() == buffers[1].tasks.tolist()
+        kept = buffers[1].stored.ids[buffers[1].tasks == task]
+        assert sorted(kept.tolist()) == list(range(len(kept)))

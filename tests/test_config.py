@@ -176,6 +176,7 @@ def test_a_size_for_each_class_sets_the_total_and_the_settings_that_go_by_it():
 def test_an_ablations_row_is_its_method_with_one_change(dataset):
     rows = {
         "pbr_random": "buffer.rank=random",
+        "pbr_keep_best": "buffer.keep_best=true",
         "pbr_linear": "strategy.classifier=linear",
         "pbr_linear_random": "strategy.classifier=linear buffer.rank=random",
         "pbr_no_boundary": "strategy.alpha=0",

@@ -43,6 +43,7 @@ def state(learner):
     [
         *CASES,
         ("er", False, "loss=logit_adjusted", "buffer=ring"),
+        ("derpp", False, "strategy.one_draw=true"),
         ("er", False, "loss=focal", "buffer=herding"),
         ("er", True, "loss=asymmetric", "buffer=reservoir"),
     ],

@@ -5,7 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import experiment, fingerprint, train
+from toys import experiment, fingerprint, learner_in_task, train
 
 from rcl.data import mapped
 from rcl.data.mapped import MappedImages
@@ -50,3 +50,29 @@ def test_a_run_on_mapped_images_is_the_same_run_and_reads_them_in_batches(
     assert train(trial, tmp_path / "mapped")["matrices"] == held["matrices"]
     assert fingerprint(tmp_path / "mapped") == fingerprint(tmp_path / "held")
     assert 0 < max(sizes) <= 8
+
+
+def mapped_learner(monkeypatch):
+    trial = experiment("finetune", augmentation="none")
+    pixels = trial.stream.shown(trial.stream.tasks[:1]).images
+    trial.stream = replace(trial.stream, train=on_disk(trial.stream.train))
+    monkeypatch.setattr(mapped, "MOST_LOADED_BYTES", 0)
+    return learner_in_task(trial, 0), pixels
+
+
+def test_each_batch_is_gathered_once_and_before_its_step(monkeypatch):
+    (learner, _), gather, sizes = mapped_learner(monkeypatch), MappedImages._gather, []
+    monkeypatch.setattr(MappedImages, "_gather", lambda x: sizes.append(len(x)) or gather(x))
+    for step, rows in enumerate(learner.batches, start=1):
+        mapped.reader().submit(int).result()
+        assert len(sizes) == min(step + 1, 10)
+        learner.training_step(rows)
+    assert sizes == [4, 4, 4, 4, 1] * 2
+
+
+def test_rows_of_a_callers_own_get_their_own_images(monkeypatch):
+    (learner, pixels), seen = mapped_learner(monkeypatch), []
+    learner.strategy.after_step = lambda batch, _: seen.append(batch.images)
+    rows = next(iter(learner.batches)).flip(0)
+    learner.training_step(rows)
+    assert seen[0].equal(pixels[rows])

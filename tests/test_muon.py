@@ -42,3 +42,19 @@ def test_other_weights_take_adams_steps():
             optimizer.step()
         ends.append(weight)
     assert torch.equal(*ends)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 5), st.integers(1, 4), st.sampled_from([1, 3])), max_size=6)
+)
+def test_kernels_that_step_together_move_as_each_would_alone(shapes):
+    together = [nn.Parameter(torch.randn(outputs, inputs, k, k)) for outputs, inputs, k in shapes]
+    alone = [nn.Parameter(kernel.detach().clone()) for kernel in together]
+    bias = nn.Parameter(torch.zeros(1))
+    optimizers = [Muon([*together, bias], lr=0.01), *(Muon([kernel], lr=0.01) for kernel in alone)]
+    for _ in range(2):
+        for first, second in zip(together, alone, strict=True):
+            first.grad = second.grad = torch.randn_like(first)
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(together, alone)

@@ -168,3 +168,19 @@ def test_mistakes_are_told_in_a_line(single, answer, tmp_path):
     ]:
         status, _, err = answer(*arguments)
         assert (status, cause in err, err.count("\n")) == (2, True, 1)
+
+
+@pytest.mark.parametrize(
+    ("place", "remedy"),
+    [
+        ("torch.load", "Close other programs"),
+        ("rcl.models.network.Network.load_state_dict", "Close other programs"),
+        ("rcl.models.network.Network.score", "Lower --batch-size from 64"),
+    ],
+)
+def test_a_lack_of_memory_is_not_blamed_on_the_model(single, monkeypatch, capfd, place, remedy):
+    monkeypatch.setattr(place, lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
+    assert main([str(single[0]), str(single[0].parent / "00.png")]) == 2
+    (line,) = capfd.readouterr().err.splitlines()
+    assert line.startswith("Out of memory. ")
+    assert remedy in line

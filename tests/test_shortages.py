@@ -1,5 +1,6 @@
 import gc
 import weakref
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import pytest
@@ -35,7 +36,9 @@ def test_the_trial_leaves_the_run_as_it_would_be(tmp_path, monkeypatch):
     assert train(experiment("pbr"), tmp_path / "b")["weights_sha256"] == without["weights_sha256"]
 
 
-def test_no_job_of_a_sweep_keeps_an_earlier_ones_learner_alive(command, monkeypatch):
+@contextmanager
+def learners_alive(monkeypatch):
+    """How many earlier ones there are as each learner is built, with no automatic collection."""
     learners, alive, build = [], [], Learner.__init__
 
     def note(self, *parts, **settings):
@@ -46,9 +49,14 @@ def test_no_job_of_a_sweep_keeps_an_earlier_ones_learner_alive(command, monkeypa
     monkeypatch.setattr(Learner, "__init__", note)
     gc.disable()
     try:
-        command("-m", *SHORT, "lr=0.01,1e38,0.03")
+        yield alive
     finally:
         gc.enable()
+
+
+def test_no_job_of_a_sweep_keeps_an_earlier_ones_learner_alive(command, monkeypatch):
+    with learners_alive(monkeypatch) as alive:
+        command("-m", *SHORT, "lr=0.01,1e38,0.03")
     assert alive == [0, 0, 0]
 
 
@@ -80,3 +88,10 @@ def test_a_missing_compiler_is_one_line(tmp_path, monkeypatch):
 
     with pytest.raises(UserError, match=r"^compile=true failed.*C\+\+.*Use compile=false\.$"):
         train(compiling(monkeypatch, backend), tmp_path)
+
+
+def test_the_trials_learner_is_gone_before_the_real_one_is_built(tmp_path, monkeypatch):
+    monkeypatch.setattr("rcl.training.experiment.TRIAL_DEVICES", ("cpu",))
+    with learners_alive(monkeypatch) as alive:
+        train(experiment("pbr"), tmp_path)
+    assert alive == [0, 0]

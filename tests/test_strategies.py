@@ -39,6 +39,16 @@ def test_derpp_makes_three_passes_on_independent_draws():
     )
 
 
+def test_derpp_with_one_draw_makes_one_pass():
+    learner, batch, (replay, _) = mid_task("derpp", False, "strategy.one_draw=true")
+    logits = learner.net(torch.cat([batch.images, replay.images])).logits
+    assert terms(learner, batch) == close_to(
+        stream=F.cross_entropy(logits[:4], classes(batch)),
+        logits=0.1 * (logits[4:] - replay.logits).square().mean(),
+        labels=0.5 * F.cross_entropy(logits[4:], classes(replay)),
+    )
+
+
 def test_derpp_stores_the_logits_of_the_training_pass():
     learner = learner_in_task(experiment("derpp", augmentation="none"), 0)
     before = learner.net(learner.data.images[:4]).logits

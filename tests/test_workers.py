@@ -22,6 +22,17 @@ class Dying(Strategy):
 """
 
 
+SPOILING = """
+from rcl.training.learner import Learner
+from rcl.strategies.base import Strategy
+
+class Spoiling(Strategy):
+    def start_task(self, data):
+        Learner.begin = None
+        raise RuntimeError("CUDA error: device-side assert triggered")
+"""
+
+
 def places(jobs, *overrides):
     return [tuple(slot.values())[:3] for slot in plan_slots(shipped(*overrides), jobs)]
 
@@ -69,6 +80,16 @@ def test_workers_give_a_lone_runs_weights_and_outlive_a_dead_one(command):
     (shared, _), (alone,) = results(), results("alone")
     assert shared["weights_sha256"] == alone["weights_sha256"]
     assert [run["environment"]["jobs_on_device"] for run in (shared, alone)] == [2, 1]
+
+
+def test_a_worker_takes_no_further_job_after_an_unforeseen_error(command):
+    Path("mine/strategy").mkdir(parents=True)
+    Path("mine/spoiling.py").write_text(SPOILING)
+    Path("mine/strategy/spoiling.yaml").write_text(
+        "_target_: spoiling.Spoiling\nsupports: {single_label: [none]}"
+    )
+    arguments = ["strategy=spoiling,er", "seed=0,1", "jobs_per_device=2", "--config-dir", "mine"]
+    assert "2 done, 2 failed" in command("-m", *SHORT, *arguments).out
 
 
 @posix_only

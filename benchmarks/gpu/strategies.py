@@ -21,7 +21,7 @@ LEARNED = 0.6  # Class-IL on digits_lt, where forgetting all but the last task g
 
 
 def shipped(*, with_steps: bool = False) -> Iterator[tuple[str, str]]:
-    """Each strategy with each label type that its own file lists, which leaves out most ablations."""
+    """Each strategy and label type that a file lists. Most ablations list none of their own."""
     for file in sorted(CONF_FOLDER.glob("strategy/*.yaml")):
         declared = yaml.safe_load(file.read_bytes())
         supported = [labels for labels, buffers in declared.get("supports", {}).items() if buffers]

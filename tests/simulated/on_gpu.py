@@ -1,0 +1,131 @@
+"""The CUDA path on a simulated GPU, which `make test-simulated` runs."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import simulated_cuda as simulator
+import torch
+from toys import ROOT, SHORT, experiment, train
+
+from benchmarks import gpu_calls, gpu_check
+from benchmarks.gpu import strategies
+from rcl.conformance.trial import final_state
+from rcl.data import mapped
+from rcl.data.mapped import MappedImages
+from rcl.errors import UserError
+from rcl.prediction.predictor import Predictor
+from rcl.training import held_out
+
+CHECKS = gpu_check.portable_checks("cuda")
+# The CPU's tests compare graph and eager steps, and a large network takes minutes here.
+LEFT_OUT = ("graph: ", "timm: resnet", "timm: densenet")
+
+FATAL = """
+import simulated_cuda
+from rcl.strategies.base import Strategy
+
+def broken(name):
+    raise RuntimeError("CUDA error: device-side assert triggered")
+
+class Fatal(Strategy):
+    def start_task(self, data):
+        simulated_cuda.state.fault = broken
+"""
+
+
+@pytest.mark.parametrize("name", [name for name in CHECKS if not name.startswith(LEFT_OUT)])
+def test_the_gpu_check_passes(name):
+    assert isinstance(CHECKS[name](), dict)  # it raises where it finds a fault
+
+
+@pytest.mark.parametrize("case", list(strategies.shipped()), ids="-".join)
+def test_a_killed_and_resumed_run_ends_as_on_the_cpu(case, monkeypatch):
+    monkeypatch.setattr(simulator.state, "own_generator", False)
+    on_gpu, on_cpu = (strategies.toy(*case, device, graph=False) for device in ("cuda", "cpu"))
+    for run in (on_gpu, on_cpu):
+        run.hardware.precision = "fp32"
+        run.settings = replace(run.settings, epochs=1, checkpoint_seconds=0)
+    assert final_state(on_gpu, [7]) == final_state(on_cpu)
+
+
+@pytest.mark.parametrize(
+    ("name", "most"), [("er", 310), ("er with Muon", 450), ("blp", 700), ("cls_er", 550)]
+)
+def test_a_step_makes_few_calls_and_never_waits(name, most):
+    calls, waits = gpu_calls.step(simulator, name)
+    assert (200 < calls <= most, waits) == (True, {})
+
+
+def test_a_mapped_step_waits_only_for_the_copy_that_cannot_be_pinned_here():
+    ((place, count),) = gpu_calls.mapped_step(simulator).waits.items()
+    assert (place.startswith("data/upload.py"), count) == (True, 1)
+
+
+def test_herding_waits_once_however_many_exemplars_it_chooses():
+    assert sum(gpu_calls.herding(simulator, 50).waits.values()) == 1
+
+
+@pytest.mark.parametrize(("share", "uploads"), [(0.1, 1), (0, 3)])
+def test_test_images_are_uploaded_once_where_they_fit(tmp_path, monkeypatch, share, uploads):
+    monkeypatch.setattr(held_out, "KEPT_SHARE_OF_GPU", share)
+    simulator.waits.clear()
+    train(experiment("finetune", epochs=1), tmp_path)
+    places = ("training/held_out.py", "training/evaluation.py")
+    copies = [n for at, n in simulator.waits.items() if at.startswith(places) and "device" in at]
+    assert sum(copies) == uploads
+
+
+def test_loading_a_task_holds_only_a_piece_of_it_on_the_host(monkeypatch):
+    pixels = np.random.default_rng(0).integers(256, size=(50, 4, 4, 1), dtype=np.uint8)
+    sizes, gather = [], MappedImages._gather_into
+    monkeypatch.setattr(mapped, "PIECE_BYTES", 7 * 16)
+    monkeypatch.setattr(
+        MappedImages, "_gather_into", lambda x, to: sizes.append(len(x)) or gather(x, to)
+    )
+    loaded = MappedImages((pixels,), np.arange(50)[::-1]).to(torch.device("cuda", 0))
+    assert (loaded.is_cuda, sizes) == (True, [7] * 7 + [1])
+    assert np.array_equal(loaded.cpu().numpy(), pixels[::-1])
+
+
+def test_a_graph_is_left_out_where_memory_is_short(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda *_: simulator.state.free * 0.6)
+    result = train(experiment("er"), tmp_path)
+    assert (result["cost"]["graph_steps"], result["environment"]["tf32"]) == (0, False)
+
+
+def test_a_v100_is_refused_with_the_wheel_that_runs_on_it(command, monkeypatch):
+    monkeypatch.setattr(simulator.state, "capability", (7, 0))
+    status, _, err = command(*SHORT)
+    assert (status, err.endswith("/whl/cu126\n"), Path("outputs").exists()) == (2, True, False)
+
+
+def test_a_model_that_does_not_fit_the_gpu_is_not_called_damaged(tmp_path, monkeypatch):
+    def full(name):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    train(experiment("finetune", epochs=1), tmp_path)
+    monkeypatch.setattr(simulator.state, "fault", full)
+    with pytest.raises(UserError, match=r"^Out of memory\. The model does not fit on cuda:0"):
+        Predictor(tmp_path)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_fatal_error_costs_only_its_own_job(tmp_path, jobs):
+    (tmp_path / "strategy").mkdir()
+    (tmp_path / "sitecustomize.py").write_text("import simulated_cuda")  # workers get it too
+    (tmp_path / "fatal.py").write_text(FATAL)
+    (tmp_path / "strategy/fatal.yaml").write_text(
+        "_target_: fatal.Fatal\nsupports: {single_label: [none]}"
+    )
+    paths = os.pathsep.join(map(str, [tmp_path, Path(simulator.__file__).parent, ROOT]))
+    sweep = ["-m", "strategy=fatal,finetune", "seed=0,1", f"jobs_per_device={jobs}", *SHORT]
+    line = [sys.executable, "-m", "rcl.run", *sweep, "--config-dir", tmp_path]
+    environment = os.environ | {"PYTHONPATH": paths}
+    ended = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert "2 done, 2 failed" in ended.stdout, ended.stderr
+    assert ended.stdout.count("Device cuda:0") == 4
