@@ -1,7 +1,8 @@
 """Capture a step as a CUDA graph, and leave torch usable if that fails."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -23,7 +24,7 @@ def capture_on_cuda(step: Step) -> Step:
     side.wait_stream(main)
     try:
         # torch.cuda.graph enters this stream too, but does not leave it after a failure.
-        with torch.cuda.stream(side):
+        with torch.cuda.stream(side), garbage_kept():
             step()  # libraries set up their workspaces for each stream
             try:
                 with torch.cuda.graph(graph, pool=pool, stream=side):
@@ -34,6 +35,18 @@ def capture_on_cuda(step: Step) -> Step:
     finally:
         main.wait_stream(side)
     return graph.replay
+
+
+@contextmanager
+def garbage_kept() -> Iterator[None]:
+    """Collecting an earlier run's graph in the middle of a capture would break the capture."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def abandon_capture(device: int, pool: Any) -> None:
