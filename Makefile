@@ -21,7 +21,7 @@ test: $(VENV)/installed
 test-simulated: $(VENV)/installed
 	$(if $(SIMULATOR),,$(error Give the simulator's file as SIMULATOR=PATH/simulated_cuda.py))
 	OMP_NUM_THREADS=1 PYTHONPATH=$(dir $(abspath $(SIMULATOR))) \
-		$(RUN) -m pytest -n 2 -p simulated_cuda tests/simulated/on_gpu.py
+		$(RUN) -m pytest -n 2 -p benchmarks.simulator tests/simulated/on_gpu.py
 
 test-slurm: $(VENV)/installed /usr/sbin/slurmctld
 	$(SUDO) tests/slurm/with_slurm.sh $(RUN) -B -m pytest -p no:cacheprovider tests/slurm/sweeps.py

@@ -1,5 +1,6 @@
 """The CUDA path on a simulated GPU, which `make test-simulated` runs."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from rcl.data.mapped import MappedImages
 from rcl.errors import UserError
 from rcl.prediction.predictor import Predictor
 from rcl.training import held_out
+from rcl.training.cuda_capture import capture_on_cuda
 
 CHECKS = gpu_check.portable_checks("cuda")
 # The CPU's tests compare graph and eager steps, and a large network takes minutes here.
@@ -46,6 +48,8 @@ def test_the_gpu_check_passes(name):
 @pytest.mark.parametrize("case", list(strategies.shipped()), ids="-".join)
 def test_a_killed_and_resumed_run_ends_as_on_the_cpu(case, monkeypatch):
     monkeypatch.setattr(simulator.state, "own_generator", False)
+    # Under vmap, cuDNN's BatchNorm is another formula, whose last bit differs.
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", case[0] not in ("oewc", "gss"))
     on_gpu, on_cpu = (strategies.toy(*case, device, graph=False) for device in ("cuda", "cpu"))
     for run in (on_gpu, on_cpu):
         run.hardware.precision = "fp32"
@@ -117,7 +121,7 @@ def test_a_model_that_does_not_fit_the_gpu_is_not_called_damaged(tmp_path, monke
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_fatal_error_costs_only_its_own_job(tmp_path, jobs):
     (tmp_path / "strategy").mkdir()
-    (tmp_path / "sitecustomize.py").write_text("import simulated_cuda")  # workers get it too
+    (tmp_path / "sitecustomize.py").write_text("import benchmarks.simulator")  # for workers too
     (tmp_path / "fatal.py").write_text(FATAL)
     (tmp_path / "strategy/fatal.yaml").write_text(
         "_target_: fatal.Fatal\nsupports: {single_label: [none]}"
@@ -128,4 +132,10 @@ def test_a_fatal_error_costs_only_its_own_job(tmp_path, jobs):
     environment = os.environ | {"PYTHONPATH": paths}
     ended = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert "2 done, 2 failed" in ended.stdout, ended.stderr
-    assert ended.stdout.count("Device cuda:0") == 4
+    assert ended.stdout.count("Device cuda:0") == 2  # the other two fail in their trial steps
+
+
+def test_no_earlier_graph_is_collected_during_a_capture():
+    collecting = []
+    capture_on_cuda(lambda: collecting.append(gc.isenabled()))
+    assert (set(collecting), gc.isenabled()) == ({False}, True)
