@@ -14,7 +14,7 @@ from rcl.training import graph
 def test_the_gpu_check_records_what_passed_and_what_did_not(tmp_path, monkeypatch):
     listed, file = gpu_check.checks("cpu"), tmp_path / "report.json"
     names = ["graph: rclp, multi_label", "graph: gem, single_label", "resume: derpp, single_label"]
-    assert not [name for name in listed if "ncm" in name]  # it has no step to capture
+    assert not [name for name in listed if "graph: ncm" in name]  # it has no step to capture
     chosen = {name: listed[name] for name in names}
     with pytest.raises(RclError, match="1 of 2"):
         gpu_check.carry_out({name: chosen[name] for name in names[:2]}, "cpu", file)
