@@ -52,7 +52,7 @@ class HardwareSettings:
     precision: str = "auto"
     threads: int | None = None  # None: torch's choice, one for each core
     deterministic: bool = False
-    graph: bool | None = None  # None: true on CUDA, the only device that has graphs
+    graph: bool = False
     compile: bool = False
 
     def __post_init__(self) -> None:

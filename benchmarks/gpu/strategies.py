@@ -29,7 +29,7 @@ def shipped(*, with_steps: bool = False) -> Iterator[tuple[str, str]]:
             yield from ((file.stem, labels) for labels in supported)
 
 
-def toy(strategy: str, labels: str, device: str, *, graph: bool | None) -> Experiment:
+def toy(strategy: str, labels: str, device: str, *, graph: bool) -> Experiment:
     config = load_config(f"strategy={strategy}", f"dataset={DATASETS[labels]}")
     method, policy, loss = (build(config, group) for group in ("strategy", "buffer", "loss"))
     if hasattr(method, "anchor_steps"):
@@ -68,12 +68,11 @@ def resume_is_exact(strategy: str, labels: str, device: str) -> dict[str, Any]:
 
 def runs_by_default(strategy: str, labels: str, device: str) -> dict[str, Any]:
     """A whole run with no hardware setting, so with the fastest kernels and not repeatable."""
-    experiment = toy(strategy, labels, device, graph=None)
+    experiment = toy(strategy, labels, device, graph=False)
     experiment.hardware = HardwareSettings(device=device)
     with TemporaryDirectory() as folder:
         cost = experiment.run(folder, watchers=[])["cost"]
-    if cost["steps"] and strategy not in EAGER:
-        require(cost["graph_steps"], "No step was replayed as a graph.")
+    require(not cost["graph_steps"], "A step was replayed as a graph, which was not asked for.")
     return {key: cost[key] for key in ("steps", "graph_steps")}
 
 
@@ -83,5 +82,5 @@ def learns_digits(device: str, *overrides: str) -> dict[str, Any]:
         result = build_experiment(config).run(folder, watchers=[])
     score, graphed = result["summary"]["class_il"], result["environment"]["graph"]
     require(score > LEARNED, f"Class-IL is only {score:.1%}.")
-    require(graphed == (config["graph"] is not False), f"environment.graph is {graphed}.")
+    require(graphed == config["graph"], f"environment.graph is {graphed}.")
     return {"class_il": score, "seconds": result["cost"]["total_seconds"]}

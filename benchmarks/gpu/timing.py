@@ -36,7 +36,8 @@ class Deadline(Watcher):
 
 def paper_run(strategy: str, device: str, seconds: float) -> dict[str, Any]:
     """The paper protocol at ratio 0.01, on noise with CIFAR-10's shapes and counts."""
-    config = load_config("dataset=cifar10_lt", f"strategy={strategy}", f"device={device}")
+    chosen = (f"strategy={strategy}", f"device={device}", "graph=true")
+    config = load_config("dataset=cifar10_lt", *chosen)
     classes = np.repeat(range(10), class_sizes(10, 5000, 0.01))
     images = np.random.default_rng(0).integers(256, size=(len(classes), 32, 32, 3), dtype=np.uint8)
     experiment = experiment_on(noise_stream(images, classes, tasks=5), config)

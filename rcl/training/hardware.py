@@ -106,8 +106,9 @@ def choose_hardware(settings: HardwareSettings) -> Hardware:
     if precision == "auto":
         precision = "bf16" if computes_bf16(device) else "fp32"
     threads = settings.threads or torch.get_num_threads()
-    graph = device.type == "cuda" if settings.graph is None else settings.graph
-    return Hardware(device, precision, threads, settings.deterministic, graph, settings.compile)
+    return Hardware(
+        device, precision, threads, settings.deterministic, settings.graph, settings.compile
+    )
 
 
 def choose_device(wanted: str) -> torch.device:

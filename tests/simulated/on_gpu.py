@@ -24,8 +24,7 @@ from rcl.training import held_out
 from rcl.training.cuda_capture import capture_on_cuda
 
 CHECKS = gpu_check.portable_checks("cuda")
-# The CPU's tests compare graph and eager steps, and a large network takes minutes here.
-LEFT_OUT = ("graph: ", "timm: resnet", "timm: densenet")
+LEFT_OUT = ("timm: resnet", "timm: densenet")  # a large network takes minutes here
 
 FATAL = """
 import simulated_cuda
@@ -96,10 +95,13 @@ def test_loading_a_task_holds_only_a_piece_of_it_on_the_host(monkeypatch):
     assert np.array_equal(loaded.cpu().numpy(), pixels[::-1])
 
 
-def test_a_graph_is_left_out_where_memory_is_short(tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda *_: simulator.state.free * 0.6)
-    result = train(experiment("er"), tmp_path)
-    assert (result["cost"]["graph_steps"], result["environment"]["tf32"]) == (0, False)
+@pytest.mark.parametrize(("used", "graphed"), [(0.4, True), (0.6, False)])
+def test_a_graph_is_left_out_where_memory_is_short(tmp_path, monkeypatch, used, graphed):
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda *_: simulator.state.free * used)
+    run = experiment("er")
+    run.hardware.graph = True
+    environment = train(run, tmp_path)["environment"]
+    assert (environment["graph"], environment["tf32"]) == (graphed, False)
 
 
 def test_a_v100_is_refused_with_the_wheel_that_runs_on_it(command, monkeypatch):
