@@ -69,6 +69,10 @@ class Study:
     def score(self, label: str, metric: str | None = None) -> str:
         return self.text(self.mean(label, metric), metric)
 
+    def by_seed(self, label: str) -> list[str]:
+        runs = sorted(self.cells[label].runs, key=lambda run: run.seed)
+        return [self.text(run.result["summary"][self.benchmark.headline], None) for run in runs]
+
     def cost(self, label: str, key: str = "train_seconds") -> float | None:
         return mean_cost(self.cells[label], key)
 

@@ -29,6 +29,7 @@ def test_a_kept_study_has_its_runs_scores_and_their_commands(command, tmp_path, 
         scores[config["strategy"]["name"]][config["seed"]] = result["summary"]["class_il"]
     er, finetune = ([by_seed[seed] for seed in range(3)] for by_seed in scores.values())
     assert study.mean("ER") == pytest.approx(statistics.mean(er))
+    assert study.by_seed("ER") == [f"{100 * score:.2f}" for score in er]
     ends = stats.ttest_rel(er, finetune).confidence_interval()
     assert study.paired("ER", "Fine-tuning").interval == pytest.approx(tuple(ends))
 
