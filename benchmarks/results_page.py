@@ -70,8 +70,8 @@ class Study:
         return self.text(self.mean(label, metric), metric)
 
     def by_seed(self, label: str) -> list[str]:
-        runs = sorted(self.cells[label].runs, key=lambda run: run.seed)
-        return [self.text(run.result["summary"][self.benchmark.headline], None) for run in runs]
+        scores = self.cells[label].by_data(self.benchmark.headline)
+        return [self.text(score, None) for _, score in sorted(scores.items())]
 
     def cost(self, label: str, key: str = "train_seconds") -> float | None:
         return mean_cost(self.cells[label], key)
