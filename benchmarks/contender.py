@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rcl.settings import HardwareSettings
+from rcl.base.settings import HardwareSettings
 from rcl.training.hardware import choose_hardware
 
 BATCH_SIZE = 32

@@ -13,11 +13,11 @@ from typing import Any
 from benchmarks import step_cost
 from benchmarks.gpu import faults, own_images, strategies, timing
 from benchmarks.gpu.workloads import COUNTED_STEPS
-from rcl.command_line import exit_status
-from rcl.errors import RclError, UserError
-from rcl.files import write_json
-from rcl.results.provenance import software
-from rcl.settings import HardwareSettings
+from rcl.base.command_line import exit_status
+from rcl.base.errors import RclError, UserError
+from rcl.base.files import write_json
+from rcl.base.settings import HardwareSettings
+from rcl.record.provenance import software
 from rcl.training.hardware import choose_hardware
 
 REPORT_FORMAT = 1

@@ -9,17 +9,17 @@ from pathlib import Path
 import yaml
 
 from benchmarks.keep_runs import keep
-from rcl.command_line import exit_status
+from rcl.base.command_line import exit_status
+from rcl.base.rules import check_range
 from rcl.config.catalog import Catalog
-from rcl.config.job import folder_of
 from rcl.config.plan import plan
 from rcl.config.schema import Config
-from rcl.config.slots import plan_slots
-from rcl.config.sweep import expand
-from rcl.config.tally import Tally
-from rcl.config.workers import run_in_workers
-from rcl.results.identity import run_name
-from rcl.rules import check_range
+from rcl.launch.job import folder_of
+from rcl.launch.slots import plan_slots
+from rcl.launch.sweep import expand
+from rcl.launch.tally import Tally
+from rcl.launch.workers import run_in_workers
+from rcl.record.identity import run_name
 
 SUMMARIES = Path(__file__).parents[1] / "results"
 WANTED = SUMMARIES / "wanted.yaml"

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from rcl.files import write_json
-from rcl.results.folder import RESULT_FORMAT
-from rcl.results.identity import UNHASHED
-from rcl.results.report.reading import read_records
+from rcl.base.files import write_json
+from rcl.record.folder import RESULT_FORMAT
+from rcl.record.identity import UNHASHED, run_name
+from rcl.reporting.reading import read_records
 
 KEPT = ("stream", "matrices", "summary", "cost", "weights_sha256")
 HEADLINES = ("class_il", "f1")
@@ -28,9 +28,10 @@ def summary_of(result: dict[str, Any]) -> dict[str, Any]:
 def keep(out: Path, study: Path) -> None:
     for run in read_records(out).runs:
         if run.result:
-            file = study / run.folder.path.name / run.folder.result.name
+            summary = summary_of(run.result)
+            file = study / run_name(summary["config"]) / run.folder.result.name
             file.parent.mkdir(parents=True, exist_ok=True)
-            write_json(summary_of(run.result), file, RESULT_FORMAT, indent=None)
+            write_json(summary, file, RESULT_FORMAT, indent=None)
 
 
 if __name__ == "__main__":

@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from rcl.base.heap import keep_freed_memory
 from rcl.config.build import build_experiment
 from rcl.config.loading import load_config
 from rcl.data.xray.nih import COLUMNS, FINDINGS, TABLES
-from rcl.heap import keep_freed_memory
 from rcl.training.learner import Learner
 
 TRAINING_SHARE = 0.8

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from rcl.results.formatting import unit_of
-from rcl.results.report.estimates import Lead, paired_lead
-from rcl.results.report.formats.markdown import as_markdown
-from rcl.results.report.pooling import Cell, grouped, pool
-from rcl.results.report.published.printed import printed_cells
-from rcl.results.report.reading import read_records
-from rcl.results.report.recipes import command_for
-from rcl.results.report.tables.cost import mean_cost
-from rcl.results.report.tables.entries import mark_notes
-from rcl.results.report.tables.scores import score_table
+from rcl.record.formatting import unit_of
+from rcl.reporting.estimates import Lead, paired_lead
+from rcl.reporting.formats.markdown import as_markdown
+from rcl.reporting.pooling import Cell, grouped, pool
+from rcl.reporting.published.printed import printed_cells
+from rcl.reporting.reading import read_records
+from rcl.reporting.recipes import command_for
+from rcl.reporting.tables.cost import mean_cost
+from rcl.reporting.tables.entries import mark_notes
+from rcl.reporting.tables.scores import score_table
 
 ROOT = Path(__file__).parents[1]
 SUMMARIES, PAGE = ROOT / "results", ROOT / "docs" / "results.md"

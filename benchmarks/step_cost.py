@@ -20,7 +20,7 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.contender import Case
-from rcl.settings import HardwareSettings
+from rcl.base.settings import HardwareSettings
 from rcl.training.hardware import Hardware, choose_hardware
 
 ROOT = Path(__file__).parents[1]

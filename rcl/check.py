@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Sequence
 
-from rcl.command_line import Parser, exit_status
-from rcl.errors import LabelTypeError, RclError, UserError
+from rcl.base.command_line import Parser, exit_status
+from rcl.base.errors import LabelTypeError, RclError, UserError
 
 EXAMPLES = """examples:
   python -m rcl.check strategy=gem

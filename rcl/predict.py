@@ -11,10 +11,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from rcl.command_line import exit_status
-from rcl.errors import Interrupted, UserError
-from rcl.rules import check_choice, check_range
-from rcl.spreadsheet_text import as_text
+from rcl.base.command_line import exit_status
+from rcl.base.errors import Interrupted, UserError
+from rcl.base.rules import check_choice, check_range
+from rcl.base.spreadsheet_text import as_text
 
 if TYPE_CHECKING:
     from rcl.prediction.predictor import Prediction, Predictor

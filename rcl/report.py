@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from rcl.command_line import exit_status
-from rcl.errors import UserError
+from rcl.base.command_line import exit_status
+from rcl.base.errors import UserError
 
 
 class FolderParser(argparse.ArgumentParser):
@@ -25,7 +25,7 @@ def command(argv: Sequence[str] | None) -> None:
     parser.add_argument("--no-figures", action="store_true", help="write only tables and the page")
     options = parser.parse_args(argv)
     # Imported here, so that --help does not wait for SciPy.
-    from rcl.results.report import write_report
+    from rcl.reporting import write_report
 
     report = write_report(Path(options.folder), figures=not options.no_figures)
     report.show()

@@ -5,7 +5,7 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
-from rcl.command_line import Parser, exit_status
+from rcl.base.command_line import Parser, exit_status
 from rcl.config.schema import CONF_FOLDER, GROUPS, RunSchema
 
 EXAMPLES = """examples:
@@ -45,14 +45,14 @@ def command(argv: Sequence[str] | None) -> None:
     from rcl.config.arguments import is_for_hydra, rewrite
     from rcl.config.catalog import Catalog
     from rcl.config.checks import refuse_sharing
-    from rcl.config.job import list_jobs, run_job
     from rcl.config.loading import load_config
+    from rcl.launch.job import list_jobs, run_job
 
     arguments = [rewrite(argument) for argument in options.overrides]
     # An experiment, a launcher or a sweeper's setting means a sweep even without -m.
     is_sweep = any(a.startswith("experiment=") or is_for_hydra(a) for a in arguments)
     if (options.multirun or is_sweep) and not options.cfg:
-        from rcl.config.sweep import start_sweep
+        from rcl.launch.sweep import start_sweep
 
         start_sweep(Catalog.open(options.config_dir), arguments)
         return

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from rcl.command_line import WandbParser, exit_status
-from rcl.errors import UserError
+from rcl.base.command_line import WandbParser, exit_status
+from rcl.base.errors import UserError
 
 
 def command(argv: Sequence[str] | None) -> None:
@@ -15,7 +15,7 @@ def command(argv: Sequence[str] | None) -> None:
     parser.add_argument("--offline", action="store_true", help="only write files for `wandb sync`")
     options = parser.parse_args(argv)
     # Imported here, so that --help does not wait for wandb.
-    from rcl.results.wandb_upload import upload
+    from rcl.reporting.wandb_upload import upload
 
     skipped = upload(
         Path(options.folder).expanduser(),

@@ -10,7 +10,7 @@ import yaml
 from toys import ROOT, SHORT, results
 
 from rcl import check
-from rcl.results.folder import RunFolder
+from rcl.record.folder import RunFolder
 
 DER_FILE = "_target_: rcl.strategies.der.DarkReplay\nsupports: {single_label: [reservoir]}\n"
 
@@ -121,6 +121,7 @@ def test_the_page_on_writing_a_strategy_works_and_an_edit_is_noticed(command):
 
     assert "rerun=true" not in command(*run, *SHORT).out
     source.write_text(source.read_text() + "# edited\n")
+    del sys.modules["mean_teacher"]  # as in a new process
     assert re.search("Skipped.*\n.*\nThe code has changed.*rerun=true", command(*run, *SHORT).out)
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 import yaml
 
+from rcl.base.settings import HardwareSettings, TrainingSettings
 from rcl.config.build import build
 from rcl.config.loading import load_config
 from rcl.conformance.toys import multi_label_stream, single_label_stream
@@ -16,8 +17,7 @@ from rcl.conformance.trial import plain
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
 from rcl.models.backbones import BackboneSpec
-from rcl.results.watcher import Watcher
-from rcl.settings import HardwareSettings, TrainingSettings
+from rcl.record.watcher import Watcher
 from rcl.training.experiment import Experiment
 
 ROOT = Path(__file__).parents[1]

@@ -13,12 +13,12 @@ from torch.nn import functional as F
 
 from benchmarks.gpu.own_images import SIDE, image_folders, two_tasks
 from benchmarks.gpu.strategies import graph_equals_eager, toy
+from rcl.base.errors import UserError
+from rcl.base.settings import HardwareSettings
 from rcl.conformance.trial import CheckFailed, rehearse, require
 from rcl.data.examples import Batch, Examples
-from rcl.errors import UserError
 from rcl.models.network import Outputs
 from rcl.prediction.predictor import Predictor
-from rcl.settings import HardwareSettings
 from rcl.strategies.base import Losses, Strategy
 from rcl.training.hardware import choose_hardware
 

@@ -17,7 +17,7 @@ from rcl.config.loading import load_config
 from rcl.conformance.trial import final_state, require
 from rcl.data import mapped
 from rcl.prediction.predictor import Predictor
-from rcl.results.folder import RunFolder
+from rcl.record.folder import RunFolder
 from rcl.training import held_out
 from rcl.training.experiment import Experiment
 

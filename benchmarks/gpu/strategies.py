@@ -8,11 +8,11 @@ from typing import Any
 import torch
 import yaml
 
+from rcl.base.settings import HardwareSettings
 from rcl.config.build import build, build_experiment
 from rcl.config.loading import load_config
 from rcl.config.schema import CONF_FOLDER
 from rcl.conformance.trial import Trial, final_state, rehearse, require
-from rcl.settings import HardwareSettings
 from rcl.training.experiment import Experiment
 
 DATASETS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}

@@ -17,7 +17,7 @@ from rcl.config.build import experiment_on
 from rcl.config.loading import load_config
 from rcl.conformance.trial import Killed
 from rcl.data.imbalance import class_sizes
-from rcl.results.watcher import Position, Watcher
+from rcl.record.watcher import Position, Watcher
 
 PAPER_RUN_SECONDS = 75  # a slower run is stopped, so that the check stays short
 TIMED_STEPS = 50

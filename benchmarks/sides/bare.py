@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks.contender import BATCH_SIZE, CLASSES, Case, Turns
-from rcl.heap import keep_freed_memory
+from rcl.base.heap import keep_freed_memory
 from rcl.models.backbones import BackboneSpec
 
 # Each pass's size, in batches.

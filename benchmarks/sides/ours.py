@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.contender import CLASSES, MEAN, STD, Case, Turns
+from rcl.base.heap import keep_freed_memory
 from rcl.config.build import experiment_on
 from rcl.config.loading import load_config
 from rcl.data.image_set import ImageSet
 from rcl.data.stream import Stream, Task
-from rcl.heap import keep_freed_memory
-from rcl.results.terminal import Terminal
-from rcl.results.watcher import Position, Watcher
+from rcl.loggers.terminal import Terminal
+from rcl.record.watcher import Position, Watcher
 
 VARIANTS = {"derpp_one_draw": ["strategy=derpp", "strategy.one_draw=true"]}
 

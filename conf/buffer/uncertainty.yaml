@@ -5,9 +5,8 @@ draws: 10  # Monte Carlo dropout draws
 dropout: 0.2
 dropout_in: feature  # the pooled one, or after each of the backbone's stages
 rank_within: class  # or task: one ranking for all its classes, which scored lower on split=val
-keep_best: null  # true: a task never overwrites its own images, so its best-ranked ones stay
+keep_best: false  # true: a task never overwrites its own images, so its best-ranked ones stay
 allowed:
-  keep_best: [true, false, null]
   rank: [uncertainty, random]
   rank_within: [task, class]
   dropout_in: [feature, backbone]

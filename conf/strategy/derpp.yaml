@@ -5,8 +5,7 @@ supports:
 traits: {continues: true}
 alpha: 0.1  # weight of the stored logits
 beta: 0.5  # weight of the stored labels
-one_draw: null  # true: one replay batch for both terms, in one pass with the stream
+one_draw: false  # true: one replay batch for both terms, in one pass with the stream
 allowed:
-  one_draw: [true, false, null]
   alpha: {at_least: 0}
   beta: {at_least: 0}

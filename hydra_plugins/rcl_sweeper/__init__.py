@@ -6,7 +6,7 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 class CheckedSweeper(BasicSweeper):
     def sweep(self, arguments: list[str]) -> None:
         from rcl.config.catalog import Catalog
-        from rcl.config.sweep import sweep
+        from rcl.launch.sweep import sweep
 
         assert self.hydra_context is not None
         assert self.launcher is not None

@@ -59,3 +59,6 @@ class GradientDiversity(Policy):
 
     def directions(self, examples: Examples) -> Iterator[Tensor]:
         return map(F.normalize, image_gradients(self.buffer.net, examples, self.criterion))
+
+
+GSS = GradientDiversity

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
+from rcl.base.rules import check_literal_fields
+from rcl.base.state import Stateful
 from rcl.buffers.storage import Buffer
 from rcl.data.examples import Examples
 from rcl.losses.classification import Criterion
-from rcl.rules import check_literal_fields
-from rcl.state import Stateful
 
 
 @dataclass

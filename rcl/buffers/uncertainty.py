@@ -24,7 +24,7 @@ class Uncertainty(Policy):
     dropout: float
     dropout_in: Literal["feature", "backbone"]
     rank_within: Literal["task", "class"]
-    keep_best: bool | None = None  # no image is overwritten by a lower-ranked one of its own task
+    keep_best: bool = False  # no image is overwritten by a lower-ranked one of its own task
 
     def setup(self) -> None:
         self.task_sizes: list[int] = []

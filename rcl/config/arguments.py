@@ -4,7 +4,7 @@ import re
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from rcl.errors import UserError
+from rcl.base.errors import UserError
 
 # Taken as typed: Hydra would refuse `Photos (2)`, and turn `2024_01` into a number.
 TEXT_KEYS = (

@@ -5,12 +5,12 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+from rcl.base.errors import UserError
+from rcl.base.rules import check_number
+from rcl.base.settings import HardwareSettings, TrainingSettings
 from rcl.config.schema import Config, own_settings, settings_from
 from rcl.data.stream import Stream
-from rcl.errors import UserError
 from rcl.models.backbones import BackboneSpec
-from rcl.rules import check_number
-from rcl.settings import HardwareSettings, TrainingSettings
 from rcl.training.earlier_run import EarlierRun
 from rcl.training.experiment import Experiment
 from rcl.training.hardware import choose_device

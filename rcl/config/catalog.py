@@ -19,8 +19,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from rcl.base.errors import UserError, first_line, suggestion
 from rcl.config.schema import CONF_FOLDER, RunSchema
-from rcl.errors import UserError, first_line, suggestion
 
 
 def nearest(size: float, by_size: Mapping[float, Any]) -> Any:

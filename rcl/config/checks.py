@@ -1,11 +1,15 @@
 """Check a composed config and resolve it to plain data, with no need for torch."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
+from rcl.base.errors import UserError
+from rcl.base.rules import BOUNDS, check_choice, check_range
+from rcl.base.settings import HardwareSettings, TrainingSettings
 from rcl.config.catalog import explained
 from rcl.config.continuing import check_continuing
 from rcl.config.own_data import check_own, is_own, survey
@@ -13,13 +17,11 @@ from rcl.config.schema import DECLARATIONS, PART_GROUPS, Config, settings_from
 from rcl.data.imbalance import class_sizes
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.task_split import check_class_order, task_sizes
-from rcl.errors import UserError
-from rcl.results.provenance import source_file
-from rcl.rules import BOUNDS, check_choice, check_range
-from rcl.settings import HardwareSettings, TrainingSettings
+from rcl.record.identity import LATER_KEYS
+from rcl.record.provenance import source_file
 
 MAX_BUFFER_SIZE = 1_000_000
-NEUTRAL = {"replay_batch_size": None, "momentum": 0.0, "refit_thresholds": None, "bootstrap": None}
+NEUTRAL = {"replay_batch_size": None, "momentum": 0.0, "refit_thresholds": False, "bootstrap": 0}
 WITHOUT_STEPS: Config = {
     "epochs": 1,
     "lr": 1.0,
@@ -28,9 +30,8 @@ WITHOUT_STEPS: Config = {
     "weight_decay": 0.0,
     "schedule": "constant",
     "augmentation": "none",
-    "keep_optimizer": None,
+    "keep_optimizer": False,
 }
-OFF_WHEN_NULL = ("keep_optimizer", "refit_thresholds", "bootstrap")
 
 
 def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, dict[str, str]]:
@@ -48,6 +49,7 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
             )
             own_keys.buffer.size = per_class * classes
         config = cast(Config, OmegaConf.to_container(own_keys, resolve=True, throw_on_missing=True))
+    switch_off_nulls(config)
     idle = idle_keys(config, choices)
     if choices["buffer"] == "none":
         config["buffer"] |= {"size": 0, "per_class": None}
@@ -71,7 +73,6 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
 
     config["replay_batch_size"] = config["replay_batch_size"] or config["batch_size"]
     config |= {key: neutral for key, neutral in (NEUTRAL | WITHOUT_STEPS).items() if key in idle}
-    config |= {key: config[key] or None for key in OFF_WHEN_NULL}
     if config["backbone"]["architecture"] == "timm":
         config["backbone"].pop("width", None)  # a protocol's, for the data set's own backbone
     config["data_root"] = str(find_data_root(config["data_root"]))
@@ -82,6 +83,15 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
         # A ratio's preset and its number are the same setting.
         config[group] = settings | ({} if group == "imbalance_ratio" else {"name": choices[group]})
     return config, idle
+
+
+def switch_off_nulls(config: Config) -> None:
+    """Null gives a later key the value that it had before it existed."""
+    for key, before in LATER_KEYS.items():
+        group, _, name = key.rpartition(".")
+        part = config[group] if group else config
+        if name in part and part[name] is None:
+            part[name] = copy.deepcopy(before)
 
 
 def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:

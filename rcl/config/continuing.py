@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from rcl.base.errors import UserError
 from rcl.config.schema import Config, own_settings
-from rcl.errors import UserError
-from rcl.results.folder import RunFolder
+from rcl.record.folder import RunFolder
+from rcl.record.identity import first_path
 
 METHOD_GROUPS = ("strategy", "buffer", "loss", "backbone")
 TRAINING_KEYS = (
@@ -61,7 +62,7 @@ def check_continuing(config: Config, choices: Mapping[str, str]) -> None:
         )
     earlier = earlier_config(config["continue_from"])
     for group in ("strategy", "buffer"):
-        if earlier[group]["_target_"] != config[group]["_target_"]:
+        if first_path(earlier[group]["_target_"]) != first_path(config[group]["_target_"]):
             raise UserError(
                 f"{config['continue_from']} was trained with {group}={earlier[group]['name']}, "
                 f"which continue_from cannot change. Leave {group} out."

@@ -9,10 +9,10 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
+from rcl.base.errors import UserError
+from rcl.base.files import stamp_names
 from rcl.config.catalog import explained
-from rcl.errors import UserError
-from rcl.files import stamp_names
-from rcl.results.folder import RunFolder
+from rcl.record.folder import RunFolder
 
 
 def is_own(dataset: Any) -> bool:

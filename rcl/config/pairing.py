@@ -2,9 +2,9 @@
 
 from omegaconf import OmegaConf
 
+from rcl.base.errors import LabelTypeError, UserError
 from rcl.config.catalog import Catalog
 from rcl.config.schema import CONF_FOLDER
-from rcl.errors import LabelTypeError, UserError
 
 DEFAULT_LOSSES = {"single_label": "ce", "multi_label": "bce"}
 DEFAULT_BACKBONE = "convnet"

@@ -8,6 +8,7 @@ from typing import Any, get_args
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
+from rcl.base.errors import UserError, guess, suggestion
 from rcl.config.arguments import is_for_hydra, rewrite
 from rcl.config.catalog import Catalog, explained
 from rcl.config.checks import resolve
@@ -15,8 +16,7 @@ from rcl.config.continuing import inherited_overrides
 from rcl.config.own_data import is_own, survey
 from rcl.config.pairing import pair
 from rcl.config.schema import GROUPS, PART_GROUPS, Config, RunSchema, own_settings
-from rcl.errors import UserError, guess, suggestion
-from rcl.results.identity import settings_hash
+from rcl.record.identity import LATER_KEYS, settings_hash
 
 TOP_LEVEL_TYPES: dict[str, Any] = {key.name: key.type for key in dataclasses.fields(RunSchema)}
 # The settings whose default does not show all that they take.
@@ -133,7 +133,7 @@ def key_suggestion(key: str, known: set[str]) -> str:
 
 def assign(composed: DictConfig, defaults: DictConfig, override: Override) -> None:
     key, value = override.key_or_group, override.value()
-    types = accepted_types(defaults, key)
+    types = () if value is None and key in LATER_KEYS else accepted_types(defaults, key)
     if types and type(value) not in types and not (type(value) is int and float in types):
         wanted = TYPE_NAMES.get(types[0], f"a {types[0].__name__}")
         raise UserError(f"{override.input_line} has the wrong type. Give {wanted}.")

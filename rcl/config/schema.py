@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rcl.settings import HardwareSettings, TrainingSettings
+from rcl.base.settings import HardwareSettings, TrainingSettings
 
 Config = dict[str, Any]  # a checked config with every interpolation resolved
 Settings = TypeVar("Settings", TrainingSettings, HardwareSettings)
@@ -45,6 +45,10 @@ class RunSchema(HardwareSettings, TrainingSettings):
     report: bool = True  # a sweep ends with it
     rerun: bool = False
     dry_run: bool = False
+    # Files of earlier releases say null for off.
+    keep_optimizer: bool | None = False  # type: ignore[assignment]
+    refit_thresholds: bool | None = False  # type: ignore[assignment]
+    bootstrap: int | None = 0  # type: ignore[assignment]
 
 
 def settings_from(config: Config, kind: type[Settings]) -> Settings:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from rcl.base.errors import RclError
 from rcl.conformance import memory, method, repeats
 from rcl.conformance.trial import CheckFailed, NotApplicable, Trial
-from rcl.errors import RclError
 
 CHECKS: tuple[Callable[[Trial], None], ...] = (
     method.every_loss_term_has_a_gradient,

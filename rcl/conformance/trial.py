@@ -10,16 +10,16 @@ from typing import Any
 
 from torch import Tensor
 
+from rcl.base.settings import HardwareSettings, TrainingSettings
+from rcl.base.state import leaves
+from rcl.base.tensor_files import load_tensors
 from rcl.buffers.policy import Policy
 from rcl.conformance.toys import multi_label_stream, single_label_stream
 from rcl.losses.classification import Criterion
 from rcl.models.backbones import BackboneSpec
-from rcl.results.folder import RunFolder
-from rcl.results.watcher import Position, Watcher
-from rcl.settings import HardwareSettings, TrainingSettings
-from rcl.state import leaves
+from rcl.record.folder import RunFolder
+from rcl.record.watcher import Position, Watcher
 from rcl.strategies.base import Strategy
-from rcl.tensor_files import load_tensors
 from rcl.training.evaluation import fit_thresholds
 from rcl.training.experiment import Experiment
 from rcl.training.learner import Learner

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rcl.base.errors import UserError
 from rcl.data.array_pickle import ArrayUnpickler
 from rcl.data.download import Archive, install
 from rcl.data.image_set import ImageSet, Rows
@@ -14,7 +15,6 @@ from rcl.data.location import find_data_root
 from rcl.data.long_tail import long_tailed_stream
 from rcl.data.mosaic import mosaic_stream
 from rcl.data.stream import Stream
-from rcl.errors import UserError
 
 IMAGE_BYTES = 3 * 32 * 32
 

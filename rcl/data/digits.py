@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_digits
 
+from rcl.base.seeds import random_stream
 from rcl.data.image_set import ImageSet, Rows
 from rcl.data.long_tail import long_tailed_stream
 from rcl.data.mosaic import mosaic_stream
 from rcl.data.stream import Stream
-from rcl.seeds import random_stream
 
 TEST_IMAGES_A_CLASS = 50
 

@@ -11,7 +11,7 @@ from rich import get_console
 from rich.progress import DownloadColumn, Progress
 from torchvision.datasets.utils import check_md5, extract_archive
 
-from rcl.errors import UserError
+from rcl.base.errors import UserError
 
 TIMEOUT_SECONDS = 30
 

@@ -21,10 +21,10 @@ from numpy.typing import NDArray
 from rich import get_console
 from rich.progress import track
 
+from rcl.base.errors import UserError
+from rcl.base.files import DamagedFileError, read_json, stamp_names, write_json
 from rcl.data.decode import decode, why_unreadable
 from rcl.data.dicom import patient_of
-from rcl.errors import UserError
-from rcl.files import DamagedFileError, read_json, stamp_names, write_json
 
 INDEX_FORMAT = 1
 BATCH_IMAGES = 2000

@@ -2,8 +2,8 @@
 
 import math
 
-from rcl.errors import UserError
-from rcl.rules import check_range
+from rcl.base.errors import UserError
+from rcl.base.rules import check_range
 
 VALIDATION_PARTS = 10  # split=val holds out one part in ten
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from rcl.base.errors import UserError
+from rcl.base.rules import check_choice
+from rcl.base.seeds import random_stream
 from rcl.data.image_set import ImageSet
 from rcl.data.imbalance import VALIDATION_PARTS, class_sizes
 from rcl.data.stream import Stream, Task
 from rcl.data.task_split import check_class_order, task_sizes
-from rcl.errors import UserError
-from rcl.rules import check_choice
-from rcl.seeds import random_stream
 
 
 def long_tailed_stream(

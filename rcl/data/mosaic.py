@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
+from rcl.base.rules import check_choice
+from rcl.base.seeds import random_stream
 from rcl.data.examples import Examples
 from rcl.data.image_set import ImageSet, Rows
 from rcl.data.labels import Labels
 from rcl.data.stream import Stream, Task
-from rcl.rules import check_choice
-from rcl.seeds import random_stream
 
 TASKS = (
     ("A", (0, 1)),

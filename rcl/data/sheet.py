@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
 
-from rcl.errors import UserError
+from rcl.base.errors import UserError
 
 MAX_ROWS = 2_000_000
 TITLE_LINES = 50  # that may stand above the header

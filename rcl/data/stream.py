@@ -58,7 +58,9 @@ class Stream:
     origins: Mapping[int, Origin] = field(default_factory=dict)  # by id, where images are files
     root: Path = Path()  # where the origins' paths start
     fit: str = "stretch"  # how a file was brought to the images' shape
+    decoding: Mapping[str, Any] = field(default_factory=dict)  # how it was read, beyond `fit`
     remarks: tuple[str, ...] = ()  # what the reader has to tell the user
+    warnings: tuple[str, ...] = ()  # are told too, and the record keeps them
     past: Past = field(default_factory=Past)
 
     def class_mask(self, tasks: Sequence[Task]) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import TypeGuard
 
-from rcl.errors import UserError
+from rcl.base.errors import UserError
 
 
 def task_sizes(tasks: int | Sequence[int], classes: int) -> list[int]:

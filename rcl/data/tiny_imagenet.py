@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rcl.base.errors import UserError
 from rcl.data.download import Archive, install
 from rcl.data.image_cache import ImageCache
 from rcl.data.image_set import ImageSet, Rows
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.long_tail import long_tailed_stream
 from rcl.data.stream import Stream
-from rcl.errors import UserError
 
 ARCHIVE = Archive(
     url="http://cs231n.stanford.edu/tiny-imagenet-200.zip",

@@ -8,8 +8,8 @@ from typing import ClassVar
 from torch import Tensor
 from torch.nn import functional as F
 
+from rcl.base.errors import UserError
 from rcl.data.labels import Labels
-from rcl.errors import UserError
 
 # Finite, so that a masked class's zero target times its log-probability is not NaN.
 MASKED_LOGIT = -1e9

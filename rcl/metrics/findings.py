@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rcl.base.seeds import random_stream
 from rcl.data.stream import Stream
 from rcl.metrics.scoring import Predictions
-from rcl.seeds import random_stream
 
 SCORES = ("sensitivity", "specificity", "auroc")
 PERCENTILES = (2.5, 97.5)

@@ -1,50 +1,16 @@
-"""Feature extractors, as a list of stages and a pooling."""
+"""The built-in feature extractors, and the plain data from which any backbone is built."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rcl.rules import check_choice, check_range
+from rcl.base.rules import check_choice, check_range
+from rcl.models.staged import Backbone as Backbone
 
 # Narrower channels-last networks corrupt torch's heap on AVX2 processors.
 MIN_WIDTH = 8
-
-
-class Backbone(nn.Module):
-    def __init__(
-        self, stages: Sequence[nn.Module], pool: nn.Module, *, middle_depth: int, features: int
-    ) -> None:
-        super().__init__()
-        self.stages = nn.ModuleList(stages)
-        self.pool = pool
-        self.middle_depth = middle_depth  # how many stages lead to the map that is distilled
-        self.features = features
-        self.frozen = False
-
-    def middle(self, maps: Tensor) -> Tensor:
-        for stage in list(self.stages)[: self.middle_depth]:
-            maps = stage(maps)
-        return maps
-
-    def forward(self, maps: Tensor) -> tuple[Tensor, Tensor]:
-        """The pooled features and the middle feature map."""
-        maps = middle = self.middle(maps)
-        for stage in list(self.stages)[self.middle_depth :]:
-            maps = stage(maps)
-        return self.pooled(maps), middle
-
-    def pooled(self, maps: Tensor) -> Tensor:
-        return self.pool(maps).flatten(1)
-
-    def freeze(self) -> Self:
-        self.frozen = True
-        return self.requires_grad_(False).eval()
-
-    def train(self, mode: bool = True) -> Self:
-        return super().train(mode and not self.frozen)
 
 
 class BatchNorm(nn.BatchNorm2d):

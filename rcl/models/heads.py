@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rcl.base.rules import check_choice
 from rcl.losses.classification import MASKED_LOGIT
-from rcl.rules import check_choice
 
 BELOW_ANY_COSINE = -2.0
 SHRINKAGE = 0.3

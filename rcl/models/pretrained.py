@@ -9,8 +9,8 @@ import torch
 from timm.models import DenseNet, ResNet
 from torch import Tensor, nn
 
-from rcl.errors import UserError, first_line, guess, is_out_of_memory
-from rcl.models.backbones import Backbone
+from rcl.base.errors import UserError, first_line, guess, is_out_of_memory
+from rcl.models.staged import Backbone
 
 DISTILLED_DENSE_LAYER = 12  # of the third block, as in RCLP
 

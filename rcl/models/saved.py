@@ -1,13 +1,15 @@
 """The saved model: plain data, from which the network is rebuilt without any strategy's code."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from rcl.errors import UserError
+from rcl.base.errors import UserError
+from rcl.base.tensor_files import load_tensors, save_tensors
 from rcl.models.backbones import BackboneSpec
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network
-from rcl.tensor_files import load_tensors, save_tensors
 
 MODEL_FORMAT = 2  # 1 had no timm backbone, no projection and no fit, and reads as it is
 
@@ -19,6 +21,7 @@ def save_model(
     *,
     needs_task: bool,
     fit: str = "stretch",
+    decoding: Mapping[str, Any] | None = None,
 ) -> None:
     model = {
         "needs_task": needs_task,
@@ -29,6 +32,7 @@ def save_model(
         "preprocessing": {
             "image_shape": list(image_shape),
             "fit": fit,
+            "decoding": dict(decoding or {}),
             "mean": net.mean.tolist(),
             "std": net.std.tolist(),
         },

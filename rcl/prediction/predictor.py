@@ -12,15 +12,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rcl.base.errors import UserError, is_out_of_memory
+from rcl.base.files import DamagedFileError
+from rcl.base.rules import check_range
+from rcl.base.settings import BATCHES_A_PASS, HardwareSettings
+from rcl.base.tensor_files import load_tensors
 from rcl.data.decode import decode, why_unreadable
 from rcl.data.own.files import image_files
-from rcl.errors import UserError, is_out_of_memory
-from rcl.files import DamagedFileError
 from rcl.models.saved import MODEL_FORMAT, load_model
-from rcl.results.folder import RunFolder
-from rcl.rules import check_range
-from rcl.settings import BATCHES_A_PASS, HardwareSettings
-from rcl.tensor_files import load_tensors
+from rcl.record.folder import RunFolder
 from rcl.training.hardware import choose_device, computes_bf16, without_tf32
 
 MAX_BATCH_SIZE = 4096

@@ -7,6 +7,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from rcl.base.errors import UserError
+from rcl.base.files import DamagedFileError
+from rcl.base.wording import counted, some
 from rcl.data.earlier import Earlier
 from rcl.data.image_cache import file_digest
 from rcl.data.own.account import aligned
@@ -15,10 +18,7 @@ from rcl.data.own.folders import read_folders
 from rcl.data.own.listing import Entry
 from rcl.data.own.table import read_table
 from rcl.data.stream import Origin
-from rcl.errors import UserError
-from rcl.files import DamagedFileError
 from rcl.prediction.predictor import Prediction, Predictor
-from rcl.wording import counted, some
 
 
 class ClassScore(NamedTuple):

@@ -35,3 +35,6 @@ def without_conflict(gradient: Tensor, reference: Tensor) -> Tensor:
     """g - (g.r / r.r) r where g.r < 0, and otherwise g."""
     length = (reference @ reference).clamp_min(torch.finfo(reference.dtype).tiny)
     return gradient - (gradient @ reference).clamp_max(0) / length * reference
+
+
+AGEM = AveragedGEM

@@ -6,6 +6,9 @@ from typing import ClassVar, Literal, Protocol
 
 from torch import Tensor, nn
 
+from rcl.base.rules import check_literal_fields
+from rcl.base.settings import TrainingSettings
+from rcl.base.state import Stateful
 from rcl.buffers.policy import Policy
 from rcl.buffers.storage import Buffer
 from rcl.data.augment import Augmentation
@@ -15,9 +18,6 @@ from rcl.data.mapped import Images
 from rcl.losses.classification import Criterion
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network, Outputs
-from rcl.rules import check_literal_fields
-from rcl.settings import TrainingSettings
-from rcl.state import Stateful
 
 Losses = dict[str, Tensor]
 Gradient = list[Tensor]  # one tensor for each of the strategy's parameters

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rcl.base.errors import UserError
+from rcl.base.rules import check_range
 from rcl.data.examples import Batch, Examples
-from rcl.errors import UserError
 from rcl.losses.distillation import softmax_divergence
 from rcl.models.heads import DiscriminantHead, HeadSpec, shrunk
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
-from rcl.rules import check_range
 from rcl.strategies.base import Losses
 from rcl.strategies.replay import Replay
 
@@ -110,3 +110,6 @@ class BalancedPropagation(Replay):
             images = self.augment(examples[rows[:VIEWS_A_CLASS]].pixels)
             views[index] = F.normalize(self.net.embed(images))
         return views
+
+
+BLP = BalancedPropagation

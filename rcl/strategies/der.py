@@ -3,11 +3,11 @@ from dataclasses import dataclass, field
 import torch
 from torch.nn.functional import mse_loss
 
+from rcl.base.rules import check_choice
 from rcl.data.examples import Batch, Examples
 from rcl.losses.classification import MASKED_LOGIT
 from rcl.losses.distillation import sigmoid_cross_entropy
 from rcl.models.network import Outputs
-from rcl.rules import check_choice
 from rcl.strategies.base import Hidden, Losses
 from rcl.strategies.replay import Replay
 
@@ -49,3 +49,6 @@ class DarkReplay(Replay):
         if self.hidden and self.net.multi_label:  # an output that was never trained says nothing
             untrained = (self.buffer.tasks == self.task)[:, None] & ~self.seen
             self.buffer.columns["logits"][: len(self.buffer)].masked_fill_(untrained, MASKED_LOGIT)
+
+
+DER = DarkReplay

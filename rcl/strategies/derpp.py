@@ -17,7 +17,7 @@ class DarkReplayPlus(DarkReplay):
     """
 
     beta: float
-    one_draw: bool | None = field(default=None, kw_only=True)
+    one_draw: bool = field(default=False, kw_only=True)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         if not (self.one_draw and self.buffer):
@@ -35,3 +35,6 @@ class DarkReplayPlus(DarkReplay):
         losses, replay = super().replay_losses(), self.buffer.draw()
         labels = self.criterion(self.net(replay.images).logits, replay.labels)
         return losses | {"labels": self.beta * labels}
+
+
+DERPP = DarkReplayPlus

@@ -17,3 +17,6 @@ class ExperienceReplay(Replay):
         outputs = self.net(images)
         labels = self.treat_hidden(labels, self.hidden)
         return {"classification": self.criterion(outputs.logits, labels)}, outputs
+
+
+ER = ExperienceReplay

@@ -4,8 +4,8 @@ import torch
 from scipy.optimize import nnls
 from torch import Tensor
 
+from rcl.base.errors import SolverError, UserError
 from rcl.data.examples import Batch, Examples
-from rcl.errors import SolverError, UserError
 from rcl.models.gradients import flatten, unflatten
 from rcl.models.network import Outputs
 from rcl.strategies.replay import Replay
@@ -61,3 +61,6 @@ class GradientEpisodicMemory(Replay):
 
 def in_double(tensor: Tensor) -> Tensor:
     return (tensor.cpu() if tensor.is_mps else tensor).double()  # MPS has no doubles
+
+
+GEM = GradientEpisodicMemory

@@ -50,3 +50,6 @@ class LearningWithoutForgetting(Strategy):
 
     def end_task(self, data: Examples) -> None:
         self.teacher.load_state_dict(self.net.state_dict())
+
+
+LwF = LearningWithoutForgetting

@@ -30,3 +30,6 @@ class DistilledReplay(ExperienceReplay):
     def end_task(self, data: Examples) -> None:
         super().end_task(data)
         self.teacher.load_state_dict(self.net.state_dict())
+
+
+LwFReplay = DistilledReplay

@@ -50,3 +50,6 @@ def sides(data: Examples) -> Tensor:
     """[2, classes, images]: where a class is present, and where it is known to be absent."""
     positive = data.labels.positive
     return torch.stack([positive.T, (data.labels.known & ~positive).T]).float()
+
+
+NCM = NearestClassMean

@@ -40,3 +40,6 @@ class OnlineEWC(Strategy):
             fisher += likelihoods[done : done + len(gradients)] @ gradients.square_()
             done += len(gradients)
         return fisher / len(data)
+
+
+OEWC = OnlineEWC

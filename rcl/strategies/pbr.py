@@ -43,3 +43,6 @@ class BalancedReplay(Replay):
     def end_task(self, data: Examples) -> None:
         super().end_task(data)
         self.teacher.load_state_dict(self.net.state_dict())
+
+
+PBR = BalancedReplay

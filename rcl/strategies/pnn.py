@@ -4,9 +4,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from rcl.base.errors import UserError
 from rcl.data.examples import Batch, Examples
 from rcl.data.mapped import Images
-from rcl.errors import UserError
 from rcl.models.network import Outputs
 from rcl.models.progressive import Columns
 from rcl.strategies.base import Losses, Strategy
@@ -46,3 +46,6 @@ class ProgressiveNetworks(Strategy):
     def passes(self, images: Images, task: int | None) -> Iterable[Outputs]:
         with self.net.evaluating(), torch.no_grad():
             yield from (self.columns(part, task) for part in images.split(self.net.pass_size))
+
+
+PNN = ProgressiveNetworks

@@ -77,3 +77,6 @@ class LabelPropagation(Replay):
             self.buffer.relabel(stored.labels.infer(self.new, self.net.decide(stored.images)))
         super().end_task(data)
         self.teacher.load_state_dict(self.net.state_dict())
+
+
+RCLP = LabelPropagation

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from rcl.base.errors import UserError
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
-from rcl.errors import UserError
 from rcl.models.network import Outputs
 from rcl.strategies.base import Lender, Losses, Strategy
 

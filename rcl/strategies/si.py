@@ -41,3 +41,6 @@ class SynapticIntelligence(Strategy):
         self.importance += self.path / ((weights - self.anchor).square() + self.xi)
         self.anchor = weights
         self.path.zero_()
+
+
+SI = SynapticIntelligence

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from rcl.base.seeds import random_stream
+from rcl.base.settings import TrainingSettings
 from rcl.data.mapped import MappedImages
-from rcl.seeds import random_stream
-from rcl.settings import TrainingSettings
 
 
 class ImageFeed:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from rcl.files import DamagedFileError
-from rcl.results.folder import RunFolder
-from rcl.tensor_files import load_tensors, save_tensors
+from rcl.base.files import DamagedFileError
+from rcl.base.tensor_files import load_tensors, save_tensors
+from rcl.record.folder import RunFolder
 
 CHECKPOINT_FORMAT = 1
 

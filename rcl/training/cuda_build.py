@@ -7,7 +7,7 @@ from importlib import metadata
 
 import torch
 
-from rcl.errors import UserError, first_line
+from rcl.base.errors import UserError, first_line
 
 # Of torch's builds, CUDA 12.6 has the oldest GPUs and drivers, and CUDA 13 the newest GPUs.
 OLDER_BUILD, NEWER_BUILD = "cu126", "cu130"

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from rcl.base.tensor_files import load_arrays
 from rcl.data.examples import Examples
 from rcl.data.image_cache import ImageCache, file_digest
 from rcl.data.labels import Labels
 from rcl.data.mapped import MappedImages
 from rcl.data.stream import Origin, Stream
-from rcl.results.folder import RunFolder
-from rcl.tensor_files import load_arrays
+from rcl.record.folder import RunFolder
 from rcl.training.record import PREDICTIONS_FORMAT
 
 

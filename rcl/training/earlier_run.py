@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rcl.base.errors import UserError
+from rcl.base.state import moved
+from rcl.base.tensor_files import load_tensors
 from rcl.data.earlier import Earlier
 from rcl.data.labels import OBSERVED, UNKNOWN
 from rcl.data.location import find_cache_root
 from rcl.data.stream import Origin, Past, Stream, Task
-from rcl.errors import UserError
 from rcl.models.backbones import BackboneSpec
 from rcl.models.saved import MODEL_FORMAT
-from rcl.results.folder import RunFolder
-from rcl.state import moved
-from rcl.tensor_files import load_tensors
+from rcl.record.folder import RunFolder
 from rcl.training.earlier_images import with_earlier_images
 from rcl.training.learner import Learner
 from rcl.training.record import STATE_FORMAT

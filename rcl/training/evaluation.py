@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from rcl.base.errors import DivergedError
 from rcl.data.examples import Examples
 from rcl.data.labels import Labels
-from rcl.errors import DivergedError
 from rcl.metrics.multi_label import best_threshold
 from rcl.metrics.scoring import ClassScores, Predictions, score_multi_label, score_single_label
 from rcl.training.generators import generators_untouched

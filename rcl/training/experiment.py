@@ -6,16 +6,17 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rcl.base.errors import UserError
+from rcl.base.settings import HardwareSettings, TrainingSettings
+from rcl.base.signals import deferred_signals
 from rcl.buffers.policy import Policy
 from rcl.data.stream import Stream
-from rcl.errors import UserError
+from rcl.loggers.terminal import Terminal
 from rcl.losses.classification import BinaryCrossEntropy, Criterion, CrossEntropy
 from rcl.models.backbones import BackboneSpec
-from rcl.results.folder import RunFolder
-from rcl.results.provenance import code_change_note, code_hash
-from rcl.results.terminal import Terminal
-from rcl.results.watcher import Opening, Watcher, Watchers
-from rcl.settings import HardwareSettings, TrainingSettings
+from rcl.record.folder import RunFolder
+from rcl.record.provenance import code_change_note, code_hash
+from rcl.record.watcher import Opening, Watcher, Watchers
 from rcl.strategies.base import Strategy
 from rcl.training.checkpoints import load_checkpoint
 from rcl.training.earlier_run import EarlierRun
@@ -23,7 +24,6 @@ from rcl.training.hardware import Hardware, choose_hardware, computes_bf16
 from rcl.training.learner import Learner
 from rcl.training.record import write_record
 from rcl.training.shortages import free_gpu_memory, shortages_explained, try_steps
-from rcl.training.signals import deferred_signals
 from rcl.training.task_loop import TaskLoop
 
 # The CPU grants memory that it does not have, so a trial tells nothing there.
@@ -139,7 +139,8 @@ class Experiment:
                 "hardware": hardware.describe(),
             }
             loop = TaskLoop(learner, folder, watcher, origin)
-            remarks = [*self.stream.remarks, learner.strategy.remark(), emulation_remark(hardware)]
+            remarks = [*self.stream.remarks, *self.stream.warnings]
+            remarks += [learner.strategy.remark() or "", emulation_remark(hardware) or ""]
             if checkpoint:
                 changes = changes_since(checkpoint["origin"], origin)
                 loop.restore(checkpoint)

@@ -2,8 +2,8 @@
 
 import torch
 
-from rcl.results.folder import RunFolder
-from rcl.tensor_files import save_arrays
+from rcl.base.tensor_files import save_arrays
+from rcl.record.folder import RunFolder
 from rcl.training.learner import Learner
 
 FEATURES_FORMAT = 1

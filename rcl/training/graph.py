@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcl.errors import first_line
-from rcl.state import leaves
+from rcl.base.errors import first_line
+from rcl.base.state import leaves
 from rcl.training.cuda_capture import Step, capture_on_cuda
 from rcl.training.generators import generator_states, restore_generators
 from rcl.training.step_trace import StepTrace, trace_step

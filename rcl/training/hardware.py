@@ -10,8 +10,8 @@ from functools import cache
 
 import torch
 
-from rcl.errors import UserError
-from rcl.settings import HardwareSettings
+from rcl.base.errors import UserError
+from rcl.base.settings import HardwareSettings
 from rcl.training.cuda_build import require_kernels, why_cuda_is_unusable
 
 

@@ -10,19 +10,19 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
+from rcl.base.errors import UserError
+from rcl.base.seeds import derived_seed
+from rcl.base.settings import BATCHES_A_PASS, TrainingSettings
+from rcl.base.state import moved
 from rcl.buffers.policy import Policy
 from rcl.buffers.storage import Buffer
 from rcl.data.augment import AUGMENTATIONS, Augmentation, flip_rotate
 from rcl.data.examples import Batch, Examples
 from rcl.data.mapped import MappedImages
 from rcl.data.stream import Stream, Task
-from rcl.errors import UserError
 from rcl.losses.classification import Criterion
 from rcl.models.backbones import BackboneSpec
 from rcl.models.network import Network
-from rcl.seeds import derived_seed
-from rcl.settings import BATCHES_A_PASS, TrainingSettings
-from rcl.state import moved
 from rcl.strategies.base import Gradient, Losses, Strategy
 from rcl.training.batches import Batches, ImageFeed
 from rcl.training.generators import generator_states, restore_generators

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rcl.errors import DivergedError
+from rcl.base.errors import DivergedError
 from rcl.strategies.base import Losses
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn, optim
 
-from rcl.settings import TrainingSettings
+from rcl.base.settings import TrainingSettings
 from rcl.training.muon import Muon
 
 # The share of the rate at a given share of the task's steps.

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from rcl.state import Stateful
+from rcl.base.state import Stateful
 
 HALVE_AFTER = 3  # epochs without a better validation loss
 STOP_AFTER = 10

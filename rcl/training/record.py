@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from rcl.base.state import tensor_bytes
+from rcl.base.tensor_files import save_arrays, save_tensors
 from rcl.metrics.findings import findings
 from rcl.metrics.scoring import Predictions, by_domain, matrices, summarise, undefined_notes
 from rcl.models.saved import save_model
-from rcl.results.provenance import software
-from rcl.state import tensor_bytes
-from rcl.tensor_files import save_arrays, save_tensors
+from rcl.record.provenance import software
 from rcl.training.task_loop import TaskLoop
 
 STATE_FORMAT = 1
@@ -21,7 +21,14 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     stream, state = learner.stream, loop.method_state()
     image_shape = tuple(stream.train.images.shape[1:])
     needs_task = learner.strategy.needs_task
-    save_model(learner.net, image_shape, folder.model, needs_task=needs_task, fit=stream.fit)
+    save_model(
+        learner.net,
+        image_shape,
+        folder.model,
+        needs_task=needs_task,
+        fit=stream.fit,
+        decoding=stream.decoding,
+    )
     save_tensors(state, folder.state, STATE_FORMAT)
     save_arrays(joined(loop.predictions), folder.predictions, PREDICTIONS_FORMAT)
     folder.write_log(history.log)
@@ -39,6 +46,7 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
         "per_class": history.scores[-1],
         "per_domain": by_domain(history.scores[-1], stream.tasks),
         "notes": history.notes + undefined_notes(history.scores, stream.tasks, stream.class_names),
+        "warnings": list(stream.warnings),
         "cost": {
             "steps": history.steps,
             "graph_steps": history.graph_steps,

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch._dynamo.exc import BackendCompilerFailed
 
-from rcl.errors import UserError, is_out_of_memory
+from rcl.base.errors import UserError, is_out_of_memory
 from rcl.training.learner import Learner
 
 

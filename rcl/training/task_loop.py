@@ -4,12 +4,12 @@ import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from rcl.base.state import moved
 from rcl.metrics.inferred import Agreement, agreement
 from rcl.metrics.scoring import ClassScores, Predictions, headlines
-from rcl.results.folder import LogEntry, RunFolder
-from rcl.results.formatting import format_scores
-from rcl.results.watcher import Position, Watcher
-from rcl.state import moved
+from rcl.record.folder import LogEntry, RunFolder
+from rcl.record.formatting import format_scores
+from rcl.record.watcher import Position, Watcher
 from rcl.training.batches import Batches
 from rcl.training.checkpoints import save_checkpoint
 from rcl.training.evaluation import evaluate, fit_thresholds, validation_loss

@@ -15,10 +15,10 @@ from toys import ROOT, SHORT, experiment, train
 
 from benchmarks import gpu_calls, gpu_check
 from benchmarks.gpu import strategies
+from rcl.base.errors import UserError
 from rcl.conformance.trial import final_state
 from rcl.data import mapped
 from rcl.data.mapped import MappedImages
-from rcl.errors import UserError
 from rcl.prediction.predictor import Predictor
 from rcl.training import held_out
 from rcl.training.cuda_capture import capture_on_cuda

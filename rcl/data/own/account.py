@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from rcl.base.wording import counted, some
 from rcl.data.own.listing import SPLITS, Entry, Listing
 from rcl.data.own.tasks import Dealt
-from rcl.wording import counted, some
 
 SHOWN_CLASSES = 40  # the first and the last half of these, where there are more
 

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
+from rcl.base.wording import some
 from rcl.data.own.columns import TableFormat, named_column
 from rcl.data.own.listing import clean_name, without_zero_fraction
 from rcl.data.sheet import Sheet
-from rcl.wording import some
 
 JOINERS = ("|", ";")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f]")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from rcl.base.errors import UserError
+from rcl.base.rules import check_literal_fields
+from rcl.base.wording import some
 from rcl.data.own.listing import clean_name
 from rcl.data.sheet import Sheet, column_key, read_sheet
-from rcl.errors import UserError
-from rcl.rules import check_literal_fields
-from rcl.wording import some
 
 # For each role, the usual names as `column_key` gives them. An earlier line wins over a later one.
 USUAL_NAMES = {

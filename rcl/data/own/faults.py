@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from rcl.base.wording import some
 from rcl.data.own.listing import Listing
-from rcl.wording import some
 
 
 def class_faults(listing: Listing, splits: Sequence[str], known: Collection[str]) -> list[str]:

@@ -3,12 +3,12 @@
 from collections import Counter
 from pathlib import Path
 
+from rcl.base.errors import UserError
+from rcl.base.wording import counted, some
 from rcl.data.earlier import Earlier
 from rcl.data.own.files import contents, is_image, walk
 from rcl.data.own.listing import SPLIT_NAMES, Entry, Listing, clean_name, refuse_lookalikes
 from rcl.data.sheet import MAX_ROWS
-from rcl.errors import UserError
-from rcl.wording import counted, some
 
 
 def read_folders(root: Path, earlier: Earlier | None = None) -> Listing:

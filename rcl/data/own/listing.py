@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rcl.errors import UserError
-from rcl.wording import some
+from rcl.base.errors import UserError
+from rcl.base.wording import some
 
 MAX_CLASSES = 10_000
 MAX_CELLS = 500_000_000  # images times classes, as labels are held in full

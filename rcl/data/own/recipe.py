@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rcl.base.errors import UserError
+from rcl.base.rules import check_choice, check_literal_fields, check_range
 from rcl.data.imbalance import check_ratio
 from rcl.data.own.tasks import TaskSetting
-from rcl.errors import UserError
-from rcl.rules import check_choice, check_literal_fields, check_range
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from rcl.base.errors import UserError
+from rcl.base.seeds import random_stream
+from rcl.base.wording import some
 from rcl.data.own.listing import Entry
-from rcl.errors import UserError
-from rcl.seeds import random_stream
-from rcl.wording import some
 
 Stratum = tuple[str, ...]
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from rcl.base.errors import UserError
 from rcl.data.earlier import Earlier
 from rcl.data.examples import Examples
 from rcl.data.image_cache import Identity, ImageCache
@@ -25,7 +26,6 @@ from rcl.data.own.splits import draw_splits, kept_splits, strata_of
 from rcl.data.own.table import read_table
 from rcl.data.own.tasks import by_frequency, deal, long_tailed
 from rcl.data.stream import Origin, Stream, Task
-from rcl.errors import UserError
 
 
 def folder(

@@ -4,6 +4,8 @@ import posixpath
 import unicodedata
 from pathlib import Path
 
+from rcl.base.errors import UserError
+from rcl.base.wording import counted, some
 from rcl.data.earlier import Earlier
 from rcl.data.own.cells import TableLabels, marked_labels, named_labels
 from rcl.data.own.columns import TableFormat, find_roles, open_table
@@ -17,8 +19,6 @@ from rcl.data.own.listing import (
     without_zero_fraction,
 )
 from rcl.data.sheet import Row, Sheet
-from rcl.errors import UserError
-from rcl.wording import counted, some
 
 
 def read_labels(

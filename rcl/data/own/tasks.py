@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from rcl.base.errors import UserError, guess
+from rcl.base.seeds import random_stream
+from rcl.base.wording import some
 from rcl.data.own.listing import Entry, clean_name, natural_order
 from rcl.data.task_split import are_whole, is_whole, task_sizes
-from rcl.errors import UserError, guess
-from rcl.seeds import random_stream
-from rcl.wording import some
 
 TaskSetting = int | Sequence[int] | Sequence[Sequence[str]] | None
 

@@ -5,9 +5,9 @@ import re
 from functools import cache
 from pathlib import Path
 
+from rcl.base.errors import UserError
 from rcl.data.sheet import Row, Sheet, column_key, read_sheet
 from rcl.data.xray.radiograph import Hospital, Radiograph, refuse_duplicates, visible
-from rcl.errors import UserError
 
 URL = "https://stanfordmlgroup.github.io/competitions/chexpert/"
 TABLES = ("train.csv", "valid.csv")

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from rcl.base.rules import check_literal_fields
+from rcl.base.seeds import random_stream
 from rcl.data.xray.radiograph import Radiograph
-from rcl.rules import check_literal_fields
-from rcl.seeds import random_stream
 
 Cohort = dict[str, list[Radiograph]]  # by split
 

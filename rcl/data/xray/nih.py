@@ -5,9 +5,9 @@ import re
 from functools import cache
 from pathlib import Path
 
+from rcl.base.errors import UserError, suggestion
 from rcl.data.sheet import Row, Sheet, column_key, read_sheet
 from rcl.data.xray.radiograph import Hospital, Radiograph, refuse_duplicates, visible
-from rcl.errors import UserError, suggestion
 
 URL = "https://nihcc.app.box.com/v/ChestXray-NIHCC"
 TABLES = ("Data_Entry_2017_v2020.csv", "Data_Entry_2017.csv")

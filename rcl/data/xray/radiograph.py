@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from rcl.base.errors import UserError
 from rcl.data.sheet import Row, Sheet
-from rcl.errors import UserError
 
 
 class Radiograph(NamedTuple):

@@ -9,6 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rcl.base.errors import UserError
+from rcl.base.rules import check_choice, check_range
+from rcl.base.seeds import random_stream
 from rcl.data.examples import Examples
 from rcl.data.image_cache import ImageCache
 from rcl.data.imagenet import IMAGENET_MEAN, IMAGENET_STD
@@ -20,9 +23,6 @@ from rcl.data.xray.chexpert import read_chexpert
 from rcl.data.xray.cohort import Cohort, Recipe
 from rcl.data.xray.nih import read_nih
 from rcl.data.xray.radiograph import Hospital, Radiograph
-from rcl.errors import UserError
-from rcl.rules import check_choice, check_range
-from rcl.seeds import random_stream
 
 ACUTE = ("Consolidation", "Pneumonia", "Pneumothorax")
 COMMON = ("Atelectasis", "Cardiomegaly", "Edema", "Effusion")

@@ -1,0 +1,1 @@
+"""Files, errors, state, seeds, validation and text, which every other package builds on."""

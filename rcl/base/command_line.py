@@ -1,0 +1,54 @@
+"""What the commands share: their arguments' shape, and how they end."""
+
+import argparse
+import io
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from typing import NoReturn
+
+from rcl.base.errors import Interrupted, RclError, UserError
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes key=value settings and --config-dir."""
+
+    def __init__(self, prog: str, description: str, epilog: str) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, description=description, epilog=epilog, formatter_class=formatter)
+        self.add_argument("overrides", nargs="*", metavar="key=value", help="a group or a setting")
+        self.add_argument("-cd", "--config-dir", metavar="DIR", help="your own configs and methods")
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. Settings are written key=value, and --help lists them.")
+
+
+class WandbParser(argparse.ArgumentParser):
+    """Takes a W&B project."""
+
+    def __init__(self, prog: str, description: str) -> None:
+        super().__init__(prog, description=description)
+        self.add_argument("--project", help="the W&B project")
+        self.add_argument("--entity", help="the user or team that owns it")
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. --help lists the arguments.")
+
+
+def exit_status(command: Callable[[], None], when_stopped: str = "Stopped.") -> int:
+    """Carry out a command, with no library's warnings and no traceback for a known failure."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        with warnings.catch_warnings():
+            if not sys.warnoptions:
+                warnings.simplefilter("ignore")
+            command()
+    except RclError as error:
+        print(error, file=sys.stderr)
+        return error.exit_status
+    except (Interrupted, KeyboardInterrupt) as stop:
+        print(when_stopped, file=sys.stderr)
+        return stop.exit_status if isinstance(stop, Interrupted) else 128 + signal.SIGINT
+    return 0

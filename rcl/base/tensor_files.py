@@ -1,0 +1,54 @@
+"""Versioned files of tensors, arrays and plain data. The torch ones are verified when read."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rcl.base.errors import is_out_of_memory
+from rcl.base.files import DamagedFileError, with_known_format, write_whole
+from rcl.base.state import moved
+
+
+def save_tensors(
+    record: Mapping[str, Any], path: Path, version: int, *, keep_old_as: Path | None = None
+) -> None:
+    content = io.BytesIO()
+    torch.save(moved({"format": version, **record}, torch.device("cpu")), content)
+    write_whole(path, content.getvalue(), keep_old_as=keep_old_as)
+
+
+def save_arrays(arrays: Mapping[str, Any], path: Path, version: int) -> None:
+    content = io.BytesIO()
+    np.savez_compressed(content, format=version, **arrays)
+    write_whole(path, content.getvalue())
+
+
+def load_arrays(path: Path, version: int) -> dict[str, Any]:
+    try:
+        with np.load(path) as archive:
+            arrays = {**archive, "format": int(archive["format"])}
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise DamagedFileError(f"Cannot read {path}: {error}.") from error
+    return with_known_format(arrays, path, version)
+
+
+def load_tensors(path: Path, version: int) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch.load ignores the checksums that it wrote
+            if archive.testzip():
+                raise zipfile.BadZipFile("its checksum is wrong")
+        record = torch.load(path, map_location="cpu", weights_only=True)
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:  # damage surfaces as many kinds of error
+        if is_out_of_memory(error):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise DamagedFileError(f"Cannot read {path}: {cause}.") from error
+    return with_known_format(record, path, version)

@@ -1,0 +1,1 @@
+"""Jobs and sweeps: workers, GPU slots, Slurm and a sweep's progress."""

@@ -1,0 +1,141 @@
+"""Submit a sweep's jobs through Hydra's submitit launcher, and follow them in Slurm's queue."""
+
+import copy
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from submitit.core.logger import get_logger
+
+from rcl.base.errors import RclError, UserError
+from rcl.base.files import make_folder
+from rcl.config.plan import Job
+from rcl.launch.job import attempt_job, folder_of, tell_failure
+from rcl.launch.launched import slurm_job
+from rcl.launch.prefetch import prefetch
+from rcl.launch.slurm_queue import SlurmError, SlurmQueue, array_id, array_limit
+from rcl.launch.tally import Tally
+
+LONGEST_PAUSE_SECONDS = 30  # between two looks at the queue
+
+
+class SlurmSweep:
+    """The run folders say how a job ended, so any later command can take over from this one."""
+
+    def __init__(self, launcher: Any, out: Path, most_queued: int | None, tally: Tally) -> None:
+        self.launcher, self.most_queued, self.tally = launcher, most_queued, tally
+        self.array_limit, self.queue = array_limit(), SlurmQueue(out)
+        self.lock = FileLock(out / "sweeps" / ".submitting")
+        self.unsent: list[Job] = []
+        self.sent: dict[str, Job] = {}  # by Slurm's job id
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if folder_of(job.config).finished and not job.config["rerun"]:
+                # Only its data has to be compared, which needs no place in the queue.
+                self.tally.count(attempt_job(job.config | {"device": "cpu"}))
+            else:
+                self.unsent.append(job)
+        self._adopt_queued()
+        prefetch([job.config for job in self.unsent])
+        while self.unsent or self.sent:
+            with self.lock:  # or two commands at once would both submit a job
+                self._adopt_queued()
+                self._submit_what_fits()
+            self._follow()
+
+    def _adopt_queued(self) -> None:
+        ids = self.queue.job_ids()
+        queued = {ids[run]: job for job in self.unsent if (run := run_of(job)) in ids}
+        if queued:
+            print(f"Already in Slurm's queue: {len(queued)} of these jobs.")
+        self.sent |= queued
+        self.unsent = [job for job in self.unsent if run_of(job) not in ids]
+
+    def _submit_what_fits(self) -> None:
+        while self.unsent and (room := self._room()) > 0:
+            size = min(room, self.array_limit)
+            self._submit(self.unsent[:size])
+            del self.unsent[:size]
+
+    def _room(self) -> int:
+        return self.most_queued - len(self.sent) if self.most_queued else len(self.unsent)
+
+    def _submit(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            folder = folder_of(job.config)
+            folder.failure.unlink(missing_ok=True)
+            if job.config["rerun"]:
+                make_folder(folder.path)
+                folder.rerun_pending.touch()
+        name = self.queue.name_array(self.launcher.params["name"], [*map(run_of, jobs)])
+        array = submit_array(self.launcher, name, [job.overrides for job in jobs])
+        ids = [f"{array}_{index}" for index in range(len(jobs))] if len(jobs) > 1 else [array]
+        self.sent |= dict(zip(ids, jobs, strict=True))
+        print(f"Submitted {len(jobs)} as Slurm job {array}. `scancel {array}` stops it.")
+
+    def _follow(self) -> None:
+        """Until the queue is empty or, with jobs held back, half empty."""
+        held = f" {len(self.unsent)} more wait for this command." if self.unsent else ""
+        print(f"The submitted jobs go on after Ctrl-C or a logout.{held}")
+        began, until = time.monotonic(), len(self.sent) // 2 if self.unsent else 0
+        while len(self.sent) > until:
+            time.sleep(min(LONGEST_PAUSE_SECONDS, 1 + (time.monotonic() - began) / 20))
+            with suppress(SlurmError):  # a busy controller times out now and then
+                queued = set(self.queue.job_ids().values())
+                for job_id in [job_id for job_id in self.sent if job_id not in queued]:
+                    self.tally.count(self._failure(self.sent.pop(job_id), job_id))
+
+    def _failure(self, job: Job, job_id: str) -> RclError | None:
+        folder = folder_of(job.config)
+        if folder.finished and not (job.config["rerun"] and folder.rerun_pending.exists()):
+            return None
+        log = f"Its log is in {self.launcher.params['submitit_folder'].replace('%j', job_id)}."
+        with suppress(UserError):
+            failure = folder.read_failure()
+            print(f"{run_of(job)}: {failure['message']}\n{log}", file=sys.stderr)
+            return (UserError if failure["error"] == "UserError" else RclError)(failure["message"])
+        gone = f"Slurm job {job_id} ended with no result, as when it is cancelled or out of memory."
+        return tell_failure(job.config, RclError(f"{gone}\n{log}"))
+
+
+def run_of(job: Job) -> str:
+    return folder_of(job.config).path.name
+
+
+def submit_array(stock: Any, name: str, overrides: Sequence[Sequence[str]]) -> str:
+    """Returns Slurm's id for it.
+
+    The launcher returns only when every job has, and gives up at the first that Slurm kills. So
+    it is left waiting in a thread, and only its refusal to submit is heeded.
+    """
+    launcher = copy.copy(stock)
+    launcher.params, launcher.task_function = stock.params | {"name": name}, slurm_job
+    ending: Future[Exception | None] = Future()
+
+    def launch() -> None:
+        try:
+            launcher.launch(overrides, 0)
+            ending.set_result(None)
+        except Exception as error:
+            ending.set_result(error)
+
+    get_logger().disabled = True  # it reports on that wait
+    threading.Thread(target=launch, daemon=True).start()
+    while True:
+        has_ended = ending.done()
+        if accepted := array_id(name):
+            return accepted
+        if has_ended:
+            cause = " ".join(str(ending.result()).split())
+            raise UserError(
+                f"Slurm refused the jobs: {cause}\nCorrect the hydra.launcher settings, or keep "
+                "fewer jobs in the queue with hydra.sweeper.max_batch_size=N."
+            )
+        time.sleep(0.5)

@@ -1,0 +1,95 @@
+"""Carry out one checked config."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from rcl.base.errors import RclError, RunBusyError, UserError
+from rcl.base.heap import keep_freed_memory, release_freed_memory
+from rcl.config.schema import Config, own_settings
+from rcl.loggers.terminal import Terminal
+from rcl.loggers.wandb_view import WandbView
+from rcl.record.folder import RunFolder
+from rcl.record.identity import run_name
+from rcl.record.sources import compare_sources, remember_sources, stamp
+from rcl.record.watcher import Watcher
+
+
+def folder_of(config: Config) -> RunFolder:
+    return RunFolder(Path(config["out"], run_name(config)))
+
+
+def list_jobs(configs: Sequence[Config]) -> None:
+    print(f"Dry run: {len(configs)} job{'s' * (len(configs) != 1)} checked, nothing trained.")
+    for folder in map(folder_of, configs):
+        print(f"{folder.status:9}{folder.path}")
+
+
+def skip_if_finished(config: Config) -> bool:
+    """Skip without importing torch, unless the data's files have been touched since."""
+    folder = folder_of(config)
+    if config["rerun"] or not folder.finished:
+        return False
+    sources = compare_sources(folder, Path(config["data_root"]))
+    if sources == "unsure":
+        return False
+    terminal = Terminal()
+    terminal.skipped(folder)
+    if sources == "gone":
+        terminal.tell("Its data files are not under data_root, so they were not compared.")
+    note_missing_features(config, terminal)
+    return True
+
+
+def note_missing_features(config: Config, terminal: Terminal) -> None:
+    if config["keep_features"] and not any(folder_of(config).path.glob("features_task*.npz")):
+        terminal.tell("It was trained without keep_features. rerun=true trains it with them.")
+
+
+def run_job(config: Config) -> None:
+    if skip_if_finished(config):
+        return
+    from rcl.config.build import build_experiment
+
+    experiment, folder, terminal = build_experiment(config), folder_of(config), Terminal()
+    stamps = stamp(experiment.stream.sources, Path(config["data_root"]))
+    watchers: list[Watcher] = [terminal]
+    if config["logger"]["name"] != "none":
+        watchers.append(WandbView(**own_settings(config["logger"]), tell=terminal.tell))
+    keep_freed_memory()
+    experiment.run(folder.path, rerun=config["rerun"], watchers=watchers)
+    remember_sources(folder, stamps)
+    note_missing_features(config, terminal)
+
+
+def attempt_job(config: Config) -> RclError | None:
+    """Tell a failure at once, and return an error that keeps none of the job's memory alive."""
+    failure = None
+    try:
+        run_job(config)
+    except Exception as error:
+        if not isinstance(error, RclError):
+            traceback.print_exc()
+        failure = tell_failure(config, error)
+    release_freed_memory()
+    return failure
+
+
+def tell_failure(config: Config, error: Exception) -> RclError:
+    """Also in the run's folder, for the report, even if the job never got as far as training."""
+    folder = folder_of(config)
+    if isinstance(error, RclError):
+        failure = type(error)(str(error))
+    else:
+        failure = RclError(f"{type(error).__name__}: {error}")
+    try:
+        with folder.locked():
+            if not folder.finished and not isinstance(error, RunBusyError):
+                folder.write_failure(error)
+    except RunBusyError as busy:
+        failure = RunBusyError(str(busy))
+    except UserError:
+        pass  # a folder that cannot be written must not hide the first error
+    print(f"{folder.path.name}: {failure}", file=sys.stderr, flush=True)
+    return failure

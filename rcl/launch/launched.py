@@ -1,0 +1,45 @@
+"""What a Hydra launcher calls for each job, in this process or on another machine."""
+
+import os
+import sys
+from contextlib import suppress
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from rcl.base.errors import Interrupted
+from rcl.config.checks import resolve
+from rcl.config.schema import Config
+from rcl.launch.job import attempt_job, folder_of
+from rcl.launch.slots import usable_cores
+
+
+def launched_job(composed: DictConfig) -> None:
+    carry_out(checked(composed))
+
+
+def slurm_job(composed: DictConfig) -> None:
+    config = checked(composed)
+    granted = int(os.environ["SLURM_CPUS_ON_NODE"])
+    config["threads"] = config["threads"] or min(granted, usable_cores())
+    while True:
+        # A requeued job goes on with the fresh run that it began.
+        config["rerun"] &= folder_of(config).rerun_pending.exists()
+        # Slurm's SIGTERM is a warning: the run saves, and then lives on until it is killed or gets
+        # the signal on which submitit requeues it.
+        with suppress(Interrupted):
+            return carry_out(config)
+
+
+def checked(composed: DictConfig) -> Config:
+    runtime = HydraConfig.get().runtime
+    for source in runtime.config_sources:
+        if source.provider == "user" and source.path not in sys.path:
+            sys.path.append(source.path)
+    return resolve(composed, runtime.choices)[0]
+
+
+def carry_out(config: Config) -> None:
+    print(flush=True)
+    if failure := attempt_job(config):
+        raise failure

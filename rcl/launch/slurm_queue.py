@@ -1,0 +1,71 @@
+"""What Slurm says of its queue, and which run each of our jobs in it trains."""
+
+import os
+import re
+import secrets
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from rcl.base.errors import UserError
+from rcl.base.files import make_folder, read_json, write_json
+
+ARRAY_FORMAT = 1
+
+
+class SlurmError(UserError):
+    """A Slurm command is missing, or gave no answer."""
+
+
+class SlurmQueue:
+    """A job array's name ends in a token, and the file of that name lists its run folders."""
+
+    def __init__(self, out: Path) -> None:
+        self.folder = out / "sweeps" / "arrays"
+
+    def name_array(self, prefix: str, runs: Sequence[str]) -> str:
+        token = secrets.token_hex(5)
+        make_folder(self.folder)
+        write_json({"folders": runs}, self.folder / f"{token}.json", ARRAY_FORMAT)
+        return f"{prefix}-{token}"
+
+    def job_ids(self) -> dict[str, str]:
+        """By run folder, for the jobs that wait or run, whichever command submitted them."""
+        listing = ask("squeue", "--all", "--array", "--noheader", "--format=%i %j")
+        # submitit makes no array of one job, so an id may have no index.
+        jobs = re.findall(r"^(\d+(?:_(\d+))?) .*-(\w+)$", listing, re.MULTILINE)
+        tokens = {token for _, _, token in jobs}
+        runs = {
+            file.stem: read_json(file, ARRAY_FORMAT)["folders"]
+            for file in self.folder.glob("*.json")
+            if file.stem in tokens
+        }
+        return {runs[token][int(index or 0)]: job for job, index, token in jobs if token in runs}
+
+
+def array_id(name: str) -> str | None:
+    """Once Slurm has accepted it, and for some minutes after it has ended."""
+    ids = ask("squeue", "--all", "--states=all", f"--name={name}", "--noheader", "--format=%F")
+    return next(iter(ids.split()), None)
+
+
+def array_limit() -> int:
+    settings = ask("scontrol", "show", "config")
+    limits = re.findall(r"(?:MaxArraySize|max_array_tasks) *= *(\d+)", settings)
+    return max(1, min(map(int, limits)))  # 0 forbids arrays
+
+
+def ask(*command: str) -> str:
+    # A user's SQUEUE_PARTITION and the like would hide jobs, which would then be submitted twice.
+    unfiltered = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+    try:
+        answer = subprocess.run(command, env=unfiltered, capture_output=True, errors="replace")
+    except FileNotFoundError:
+        raise SlurmError(
+            f"Slurm's {command[0]} is not on this machine's PATH. "
+            "Run this on the cluster's login node, or leave hydra/launcher out."
+        ) from None
+    if answer.returncode:
+        cause = answer.stderr.strip().rpartition("\n")[2]
+        raise SlurmError(f"Slurm does not answer: {cause}.\nThe same command goes on from here.")
+    return answer.stdout

@@ -1,0 +1,122 @@
+"""Run a sweep's jobs side by side, in one process for each slot."""
+
+import io
+import math
+import multiprocessing
+import signal
+import sys
+import time
+import warnings
+from collections import deque
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, TextIO
+
+from rcl.base.errors import DivergedError, Interrupted, RclError, UserError
+from rcl.base.signals import deferred_signals
+from rcl.config.schema import Config
+from rcl.launch.job import attempt_job, tell_failure
+from rcl.launch.slots import Slot
+from rcl.launch.tally import Tally
+
+
+class Worker:
+    """Its process serves job after job, so that torch is imported once."""
+
+    def __init__(self, slot: Slot) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.slot = slot
+        self.pipe, far_end = context.Pipe()
+        self.process = context.Process(target=serve, args=(far_end,))
+        self.process.start()
+        far_end.close()
+
+    def start(self, config: Config, label: str) -> None:
+        self.config = config | self.slot
+        with suppress(OSError):  # a dead process shows when its answer is read
+            self.pipe.send((self.config, label))
+
+    def dismiss(self) -> None:
+        self.pipe.close()
+        self.process.join()
+
+    def death(self) -> RclError:
+        self.process.join()
+        failure = RclError(
+            f"Its process died with status {self.process.exitcode}, most often for lack of memory. "
+            "Lower jobs_per_device."
+        )
+        return tell_failure(self.config, failure)
+
+
+def may_break_process(failure: BaseException | None) -> bool:
+    """After a fatal CUDA error, every later use of the GPU in that process fails too."""
+    return failure is not None and not isinstance(failure, UserError | DivergedError)
+
+
+def run_in_workers(
+    configs: Sequence[Config], slots: Sequence[Slot], tally: Tally, until: float = math.inf
+) -> None:
+    """A process that dies or may be broken costs its own job, and is replaced.
+
+    When `time.monotonic` reaches `until`, the running jobs save and stop.
+    """
+    devices = ", ".join(dict.fromkeys(slot["device"] for slot in slots))
+    print(f"{len(slots)} job{'s' * (len(slots) > 1)} at a time, on {devices}.")
+    waiting = deque(enumerate(configs, start=1))
+    with deferred_signals() as signals:
+        idle = [Worker(slot) for slot in slots]
+        busy: dict[Any, Worker] = {}
+        try:
+            while (waiting or busy) and not signals and time.monotonic() < until:
+                while idle and waiting:
+                    worker, (number, config) = idle.pop(0), waiting.popleft()
+                    worker.start(config, f"[{number}/{len(configs)}] ")
+                    busy[worker.pipe] = worker
+                for pipe in wait(list(busy), timeout=0.2):
+                    worker = busy.pop(pipe)
+                    try:
+                        failure = worker.pipe.recv()
+                    except (EOFError, OSError):
+                        if not signals:
+                            tally.count(worker.death())
+                            idle += [Worker(worker.slot)] if waiting else []
+                    else:
+                        tally.count(failure)
+                        if may_break_process(failure):
+                            worker.dismiss()
+                            idle += [Worker(worker.slot)] if waiting else []
+                        else:
+                            idle.append(worker)
+        finally:
+            for worker in busy.values():
+                worker.process.terminate()  # it saves first
+            for worker in (*idle, *busy.values()):
+                worker.dismiss()
+
+
+def serve(pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes it on
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    with suppress(EOFError, ConnectionError, Interrupted):
+        while True:
+            config, label = pipe.recv()
+            with redirect_stdout(Labelled(sys.stdout, label)):
+                pipe.send(attempt_job(config))
+
+
+class Labelled(io.TextIOBase):
+    """Passes whole lines on, each behind its job's label."""
+
+    def __init__(self, output: TextIO, label: str) -> None:
+        self.output, self.label, self.unfinished = output, label, ""
+        if isinstance(output, io.TextIOWrapper):
+            output.reconfigure(errors="backslashreplace")
+
+    def write(self, text: str) -> int:
+        *lines, self.unfinished = (self.unfinished + text).split("\n")
+        self.output.write("".join(f"{self.label}{line}\n" for line in lines if line.strip()))
+        self.output.flush()
+        return len(text)

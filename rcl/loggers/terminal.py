@@ -1,0 +1,156 @@
+"""A run as a person sees it: a progress bar in a terminal, and plain lines in a pipe."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from rcl.base.wording import some
+from rcl.loggers.pace import Pace
+from rcl.record.folder import RunFolder
+from rcl.record.formatting import LABELS, format_duration, format_score, format_scores
+from rcl.record.provenance import code_change_note, code_hash
+from rcl.record.watcher import Opening, Position, Watcher
+
+SETTLING_SECONDS = 10  # the pace is trusted from here on
+LINE_SECONDS = 30
+LONG_RUN_SECONDS = 3600
+NAMED_CLASSES = 6
+
+
+class Terminal(Watcher):
+    def __init__(
+        self, console: Console | None = None, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.console = console or Console()
+        self.clock = clock
+        self.pace = Pace()
+        self.warned = False
+        self.bar = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[left]}"),
+            console=self.console,
+            transient=True,
+            refresh_per_second=2,
+        )
+        self.bar_row = self.bar.add_task("Starting", total=None, left="")
+
+    def tell(self, line: str) -> None:
+        self.console.print(Text(line), soft_wrap=True)
+
+    def opened(self, opening: Opening) -> None:
+        self.config, hardware = opening.config, opening.hardware
+        self.tell(f"Run {opening.folder.path.name}")
+        tasks = opening.stream["tasks"]
+        columns = {
+            "Task": [str(number) for number in range(1, len(tasks) + 1)],
+            "Images": [str(task["train"]) for task in tasks],
+            "Domain": [task["domain"] for task in tasks],
+            "Classes": [some(task["classes"], NAMED_CLASSES) for task in tasks],
+        }
+        if len(set(columns["Domain"])) == 1:
+            del columns["Domain"]
+        self._table(list(columns), zip(*columns.values(), strict=True), left=("Classes",))
+        self.tell(
+            f"Device {hardware['device']} ({hardware['device_name']}), "
+            f"precision {hardware['precision']}, threads {hardware['threads']}"
+        )
+        self.settled_at = self.next_line_at = self.clock() + SETTLING_SECONDS
+        if self.console.is_terminal:
+            self.bar.start()
+
+    def stepped(self, position: Position) -> None:
+        now = self.clock()
+        seconds = self.pace.seconds_left(position, now)
+        if seconds is None:
+            return
+        where = f"Task {position.task}/{position.tasks}"
+        where += f", epoch {position.epoch}/{self.config['epochs']}"
+        left = f"{format_duration(seconds)} left"
+        if self.console.is_terminal:
+            self.bar.update(
+                self.bar_row,
+                description=where,
+                completed=position.step,
+                total=position.steps,
+                left=left,
+            )
+        elif now >= self.next_line_at:
+            self.tell(f"{where}, step {position.step}/{position.steps}, {left}")
+            self.next_line_at = now + LINE_SECONDS
+        if seconds >= LONG_RUN_SECONDS and now >= self.settled_at and not self.warned:
+            self.warned = True
+            is_quick = self.config.get("protocol") == "quick"
+            remedy = "Fewer epochs or a GPU" if is_quick else "protocol=quick"
+            self.tell(
+                f"This run will take about {format_duration(seconds)} here. {remedy} would be much "
+                "shorter. Ctrl-C saves, and the same command resumes."
+            )
+
+    def task_scored(self, position: Position, scores: Mapping[str, float | None]) -> None:
+        self.tell(f"After task {position.task}/{position.tasks}: {format_scores(scores)}")
+
+    def finished(self, folder: RunFolder) -> None:
+        self.close()
+        result = folder.read_result()
+        matrices, tasks = result["matrices"], len(result["stream"]["tasks"])
+        # The first matrix with scores: a strategy that is told the task has no Class-IL.
+        metric = max(matrices, key=lambda name: result["summary"][name] is not None)
+        rows = [
+            [f"after task {len(row)}"]
+            + [format_score(metric, score, multi_label="f1" in matrices) for score in row]
+            for row in matrices[metric]
+        ]
+        header = [LABELS[metric], *(f"task {number}" for number in range(1, tasks + 1))]
+        self.tell("")
+        self._table(header, rows, left=header[:1])
+        self.tell(f"\nSummary: {format_scores(result['summary'])}")
+        if "findings" in result:
+            self._findings(result["findings"])
+        for note in result["notes"]:
+            self.tell(f"Note: {note}")
+        cost = result["cost"]
+        self.tell(f"Trained {cost['steps']} steps in {format_duration(cost['train_seconds'])}")
+        self.tell(f"Folder: {folder.path}")
+
+    def skipped(self, folder: RunFolder) -> None:
+        result = folder.read_result()
+        self.tell(f"Skipped, as it is already finished: {folder.path}")
+        self.tell(f"Summary: {format_scores(result['summary'])}")
+        if result["environment"]["code_hash"] != code_hash(result["config"]):
+            self.tell(code_change_note("this run"))
+
+    def close(self) -> None:
+        if self.bar.live.is_started:
+            self.bar.stop()
+
+    def _findings(self, findings: Sequence[Mapping[str, Any]]) -> None:
+        def interval(score: Mapping[str, Any]) -> str:
+            if None in score.values():
+                return "-"
+            return "{value:.2f} {low:.2f}-{high:.2f}".format(**score).replace("0.", ".")
+
+        domains = len({entry["domain"] for entry in findings}) > 1
+        rows = [
+            [entry["class"] + f" ({entry['domain']})" * domains, str(entry["positives"])]
+            + [interval(entry[name]) for name in ("sensitivity", "specificity", "auroc")]
+            for entry in findings
+        ]
+        header = ["With 95% intervals", "Positives", "Sensitivity", "Specificity", "AUROC"]
+        self._table(header, rows, left=header[:1])
+
+    def _table(
+        self, header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[str]
+    ) -> None:
+        table = Table(box=None, pad_edge=False)
+        for title in header:
+            table.add_column(title, justify="left" if title in left else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*map(Text, row))
+        self.console.print(table)

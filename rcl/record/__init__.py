@@ -1,0 +1,1 @@
+"""A run's folder, identity, provenance and events. Nothing here needs torch."""

@@ -1,0 +1,91 @@
+"""What methods, buffers and settings are called in a table."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rcl.record.formatting import LABELS, unit_of
+from rcl.reporting.runs import Settings, fingerprint, setting_of
+
+# In the papers' order. Any other strategy goes by its own name, after these.
+METHODS = {
+    **{"joint": "Joint", "finetune": "Fine-tuning", "oewc": "oEWC", "si": "SI", "lwf": "LwF"},
+    **{"pseudo_label": "Pseudo-label", "pnn": "PNN", "ncm": "NCM", "ranpac": "RanPAC", "er": "ER"},
+    **{"gem": "GEM", "agem": "A-GEM", "agem_r": "A-GEM-R", "icarl": "iCaRL", "fdr": "FDR"},
+    **{"gss": "GSS", "hal": "HAL", "der": "DER", "derpp": "DER++", "er_ace": "ER-ACE"},
+    **{"cls_er": "CLS-ER", "lwf_replay": "LwF Replay"},
+    "rclp_no_backward": "RCLP, no backward step",
+    "rclp_no_forward": "RCLP, no forward step",
+    "rclp_no_mask": "RCLP, no masked loss",
+    "rclp_no_distill": "RCLP, no distillation",
+    "rclp": "RCLP",
+    "pbr_linear_random": "PBR, linear head, random order",
+    "pbr_linear": "PBR, linear head",
+    "pbr_random": "PBR, random order",
+    "pbr_no_boundary": "PBR, no boundary constraint",
+    "pbr_no_prototype": "PBR, no prototype constraint",
+    "pbr_supplement_coin": "PBR, supplement's coin",
+    "pbr_keep_best": "PBR, most uncertain kept",
+    "pbr": "PBR",
+    "blp_no_propagation": "BLP, no propagation",
+    "blp_no_imprint": "BLP, no imprinting",
+    "blp_no_absence": "BLP, no weak absence",
+    "blp_no_discriminant": "BLP, no discriminant",
+    "blp_no_herding": "BLP, no herding",
+    "blp": "BLP",
+}
+LONGEST_WHOLE_NUMBER = 10**15
+PLACES = {name: place for place, name in enumerate(METHODS)}
+
+
+def metric_title(metric: str, *, multi_label: bool) -> str:
+    label, sign = LABELS[metric], unit_of(metric, multi_label=multi_label).sign
+    return label[0].upper() + label[1:] + (f" ({sign})" if sign else "")
+
+
+def buffer_name(size: float) -> str:
+    return "none" if not size else f"{100 * size:g}%" if size < 1 else f"{size:.0f}"
+
+
+def ratio_name(ratio: float | None) -> str:
+    return "" if ratio is None else str(ratio)
+
+
+def typed_key(key: str) -> str:
+    return key.removesuffix(".name").removesuffix(".value")
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(value_text, value))}]"
+    if isinstance(value, int) and abs(value) > LONGEST_WHOLE_NUMBER:
+        return str(float(value))
+    return fingerprint(value) if value is None or isinstance(value, bool) else str(value)
+
+
+def settings_text(settings: Settings, keys: Iterable[str]) -> str:
+    return ", ".join(f"{typed_key(key)}={value_text(setting_of(settings, key))}" for key in keys)
+
+
+def varying_keys(alternatives: Sequence[Settings]) -> list[str]:
+    """The keys that tell these apart, without those that a group's option already implies."""
+
+    def varies(key: str, among: Iterable[Settings]) -> bool:
+        return len({fingerprint(settings.get(key)) for settings in among}) > 1
+
+    def tells_apart(key: str) -> bool:
+        option = f"{key.partition('.')[0]}.name"
+        if key == option:
+            return varies(key, alternatives)
+        names = {fingerprint(settings.get(option)) for settings in alternatives}
+        return any(
+            varies(key, (s for s in alternatives if fingerprint(s.get(option)) == name))
+            for name in names
+        )
+
+    return list(filter(tells_apart, dict.fromkeys(k for s in alternatives for k in s)))
+
+
+def file_name(title: str) -> str:
+    brief = re.sub(r" protocol|dataset\.|(?<==)[^=]*[/\\]", "", title)  # a path by its last part
+    return re.sub(r"[^a-z0-9_]+", "-", brief.lower()).strip("-")[:80] or "runs"

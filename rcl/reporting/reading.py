@@ -1,0 +1,108 @@
+"""Find the runs and the planned jobs under a folder, and name what cannot be read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from rcl.base.errors import UserError
+from rcl.base.files import DamagedFileError, read_json
+from rcl.record.folder import FAILURE_FORMAT, JOB_LIST_FORMAT, RESULT_FORMAT, RunFolder
+from rcl.reporting import shapes
+from rcl.reporting.runs import Run, fingerprint
+
+JOB_LISTS = f"sweeps/{'[0-9a-f]' * 10}.json"
+SIGNS_OF_A_RUN = ("result.json", "failure.json", "stream.json")
+
+
+@dataclass
+class Records:
+    runs: list[Run] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # a message for each damaged file
+    copies: list[str] = field(default_factory=list)  # a message for each run that was there twice
+
+    @contextmanager
+    def skipping_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            if str(error) not in self.skipped:
+                self.skipped.append(str(error))
+
+
+def read_records(folder: Path) -> Records:
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Give the one that out= named, such as outputs.")
+    records, found = Records(), []
+    links = [path for path in folder.glob("*") if path.is_symlink()]  # rglob does not enter them
+    paths = sorted({path for root in (folder, *links) for path in root.rglob("*.json")})
+    for path in dict.fromkeys(path.parent for path in paths if path.name in SIGNS_OF_A_RUN):
+        with records.skipping_damage():
+            found += read_run(RunFolder(path))
+    for path in paths:
+        if path.match(JOB_LISTS):
+            with records.skipping_damage():
+                found += planned_runs(path)
+
+    distinct: dict[str, Run] = {}
+    for run in sorted(found, key=lambda run: not run.result):
+        first = distinct.setdefault(fingerprint([run.settings, run.seed]), run)
+        if first is not run and run.result:
+            records.copies.append(
+                f"{run.folder.path} is left out, as {first.folder.path} has its settings and seed."
+            )
+    records.runs = list(distinct.values())
+    if not records.runs:
+        remedy = "Restore the above" if records.skipped else f"Train with out={folder} first"
+        empty = f"{folder} holds no run to report. {remedy}."
+        raise UserError("\n".join([*records.skipped, empty]))
+    return records
+
+
+def read_run(folder: RunFolder) -> list[Run]:
+    if folder.finished:
+        return [finished_run(folder)]
+    if not folder.config.exists():
+        return []  # another program's file, or a job that only its list describes
+    try:
+        config = yaml.safe_load(folder.config.read_text(encoding="utf-8"))
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        cause = str(error).partition("\n")[0]
+        raise DamagedFileError(f"Cannot read {folder.config}: {cause}.") from error
+    return [unfinished_run(folder, shapes.checked(config, shapes.CONFIG, folder.config))]
+
+
+def finished_run(folder: RunFolder) -> Run:
+    path = folder.result
+    result = shapes.checked(read_json(path, RESULT_FORMAT), shapes.RESULT, path)
+    headline = "f1" if "f1" in result["summary"] else "class_il"
+    rows = result["matrices"].get(headline)
+    if headline not in result["summary"] or not rows or not all(rows):
+        raise DamagedFileError(f"Cannot read {path}: it has no {headline} scores.")
+    if not result["stream"]["tasks"] or not all(t["classes"] for t in result["stream"]["tasks"]):
+        raise DamagedFileError(f"Cannot read {path}: its stream lacks tasks or classes.")
+    if not 0 <= (result["summary"][headline] or 0) <= 1:
+        raise DamagedFileError(f"Cannot read {path}: its {headline} is not a fraction.")
+    return Run(folder, result["config"], "finished", result)
+
+
+def unfinished_run(folder: RunFolder, config: dict[str, object]) -> Run:
+    if folder.finished:  # it would stand in for this job if it could be read
+        return Run(folder, config, "damaged")
+    if not folder.failure.exists():
+        return Run(folder, config, "unfinished" if folder.config.exists() else "missing")
+    try:
+        record = read_json(folder.failure, FAILURE_FORMAT)
+        error = "{error}: {message}".format(
+            **shapes.checked(record, shapes.FAILURE, folder.failure)
+        )
+    except UserError as damage:
+        error = str(damage)
+    return Run(folder, config, "failed", error=error.partition("\n")[0])
+
+
+def planned_runs(path: Path) -> list[Run]:
+    jobs = shapes.checked(read_json(path, JOB_LIST_FORMAT), shapes.JOB_LIST, path)["jobs"]
+    return [unfinished_run(RunFolder(path.parents[1] / j["folder"]), j["config"]) for j in jobs]

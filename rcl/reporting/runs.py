@@ -1,0 +1,82 @@
+"""One run as the report sees it, finished or not."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from rcl.record.folder import RunFolder
+from rcl.record.identity import LATER_KEYS, UNHASHED, result_settings
+
+Settings = dict[str, Any]  # by dotted key, as typed on the command line
+RATIO = "imbalance_ratio.value"
+
+
+@dataclass(eq=False)
+class Run:
+    folder: RunFolder
+    config: dict[str, Any]
+    status: str  # finished, failed, damaged, unfinished or missing
+    result: dict[str, Any] = field(default_factory=dict)
+    error: str = ""
+
+    @cached_property
+    def recorded(self) -> Settings:
+        """All that affects the result but for the seed, as it was written, nulls included."""
+        return flattened({k: v for k, v in self.config.items() if k not in (*UNHASHED, "seed")})
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The same, in the form in which equal settings are equal."""
+        settings = flattened(result_settings(self.config | {"seed": None}))
+        if not self.from_command and self.result:
+            # A record from Python does not say how its stream was cut, so the tasks must.
+            settings["stream"] = outline_name(self.tasks)
+        return settings
+
+    @cached_property
+    def scores(self) -> dict[str, float | None]:
+        return dict(self.result.get("summary", {}))
+
+    @property
+    def seed(self) -> int:
+        return self.config["seed"]
+
+    @property
+    def from_command(self) -> bool:
+        return "protocol" in self.config
+
+    @property
+    def tasks(self) -> list[dict[str, Any]]:
+        return self.result["stream"]["tasks"]
+
+    @property
+    def data(self) -> tuple[int, str]:
+        """Equal for two runs that met the same images under the same seed."""
+        return self.seed, self.result["stream"]["hash"]
+
+
+def flattened(nested: Mapping[str, Any], prefix: str = "") -> Settings:
+    flat: Settings = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def setting_of(settings: Settings, key: str) -> Any:
+    """A later key that the settings lack has the value that it had before it existed."""
+    return settings.get(key, flattened(LATER_KEYS).get(key))
+
+
+def fingerprint(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def outline_name(tasks: list[dict[str, Any]]) -> str:
+    digest = hashlib.sha256(fingerprint(tasks).encode()).hexdigest()[:6]
+    return f"{sum(task['train'] for task in tasks)} images ({digest})"

@@ -1,0 +1,107 @@
+"""The best settings as a folder for --config-dir."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import yaml
+from omegaconf import OmegaConf
+
+from rcl.config.schema import CONF_FOLDER
+from rcl.reporting.pooling import grouped
+from rcl.reporting.recipes import KEPT_UNHASHED, choices_of, literal, own_values, recipe_of
+from rcl.reporting.runs import RATIO, Settings, flattened
+from rcl.reporting.tuning import Choice
+
+NEVER_TUNED = (
+    *("split", RATIO, "buffer.size", "buffer.per_class", "continue_from", "bootstrap"),
+    *("precision", "deterministic", *KEPT_UNHASHED),
+)
+HEADING = "# @package _global_\n# Chosen on split=val by python -m rcl.report.\n"
+
+
+def shipped(name: str) -> Settings:
+    path = CONF_FOLDER / f"{name}.yaml"
+    content = OmegaConf.to_container(OmegaConf.load(path)) if path.is_file() else {}
+    return flattened(cast(Settings, content))
+
+
+def parents() -> dict[str, str]:
+    """The strategies that read another's tuned file, as an ablation does."""
+    files = {f.stem: shipped(f"strategy/{f.stem}") for f in CONF_FOLDER.glob("strategy/*.yaml")}
+    return {
+        name: parent
+        for name, settings in sorted(files.items())
+        if (parent := settings.get("strategy.traits.tuned_as") or settings.get("traits.tuned_as"))
+    }
+
+
+def tuned_files(choices: Sequence[Choice], dataset: str) -> dict[str, str]:
+    """A file here hides the shipped one of its name, so it starts from that one's settings."""
+    winners = grouped((c for c in choices if c.fits_a_file), lambda c: c.row.strategy)
+    parent_of = parents()
+
+    def values_of(name: str) -> Settings:
+        inherited = shipped(f"tuned/{name}/{dataset}")
+        if name in parent_of:
+            # Tuned values win over a strategy's file, and would undo what makes it an ablation.
+            own = shipped(f"strategy/{name}")
+            inherited = values_of(parent_of[name])
+            inherited = {
+                k: v for k, v in inherited.items() if not {k, k.partition(".")[2]} & {*own}
+            }
+        # An ablation's own search outranks its parent's. A shipped value stays as it is written.
+        also = list(inherited) if name in parent_of else []
+        return inherited | chosen_values(winners.get(name, []), also)
+
+    ablations = [name for name, parent in parent_of.items() if parent in winners]
+    return {
+        f"tuned/{name}/{dataset}.yaml": heading(winners.get(name, [])) + as_yaml(values_of(name))
+        for name in [*winners, *ablations]
+    }
+
+
+def heading(by_size: Sequence[Choice]) -> str:
+    """A tuned file sets values, and cannot choose a group's option."""
+    options = dict.fromkeys(" ".join(choices_of(choice.run)) for choice in by_size)
+    return HEADING + "".join(
+        f"# They won with {typed}, so type that too.\n" for typed in options if typed
+    )
+
+
+def chosen_values(by_size: Sequence[Choice], also: Sequence[str]) -> Settings:
+    """The winners' values for what was searched, what is not a default, and the keys in `also`."""
+    keys = [key for choice in by_size for key in (*choice.searched, *own_values(choice.run), *also)]
+    values = {}
+    for key in dict.fromkeys(keys):
+        if key in NEVER_TUNED or key.startswith("dataset.") or key.endswith((".name", "._target_")):
+            continue
+        options = {c.row.buffer: typed_value(c, key) for c in by_size if key in c.run.recorded}
+        if options:
+            values[key] = by_buffer_size(options)
+    return values
+
+
+def typed_value(choice: Choice, key: str) -> Any:
+    """A weight that was typed as 2 is written as 2.0, or a later 0.5 would have the wrong type."""
+    value, recipe = choice.run.recorded[key], recipe_of(choice.run, *choices_of(choice.run)) or {}
+    others = [recipe.get(key), *(row.runs[0].recorded.get(key) for row in choice.tried)]
+    return float(value) if type(value) is int and float in map(type, others) else value
+
+
+def by_buffer_size(options: dict[float, Any]) -> Any:
+    first, *others = options.values()
+    if all(other == first for other in others):
+        return first
+    listed = ",".join(f"{size}:{literal(value)}" for size, value in options.items())
+    return f"${{nearest:${{buffer.size}},{{{listed}}}}}"
+
+
+def as_yaml(values: Settings) -> str:
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        *groups, last = key.split(".")
+        place = nested
+        for group in groups:
+            place = place.setdefault(group, {})
+        place[last] = value
+    return yaml.safe_dump(nested, sort_keys=False, allow_unicode=True, width=1000)

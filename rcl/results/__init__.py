@@ -1,1 +1,0 @@
-"""Run records and their views. Nothing here needs torch."""

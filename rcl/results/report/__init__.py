@@ -1,5 +1,0 @@
-"""From run records and job lists to tables, figures and a page."""
-
-from rcl.results.report.assembly import Report, read_tables, write_report
-
-__all__ = ["Report", "read_tables", "write_report"]

@@ -1,0 +1,119 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from rcl.base.errors import UserError
+from rcl.data import image_cache
+from rcl.data.decode import decode
+from rcl.data.image_cache import ImageCache
+
+NAMES = [f"{number}.png" for number in range(12)]
+
+
+@pytest.fixture
+def cache(tmp_path):
+    (tmp_path / "Fotos é").mkdir()
+    for number, name in enumerate(NAMES):
+        Image.new("L", (9, 7), number).save(tmp_path / "Fotos é" / name)
+    return ImageCache(tmp_path / "Fotos é", tmp_path / "cache", side=4, channels=1)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    names = []
+    monkeypatch.setattr(
+        image_cache, "decode", lambda file, *shape: names.append(file.name) or decode(file, *shape)
+    )
+    return names
+
+
+def shades(cache, names=NAMES):
+    mapped, rows = cache.load(names)
+    return mapped[rows, 0, 0, 0].tolist()
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_every_mode_of_one_picture_gives_the_same_pixels(tmp_path, channels):
+    grey = Image.fromarray(np.random.RandomState(0).randint(256, size=(20, 20), dtype=np.uint8))
+    copies = [grey.convert(mode) for mode in ("L", "RGB", "RGBA", "P", "LA")]
+    copies.append(Image.fromarray(np.asarray(grey).astype(np.uint16) * 257))
+    for side in (20, 8):
+        expected = np.asarray(grey.resize((side, side), Image.Resampling.BILINEAR))[..., None]
+        for copy in copies:
+            copy.save(tmp_path / "copy.png")
+            pixels = decode(tmp_path / "copy.png", side, channels)
+            assert pixels.shape == (side, side, channels)
+            assert (pixels == expected).all(), copy.mode
+
+
+def test_any_requests_get_their_own_images_and_each_file_is_decoded_once(cache, decoded):
+    @given(st.lists(st.integers(0, 11), min_size=1))
+    def check(numbers):
+        assert shades(cache, [NAMES[number] for number in numbers]) == numbers
+
+    check()
+    assert len(decoded) == len(set(decoded))
+
+
+def test_a_changed_file_is_decoded_again_and_a_running_job_keeps_the_old(cache, decoded):
+    mapped, rows = cache.load(NAMES)
+    Image.new("L", (30, 30), 200).save(cache.root / "3.png")
+    assert shades(cache)[2:5] == [2, 200, 4]
+    assert decoded[12:] == ["3.png"]
+    assert mapped[rows[3], 0, 0, 0] == 3
+    assert sorted(path.name for path in cache.root.iterdir()) == sorted(NAMES)
+
+
+def test_a_kill_keeps_the_finished_batches(cache, decoded, monkeypatch):
+    whole = ImageCache._decoded
+
+    def killed(self, names):
+        yield from list(whole(self, names))[:7]
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(image_cache, "BATCH_IMAGES", 5)
+        patch.setattr(ImageCache, "_decoded", killed)
+        with pytest.raises(KeyboardInterrupt):
+            cache.load(NAMES)
+    assert shades(cache, NAMES[::-1]) == list(range(11, -1, -1))
+    assert sorted(decoded[12:]) == sorted(NAMES[5:])
+
+
+@pytest.mark.parametrize("part", ["pixels", "index"])
+def test_a_cache_that_is_cut_short_mends_itself(cache, part):
+    cache.load(NAMES)
+    file = getattr(cache, part)
+    file.write_bytes(file.read_bytes()[:70])
+    assert shades(cache, NAMES[9:]) == [9, 10, 11]
+    assert shades(cache) == list(range(12))
+
+
+def test_two_jobs_at_once_share_the_work(cache, decoded):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda names: shades(cache, names), [NAMES, NAMES[::-1]])
+    assert first == second[::-1] == list(range(12))
+    assert len(decoded) == 12
+
+
+def test_all_unreadable_images_are_named_at_once(cache):
+    (cache.root / "1.png").write_text("<html>")
+    (cache.root / "2.png").write_bytes((cache.root / "2.png").read_bytes()[:45])
+    (cache.root / "3.png").unlink()
+    with pytest.raises(UserError, match=r"3 images: .*1\.png .*2\.png .*3\.png \(No such file"):
+        cache.load(NAMES)
+    for name in NAMES[4:]:
+        (cache.root / name).write_bytes(b"")
+    with pytest.raises(UserError, match="6 more, all listed in"):
+        cache.load(NAMES)
+    assert len((cache.folder / "unreadable.txt").read_text("utf-8").splitlines()) == 11
+
+
+def test_a_cache_that_cannot_be_written_names_its_key(cache):
+    cache.folder.parent.write_text("a file")
+    with pytest.raises(UserError, match="set cache_root"):
+        cache.load(NAMES)

@@ -1,0 +1,82 @@
+"""What each format stored keeps opening. The files under fixtures/ are never made again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from toys import results, train
+from training.test_continuing import DIGITS, origins, prepared, write_digits
+
+from rcl.base.errors import UserError
+from rcl.base.tensor_files import load_tensors
+from rcl.data.digits import digits_lt
+from rcl.models.saved import load_model
+from rcl.training.record import STATE_FORMAT
+
+STORED = Path(__file__).parents[1] / "fixtures" / "format1"
+# The sweep that made them, with seed=0 finished and seed=1 stopped in its third task.
+ARGUMENTS = ["strategy=pbr", "epochs=2", "backbone.width=8", "precision=fp32", "threads=1"]
+ARGUMENTS += ["dataset.head_size=20", "momentum=0.5", "report=false"]
+
+
+def stored(name):
+    return next(STORED.glob(f"*seed0*/{name}"))
+
+
+def test_a_finished_run_is_skipped_and_a_stopped_one_resumes(command):
+    shutil.copytree(STORED, "outputs")
+    status, out, _ = command("-m", *ARGUMENTS, "seed=0,1")
+    assert status == 0
+    assert "1 done, 1 to run" in out
+    assert "Resuming in task 3, after step 11." in out
+    assert [result["cost"]["steps"] for result in results()] == [16, 16]
+    (job_list,) = Path("outputs/sweeps").glob("*.json")
+    before = json.loads((STORED / "sweeps" / job_list.name).read_bytes())["jobs"]
+    assert all(Path("outputs", job["folder"], "result.json").exists() for job in before)
+
+
+def test_the_model_gives_the_stored_predictions():
+    net, predictions = load_model(stored("model.pt")), np.load(stored("predictions.npz"))
+    assert net.sha256() == results(STORED)[0]["weights_sha256"]
+    logits = net.score(digits_lt().scored["default"].images)
+    assert logits.numpy() == pytest.approx(predictions["logits"], abs=1e-3)
+
+
+def test_the_strategys_state_agrees_with_the_stored_counts():
+    state = load_tensors(stored("strategy.pt"), STATE_FORMAT)
+    counts = json.loads(stored("buffer_counts.json").read_bytes())["counts"]
+    assert state["buffer"]["values"].sum(0).tolist() == counts[-1]
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    torch.save({"format": 99}, tmp_path / "model.pt")
+    with pytest.raises(UserError, match=r"format 99.*Upgrade"):
+        load_model(tmp_path / "model.pt")
+
+
+def test_the_kept_features_agree_with_the_stored_counts():
+    kept = np.load(stored("features_task5.npz"))
+    counts = json.loads(stored("buffer_counts.json").read_bytes())["counts"]
+    assert kept["positive"][kept["stored"]].sum(0)[8:].tolist() == counts[-1][8:]
+
+
+def test_a_format_2_model_gives_its_predictions_and_can_be_continued(tmp_path):
+    (run,) = STORED.with_name("format2").iterdir()
+    predictions, files = np.load(run / "predictions.npz"), origins(run)
+    rows = [int(files[number][0].stem) for number in predictions["ids"]]
+    logits = load_model(run / "model.pt").score(torch.from_numpy(DIGITS.images[rows]))
+    assert logits.numpy() == pytest.approx(predictions["logits"], abs=1e-3)
+
+    data = write_digits(tmp_path / "photos", [2, 3])
+    train(prepared(data, f"continue_from={run}", "seed=5"), tmp_path / "next")
+    splits = {file.name: split for file, split in origins(tmp_path / "next")}
+    assert all(splits[file.name] == split for file, split in files)
+
+
+def test_a_format_1_run_can_be_continued(tmp_path):
+    data, first = write_digits(tmp_path / "photos", [0, 9]), stored("model.pt").parent
+    result = train(prepared(data, f"continue_from={first}", "epochs=1"), tmp_path / "next")
+    assert [len(row) for row in result["matrices"]["class_il"]] == [5, 6]
