@@ -5,6 +5,7 @@ defaults:
   - backbone: convnet
   - buffer: auto
   - loss: auto
+  - head: auto
   - imbalance_ratio: severe
   - logger: none
   - dataset: digits_lt
@@ -13,9 +14,15 @@ defaults:
   - strategy: rclp
   - optional tuned: ${strategy}/${dataset}
   - experiment: null
+  # Last, as the files above give these two by name, and the command line must win.
+  - schedule: null
+  - augmentation: null
   - override hydra/sweeper: checked
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
+
+backbone:
+  input_size: null  # the side that it sees, if not the images' own
 
 buffer:
   size: 200

@@ -2,22 +2,31 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from rcl.base.command_line import Parser, exit_status
 from rcl.base.errors import LabelTypeError, RclError, UserError
 
+if TYPE_CHECKING:
+    from rcl.conformance.trial import Trial
+
 EXAMPLES = """examples:
   python -m rcl.check strategy=gem
-  python -m rcl.check --config-dir my_conf strategy=mine strategy.weight=2 buffer=ring"""
+  python -m rcl.check --config-dir my_conf strategy=mine strategy.weight=2 buffer=ring
+  python -m rcl.check --config-dir my_conf strategy=er backbone=mine"""
 STAND_INS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}
-CHECKED_GROUPS = ("strategy", "buffer", "loss")
+METHOD_GROUPS = ("strategy", "buffer", "loss")
+CHECKED_GROUPS = (*METHOD_GROUPS, "backbone", "head", "augmentation", "schedule")
 
 
 def command(argv: Sequence[str] | None) -> None:
     description = "Train a strategy on tiny streams, and look for faults that corrupt results."
     options = Parser("python -m rcl.check", description, EXAMPLES).parse_intermixed_args(argv)
     for override in options.overrides:
-        key = override.lstrip("+").partition("=")[0]
+        if override.startswith("milestones="):  # which schedule=step needs
+            continue
+        key = override.lstrip("+~").partition("=")[0]
         if key.partition(".")[0] not in CHECKED_GROUPS or key in (
             "buffer.size",
             "buffer.per_class",
@@ -44,18 +53,13 @@ def command(argv: Sequence[str] | None) -> None:
         )
         raise refusals[0] if refusals else unsupported
 
-    from rcl.config.build import build
     from rcl.conformance.suite import run_checks
-    from rcl.conformance.trial import Trial
 
     failures = 0
     for labels, config in configs.items():
-        chosen = " ".join(f"{group}={config[group]['name']}" for group in CHECKED_GROUPS)
-        strategy, policy, loss = (build(config, group) for group in CHECKED_GROUPS)
-        print(f"{chosen}, on a {labels.replace('_', '-')} stream")
-        trial = Trial(
-            strategy=strategy, policy=policy, loss=loss, multi_label=labels != "single_label"
-        )
+        chosen = [f"{group}={config[group]['name']}" for group in (*METHOD_GROUPS, "backbone")]
+        trial = trial_of(config, options.overrides, multi_label=labels != "single_label")
+        print(f"{' '.join(chosen)}, on a {labels.replace('_', '-')} stream")
         for outcome in run_checks(trial):
             print(f"  {outcome}")
             failures += outcome.verdict == "FAILED"
@@ -64,6 +68,32 @@ def command(argv: Sequence[str] | None) -> None:
     if failures:
         raise RclError(f"{failures} check{'s' * (failures > 1)} failed.")
     print("All checks passed.")
+
+
+def trial_of(config: dict[str, Any], typed: Sequence[str], *, multi_label: bool) -> "Trial":
+    """The backbone has random weights, and is narrow unless its width was given."""
+    from rcl.config.build import backbone_of, build, head_of, settings_of
+    from rcl.conformance.trial import SMALL_BACKBONE, Trial
+
+    keys = {override.lstrip("+").partition("=")[0] for override in typed}
+    backbone = replace(backbone_of(config), pretrained=None, weights=None)
+    if backbone.width and "backbone.width" not in keys:
+        backbone = replace(backbone, width=SMALL_BACKBONE.width)
+    settings = {
+        key: value
+        for key, value in vars(settings_of(config)).items()
+        if key in ("augmentation", "schedule", "milestones") and (key in keys or callable(value))
+    }
+    strategy, policy, loss = (build(config, group) for group in METHOD_GROUPS)
+    return Trial(
+        strategy=strategy,
+        policy=policy,
+        loss=loss,
+        multi_label=multi_label,
+        backbone=backbone,
+        head=head_of(config),
+        settings=settings,
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -58,6 +58,13 @@ def build_parser() -> PathsParser:
     add("--precision", default="auto", choices=["auto", "bf16", "fp32"], help="auto: the run's")
     add("--batch-size", type=int, metavar="N", help="by default, that of the run's evaluation")
     add("--threads", type=int, metavar="N", help="by default, one for each core")
+    add(
+        "-cd",
+        "--config-dir",
+        action="append",
+        metavar="DIR",
+        help="for a model with your own parts",
+    )
     return parser
 
 
@@ -83,6 +90,7 @@ def command(argv: Sequence[str] | None) -> None:
         device=options.device,
         precision=options.precision,
         batch_size=options.batch_size,
+        config_dir=options.config_dir,
     )
     card = open_scorecard(predictor, options) if options.labels else None
     unreadable = 0

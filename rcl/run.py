@@ -1,17 +1,22 @@
 """python -m rcl.run: train one run, or a sweep of runs."""
 
+import argparse
 import dataclasses
 import sys
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 from rcl.base.command_line import Parser, exit_status
+from rcl.base.errors import UserError
 from rcl.config.schema import CONF_FOLDER, GROUPS, RunSchema
 
 EXAMPLES = """examples:
   python -m rcl.run strategy=rclp dataset=cifar10_lt protocol=quick
   python -m rcl.run -m strategy=er,pbr imbalance_ratio=0.01,0.1 seed=0,1,2
   python -m rcl.run strategy=pbr --cfg job"""
+TOPICS = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
+UNSUPPORTED_FLAGS = [("-cn", "--config-name"), ("-cp", "--config-path"), ("--experimental-rerun",)]
 
 
 def build_parser() -> Parser:
@@ -25,6 +30,9 @@ def build_parser() -> Parser:
         for group in GROUPS
     ]
     keys = ", ".join(key.name for key in dataclasses.fields(RunSchema) if key.name not in GROUPS)
+    keys = keys.replace(
+        "first_task,", "first_task.epochs, first_task.lr, first_task.milestones,", 1
+    )
     keys += ", and each group's own, such as buffer.size. imbalance_ratio takes a number too."
     settings = textwrap.fill(keys, 96, initial_indent="  ", subsequent_indent="  ")
     parser = Parser(
@@ -33,37 +41,58 @@ def build_parser() -> Parser:
         epilog="\n".join(["groups:", *groups, "", "settings:", settings, "", EXAMPLES]),
     )
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep lists of values")
-    parser.add_argument("-c", "--cfg", choices=["job"], help="print the resolved config and stop")
+    add = parser.add_argument
+    add("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config and stop")
+    add("--resolve", action="store_true", help="with --cfg, resolve Hydra's own settings too")
+    add("-p", "--package", metavar="KEY", help="with --cfg, print only this part")
+    add("-i", "--info", nargs="?", const="all", choices=TOPICS, help="print Hydra's information")
+    add("-sc", "--shell-completion", metavar="install=SHELL", help="for eval in bash, zsh or fish")
+    for flags in UNSUPPORTED_FLAGS:
+        add(*flags, dest="unsupported", action=Unsupported, nargs="?", help=argparse.SUPPRESS)
     return parser
+
+
+class Unsupported(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        raise UserError(
+            f"Hydra's {option} is not supported. Put a file in experiment/ of a --config-dir, "
+            "and give experiment=NAME. The same command again resumes a run."
+        )
 
 
 def command(argv: Sequence[str] | None) -> None:
     options = build_parser().parse_intermixed_args(argv)
+    if (options.resolve or options.package) and not options.cfg:
+        raise UserError("--resolve and --package have no effect without --cfg. Add --cfg job.")
     # Imported here, so that --help does not wait for Hydra.
-    import yaml
-
-    from rcl.config.arguments import is_for_hydra, rewrite
+    from rcl.config import inspection
+    from rcl.config.arguments import is_for_hydra, rewrite, with_paths_listed
     from rcl.config.catalog import Catalog
-    from rcl.config.checks import refuse_sharing
-    from rcl.config.loading import load_config
-    from rcl.launch.job import list_jobs, run_job
+    from rcl.config.plan import plan
+    from rcl.launch.single import is_for_callbacks, start_run
 
-    arguments = [rewrite(argument) for argument in options.overrides]
+    if options.shell_completion:
+        inspection.complete(options.shell_completion)
+        return
+    catalog = Catalog.open(options.config_dir)
+    arguments = [rewrite(with_paths_listed(argument)) for argument in options.overrides]
+    for_hydra = [argument for argument in arguments if is_for_hydra(argument)]
     # An experiment, a launcher or a sweeper's setting means a sweep even without -m.
-    is_sweep = any(a.startswith("experiment=") or is_for_hydra(a) for a in arguments)
-    if (options.multirun or is_sweep) and not options.cfg:
+    is_sweep = any(argument.startswith("experiment=") for argument in arguments)
+    is_sweep = is_sweep or options.multirun or not all(map(is_for_callbacks, for_hydra))
+    if is_sweep and not (options.cfg or options.info):
         from rcl.launch.sweep import start_sweep
 
-        start_sweep(Catalog.open(options.config_dir), arguments)
+        start_sweep(catalog, arguments)
         return
-    config = load_config(*arguments, config_dir=options.config_dir)
-    if options.cfg:
-        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
-    elif config["dry_run"]:
-        list_jobs([config])
+    (job,) = plan(catalog, [arguments])
+    if options.info:
+        inspection.show_info(catalog, job, for_hydra, options.info)
+    elif options.cfg:
+        shown = {"part": options.cfg, "resolve": options.resolve, "package": options.package}
+        inspection.show_config(catalog, job, for_hydra, **shown)
     else:
-        refuse_sharing(config, "on a single run, which device and threads place")
-        run_job(config)
+        start_run(catalog, job, for_hydra)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

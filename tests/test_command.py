@@ -61,7 +61,7 @@ def test_the_run_folder_holds_the_whole_record(command):
     assert result["stream"]["tasks"][4] == {"classes": ["8", "9"], "domain": "default", "train": 14}
     cost = result["cost"]
     assert cost["steps"] == 4 + 2 + 1 + 1 + 1
-    assert 0 < cost["train_seconds"] < cost["total_seconds"]
+    assert 0 < cost["step_seconds"] < cost["train_seconds"] < cost["total_seconds"]
     assert 10**8 < cost["peak_memory_bytes"] < 10**10
     assert cost["buffer_bytes"] == 30 * (64 + 10 * (4 + 1 + 4) + 8 + 8)
     counts = json.loads((folder / "buffer_counts.json").read_text())["counts"]

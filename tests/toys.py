@@ -1,6 +1,8 @@
 """Streams and experiments small enough to train in a moment."""
 
+import csv
 import json
+import textwrap
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +34,7 @@ STRATEGIES = [name for name in SUPPORTS if "single_label" in SUPPORTS[name]]
 MULTI_LABEL = [name for name in SUPPORTS if "multi_label" in SUPPORTS[name]]
 REPLAYING = [name for name in STRATEGIES if SUPPORTS[name]["single_label"] != ["none"]]
 CASES = [(name, False) for name in STRATEGIES] + [(name, True) for name in MULTI_LABEL]
+EXAMPLES = ROOT / "docs" / "examples"
 SHORT = ("epochs=1", "backbone.width=8", "batch_size=64", "report=false")  # for the command
 
 
@@ -146,3 +149,16 @@ def classes(*batches):
 
 def close_to(**expected):
     return pytest.approx({name: value.item() for name, value in expected.items()}, rel=1e-4)
+
+
+def logged(folder, name):
+    """The values of one name in a run's log, by task and epoch."""
+    with Path(folder, "log.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["name"] == name]
+    return {(int(row["task"]), int(row["epoch"])): float(row["value"]) for row in rows}
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_text(textwrap.dedent(text))

@@ -1,4 +1,4 @@
 _target_: rcl.strategies.icarl.ICaRL
 supports:
   single_label: [herding, task_balanced, class_balanced, uncertainty]
-traits: {draws: false, losses: [bce]}
+traits: {own_head: true, draws: false, losses: [bce]}

@@ -2,4 +2,4 @@ _target_: rcl.strategies.ncm.NearestClassMean
 supports:
   single_label: [none]
   multi_label: [none]
-traits: {steps: false, continues: true}
+traits: {own_head: true, steps: false, continues: true}

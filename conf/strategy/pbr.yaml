@@ -1,7 +1,7 @@
 _target_: rcl.strategies.pbr.BalancedReplay
 supports:
   single_label: [uncertainty, reservoir, task_balanced, class_balanced, herding, ring, gradient]
-traits: {continues: true}
+traits: {own_head: true, continues: true}
 classifier: cosine
 tau1: 0.1  # divides the cosines
 tau2: 2.0  # temperature of the boundary constraint

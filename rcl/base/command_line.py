@@ -2,13 +2,24 @@
 
 import argparse
 import io
+import os
 import signal
 import sys
 import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
-from rcl.base.errors import Interrupted, RclError, UserError
+from rcl.base.errors import Interrupted, RclError, UserError, system_refusal
+
+SIGPIPE = 13  # which the signal module lacks on Windows
+COMMANDS = {
+    "run": "train one run, or a sweep of runs",
+    "predict": "a run's answers for image files",
+    "report": "tables, figures and a page from a folder of runs",
+    "check": "look for faults in a method",
+    "upload": "send a folder of runs to Weights & Biases",
+    "dashboard": "add rcl's dashboard to a Weights & Biases project",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -18,7 +29,13 @@ class Parser(argparse.ArgumentParser):
         formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(prog, description=description, epilog=epilog, formatter_class=formatter)
         self.add_argument("overrides", nargs="*", metavar="key=value", help="a group or a setting")
-        self.add_argument("-cd", "--config-dir", metavar="DIR", help="your own configs and methods")
+        self.add_argument(
+            "-cd",
+            "--config-dir",
+            action="append",
+            metavar="DIR",
+            help="your own configs and code; may be repeated",
+        )
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. Settings are written key=value, and --help lists them.")
@@ -48,6 +65,14 @@ def exit_status(command: Callable[[], None], when_stopped: str = "Stopped.") -> 
     except RclError as error:
         print(error, file=sys.stderr)
         return error.exit_status
+    except BrokenPipeError:  # as under `| head`. Python would write again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + SIGPIPE
+    except OSError as error:
+        if sys.warnoptions or error.errno is None:
+            raise
+        print(system_refusal(error), file=sys.stderr)
+        return UserError.exit_status
     except (Interrupted, KeyboardInterrupt) as stop:
         print(when_stopped, file=sys.stderr)
         return stop.exit_status if isinstance(stop, Interrupted) else 128 + signal.SIGINT

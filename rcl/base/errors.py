@@ -54,6 +54,11 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
+def system_refusal(error: OSError) -> UserError:
+    where = f" {error.filename!r}" if error.filename else " a file"
+    return UserError(f"Cannot use{where}: {error.strerror}. Correct that, and repeat the command.")
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     # The CPU's allocator and CUDA's libraries raise a plain RuntimeError.
     signs = ("DefaultCPUAllocator", "out of memory", "ALLOC_FAILED")

@@ -1,14 +1,48 @@
 """The settings that every strategy shares. They are the command's top-level keys too."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from rcl.base.errors import UserError
+from rcl.base.parts import described
 from rcl.base.rules import check_choice, check_range
 
 AUGMENTATION_NAMES = ("none", "flip", "crop_flip", "flip_rotate")
+SCHEDULE_NAMES = ("constant", "cosine", "linear", "plateau", "step")
 # A pass without gradients over this many batches takes about the memory of a training step.
 BATCHES_A_PASS = 4
+
+
+@dataclass(kw_only=True)
+class FirstTask:
+    """The first task's own settings. None: as in the later tasks."""
+
+    epochs: int | None = None
+    lr: float | None = None
+    milestones: list[int] | None = None
+
+    def __post_init__(self) -> None:
+        if self.epochs is not None:
+            check_range("first_task.epochs", self.epochs, at_least=1)
+        if self.lr is not None:
+            check_range("first_task.lr", self.lr, above=0)
+        check_milestones("first_task.milestones", self.milestones or [])
+
+    def given(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
+def check_input_size(size: int | None) -> None:
+    if size is not None:
+        check_range("backbone.input_size", size, at_least=4, at_most=2048)
+
+
+def check_milestones(key: str, milestones: list[int]) -> None:
+    are_epochs = all(type(epoch) is int and epoch >= 1 for epoch in milestones)
+    if not are_epochs or list(milestones) != sorted(set(milestones)):
+        raise UserError(f"{key}={milestones} must list epochs in rising order, as in [80,120].")
 
 
 @dataclass(kw_only=True)
@@ -21,8 +55,13 @@ class TrainingSettings:
     optimizer: str = "sgd"
     momentum: float = 0.0
     weight_decay: float = 0.0
-    schedule: str = "constant"
-    augmentation: str = "none"
+    schedule: str | Callable[[float, int], float] = "constant"
+    milestones: list[int] = field(default_factory=list)  # epochs after which `step` lowers lr
+    milestone_factor: float = 0.1
+    warmup_epochs: float = 0.0
+    first_task: FirstTask = field(default_factory=FirstTask)
+    reuse_first_task: bool = False
+    augmentation: str | Callable[[Any], Any] = "none"
     eval_every: int = 0  # epochs between extra evaluations; 0: only when a task ends
     checkpoint_seconds: float = 30.0
     keep_features: bool = False  # of each task's images, with those that the buffer took
@@ -37,12 +76,27 @@ class TrainingSettings:
         for key in ("epochs", "batch_size", "replay_batch_size"):
             if getattr(self, key) is not None:
                 check_range(key, getattr(self, key), at_least=1)
-        for key in ("weight_decay", "eval_every", "checkpoint_seconds"):
+        for key in ("weight_decay", "warmup_epochs", "eval_every", "checkpoint_seconds"):
             check_range(key, getattr(self, key), at_least=0)
         check_choice("optimizer", self.optimizer, ["sgd", "adam", "adamw", "muon"])
-        check_choice("schedule", self.schedule, ["constant", "cosine", "linear", "plateau"])
-        check_choice("augmentation", self.augmentation, AUGMENTATION_NAMES)
+        for key, names in (("schedule", SCHEDULE_NAMES), ("augmentation", AUGMENTATION_NAMES)):
+            chosen = getattr(self, key)
+            if not callable(chosen) and not isinstance(chosen, Mapping):  # a part, or its config
+                check_choice(key, chosen, names)
+        if isinstance(self.first_task, Mapping):
+            self.first_task = FirstTask(**self.first_task)
+        check_milestones("milestones", self.milestones)
+        check_range("milestone_factor", self.milestone_factor, above=0, at_most=1)
         check_range("bootstrap", self.bootstrap or 0, at_least=0, at_most=100_000)
+
+    def in_task(self, task: int) -> "TrainingSettings":
+        """With the first task's own values in place, if it is that one."""
+        own = self.first_task.given() if task == 0 else {}
+        return replace(self, **own, first_task=FirstTask())
+
+    def describe(self) -> dict[str, Any]:
+        settings = {key.name: getattr(self, key.name) for key in fields(self)}
+        return described(settings | {"first_task": vars(self.first_task)})
 
 
 @dataclass(kw_only=True)

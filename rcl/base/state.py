@@ -32,13 +32,12 @@ class Stateful:
             if name not in self._stateless
         }
         for name, value in state.items():
-            for leaf in leaves(value):
-                if not isinstance(leaf, Tensor) and type(leaf) not in PLAIN_TYPES:
-                    raise UserError(
-                        f"{type(self).__name__}.{name} holds a {type(leaf).__name__}, which a "
-                        "checkpoint cannot restore.\nKeep tensors and plain data in attributes, "
-                        "and create modules in setup()."
-                    )
+            if kind := unsavable_type(value):
+                raise UserError(
+                    f"{type(self).__name__}.{name} holds a {kind}, which a checkpoint cannot "
+                    "restore.\nKeep tensors and plain data in attributes. Create modules in "
+                    "setup(), or add them to the network with net.add."
+                )
         return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -47,6 +46,13 @@ class Stateful:
                 getattr(self, name).load_state_dict(saved)
             else:
                 setattr(self, name, saved)
+
+
+def unsavable_type(state: Any) -> str | None:
+    for leaf in leaves(state):
+        if not isinstance(leaf, Tensor) and type(leaf) not in PLAIN_TYPES:
+            return type(leaf).__name__
+    return None
 
 
 def leaves(state: Any) -> Iterator[Any]:

@@ -31,8 +31,12 @@ class Policy(Stateful):
         self.setup()
         self.mark_parts()
 
+    @property
+    def stores_in_steps(self) -> bool:
+        return type(self).after_step is not Policy.after_step
+
     def setup(self) -> None:
-        """Create the policy's state."""
+        """Create the policy's state, and add its columns to the buffer."""
 
     def start_task(self, data: Examples, task: int, seen: Tensor) -> None:
         """Runs before a task's first step. `seen` masks the classes so far."""

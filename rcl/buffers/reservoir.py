@@ -19,6 +19,10 @@ class Reservoir(Policy):
 
     once: bool
 
+    @property
+    def stores_in_steps(self) -> bool:
+        return not self.once or type(self).after_step is not Reservoir.after_step
+
     def setup(self) -> None:
         self.offers = torch.zeros_like(self.buffer.count)
 

@@ -1,10 +1,12 @@
 """The replay memory: preallocated slots on the device, filled from the first one on."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from rcl.base.errors import UserError
 from rcl.data.augment import Augmentation
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
@@ -30,10 +32,7 @@ class Buffer:
         self.device = net.thresholds.device
         classes = len(net.class_names)
 
-        def column(*shape: int, dtype: torch.dtype) -> Tensor:
-            # A spare last slot takes refused images, so that a write has the same shape each step.
-            return torch.zeros(capacity + 1, *shape, dtype=dtype, device=self.device)
-
+        column = self._empty_column
         self.columns = {
             "images": column(*image_shape, dtype=torch.uint8),
             "values": column(classes, dtype=torch.float32),
@@ -43,8 +42,25 @@ class Buffer:
         }
         if stores_logits:
             self.columns["logits"] = column(classes, dtype=torch.float32)
+        self._fillers: dict[str, Callable[[Examples], Tensor]] = {}
         self.count = torch.zeros((), dtype=torch.int64, device=self.device)
         self.drawable = 0  # min(count, draw_size), known without asking the device
+
+    def add_column(
+        self,
+        name: str,
+        shape: Sequence[int],
+        fill: Callable[[Examples], Tensor],
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        """Store a tensor of this shape with each image. `fill` computes it for those that enter."""
+        if name in (*self.columns, "logits"):
+            raise UserError(f"The buffer already has a column '{name}'. Choose another name.")
+        self.columns[name], self._fillers[name] = self._empty_column(*shape, dtype=dtype), fill
+
+    def _empty_column(self, *shape: int, dtype: torch.dtype) -> Tensor:
+        # A spare last slot takes refused images, so that a write has the same shape each step.
+        return torch.zeros(self.capacity + 1, *shape, dtype=dtype, device=self.device)
 
     def __bool__(self) -> bool:
         return self.drawable > 0
@@ -55,7 +71,8 @@ class Buffer:
     def __getitem__(self, slots: Tensor | slice) -> Examples:
         rows = {name: column[slots] for name, column in self.columns.items()}
         labels = Labels(rows["values"], rows["states"])
-        return Examples(rows["images"], labels, rows["ids"], rows.get("logits"))
+        added = {name: rows[name] for name in self._fillers}
+        return Examples(rows["images"], labels, rows["ids"], rows.get("logits"), added)
 
     @property
     def stored(self) -> Examples:
@@ -115,6 +132,9 @@ class Buffer:
         if "logits" in self.columns:
             given = examples.logits
             rows["logits"] = self.net.score(examples.images) if given is None else given.detach()
+        for name, fill in self._fillers.items():
+            with torch.no_grad():
+                rows[name] = examples.columns[name] if name in examples.columns else fill(examples)
         for name, column in self.columns.items():
             column[slots] = rows[name]
 

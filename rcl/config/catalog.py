@@ -1,6 +1,5 @@
 """The config files that Hydra can see, and their composition."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,8 +18,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from rcl.base.config_dirs import ConfigDirs, open_config_dirs
 from rcl.base.errors import UserError, first_line, suggestion
 from rcl.config.schema import CONF_FOLDER, RunSchema
+
+Choices = Mapping[str, str]  # each group's option. An empty one takes the group out
 
 
 def nearest(size: float, by_size: Mapping[float, Any]) -> Any:
@@ -38,22 +40,22 @@ OmegaConf.register_new_resolver("by_labels", by_labels, replace=True)
 OmegaConf.register_new_resolver("home", lambda path: str(Path(path).expanduser()), replace=True)
 
 
+def as_overrides(groups: Choices) -> list[str]:
+    return [f"{group}={option}" if option else f"~{group}" for group, option in groups.items()]
+
+
 class Catalog:
     def __init__(self, loader: ConfigLoader) -> None:
         self.loader = loader
         self._composed: dict[tuple[str, ...], DictConfig] = {}
 
     @classmethod
-    def open(cls, config_dir: str | Path | None = None) -> "Catalog":
-        """A user's folder comes before the packaged files, and its Python files can be imported."""
+    def open(cls, config_dir: ConfigDirs = None) -> "Catalog":
+        """A user's folders come before the packaged files, and their code can be imported."""
         setup_globals()
         search_path = create_config_search_path(f"file://{CONF_FOLDER}")
-        if config_dir is not None:
-            folder = Path(config_dir).expanduser().resolve()
-            if not folder.is_dir():
-                raise UserError(f"--config-dir {config_dir} is not a folder. Check the path.")
+        for folder in open_config_dirs(config_dir):
             search_path.prepend("user", f"file://{folder}", "main")
-            sys.path.append(str(folder))
         return cls(ConfigLoaderImpl(search_path))
 
     def parse(self, argument: str) -> Override:
@@ -73,6 +75,9 @@ class Catalog:
                 "backbone": f" For a timm model, give backbone=timm backbone.model={option}.",
             }.get(group, "")
             raise UserError(f"{group}={option} is not known. {suggestion(option, options)}{other}")
+
+    def chosen(self, groups: Choices) -> DictConfig:
+        return self.compose(as_overrides(groups))
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         """The result is shared between callers: copy it before changing it."""

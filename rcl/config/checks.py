@@ -5,23 +5,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from rcl.base.errors import UserError
-from rcl.base.rules import BOUNDS, check_choice, check_range
-from rcl.base.settings import HardwareSettings, TrainingSettings
+from rcl.base.rules import check_choice, check_range
+from rcl.base.settings import HardwareSettings, TrainingSettings, check_input_size
 from rcl.config.catalog import explained
-from rcl.config.continuing import check_continuing
+from rcl.config.continuing import check_continuing, parent_path
 from rcl.config.own_data import check_own, is_own, survey
-from rcl.config.schema import DECLARATIONS, PART_GROUPS, Config, settings_from
+from rcl.config.parts import check_part as check_part
+from rcl.config.parts import check_parts, name_parts
+from rcl.config.schema import PART_GROUPS, Config, settings_from
 from rcl.data.imbalance import class_sizes
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.task_split import check_class_order, task_sizes
 from rcl.record.identity import LATER_KEYS
-from rcl.record.provenance import source_file
 
 MAX_BUFFER_SIZE = 1_000_000
 NEUTRAL = {"replay_batch_size": None, "momentum": 0.0, "refit_thresholds": False, "bootstrap": 0}
+FIRST_TASK_KEYS = ("epochs", "lr", "milestones")
 WITHOUT_STEPS: Config = {
     "epochs": 1,
     "lr": 1.0,
@@ -29,6 +32,9 @@ WITHOUT_STEPS: Config = {
     "momentum": 0.0,
     "weight_decay": 0.0,
     "schedule": "constant",
+    "milestones": [],
+    "milestone_factor": 0.1,
+    "warmup_epochs": 0.0,
     "augmentation": "none",
     "keep_optimizer": False,
 }
@@ -42,8 +48,12 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     own_keys = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     survey(own_keys)
     with explained():
+        prepare_interpolations(own_keys, composed, choices)
         if (per_class := own_keys.buffer.per_class) is not None:  # tuned settings go by the size
-            classes = own_keys.dataset.traits.classes
+            if not (classes := own_keys.dataset.traits.get("classes")):
+                raise UserError(
+                    "buffer.per_class needs `classes` in the data set's traits. Add it."
+                )
             check_range(
                 "buffer.per_class", per_class, at_least=1, at_most=MAX_BUFFER_SIZE // classes
             )
@@ -61,8 +71,10 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     check_sharing(config)
     if config["continue_from"]:
         check_continuing(config, choices)
-    for group in PART_GROUPS:
-        check_part(group, config[group])
+    check_parts(config)
+    check_input_size(config["backbone"].get("input_size"))
+    if config["schedule"] == "step" and not config["milestones"] and "milestones" not in idle:
+        raise UserError("schedule=step needs its epochs. Give them, as in milestones=[80,120].")
     if "imbalance_ratio.value" in idle:
         config["imbalance_ratio"]["value"] = None
     elif not is_own(config["dataset"]):
@@ -72,17 +84,29 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     check_slots(config, choices["strategy"])
 
     config["replay_batch_size"] = config["replay_batch_size"] or config["batch_size"]
-    config |= {key: neutral for key, neutral in (NEUTRAL | WITHOUT_STEPS).items() if key in idle}
-    if config["backbone"]["architecture"] == "timm":
+    neutral = copy.deepcopy(NEUTRAL | WITHOUT_STEPS)
+    config |= {key: neutral[key] for key in neutral if key in idle}
+    config["first_task"] |= {key: None for key in FIRST_TASK_KEYS if f"first_task.{key}" in idle}
+    if config["backbone"].get("architecture") == "timm":
         config["backbone"].pop("width", None)  # a protocol's, for the data set's own backbone
     config["data_root"] = str(find_data_root(config["data_root"]))
     config["cache_root"] = str(find_cache_root(config["cache_root"]))
     config["out"] = str(Path(config["out"]).expanduser())
-    for group in PART_GROUPS:
-        settings = {key: value for key, value in config[group].items() if key not in DECLARATIONS}
-        # A ratio's preset and its number are the same setting.
-        config[group] = settings | ({} if group == "imbalance_ratio" else {"name": choices[group]})
+    name_parts(config, choices)
+    if config["continue_from"]:
+        config["continue_from"] = parent_path(config)
     return config, idle
+
+
+def prepare_interpolations(
+    own_keys: DictConfig, composed: DictConfig, choices: Mapping[str, str]
+) -> None:
+    """Let `${strategy.name}` and `${hydra:...}` resolve, as they would within a Hydra job."""
+    text = str(own_keys)
+    for group in (group for group in PART_GROUPS if f"${{{group}.name}}" in text):
+        OmegaConf.update(own_keys, f"{group}.name", choices[group], force_add=True)
+    if "${hydra:" in text and "hydra" in composed:
+        HydraConfig.instance().set_config(copy.deepcopy(composed))
 
 
 def switch_off_nulls(config: Config) -> None:
@@ -105,12 +129,19 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
         idle["replay_batch_size"] = f"strategy={choices['strategy']} draws no replay batch"
     if not config["strategy"].get("traits", {}).get("steps", True):
         idle |= dict.fromkeys(WITHOUT_STEPS, f"strategy={choices['strategy']} takes no steps")
+        idle |= {f"first_task.{key}": idle["lr"] for key in FIRST_TASK_KEYS}
+    elif config["schedule"] != "step":
+        keys = ["milestones", "milestone_factor", "first_task.milestones"]
+        idle |= dict.fromkeys(keys, "only schedule=step has milestones")
+    if config["continue_from"]:
+        reason = "the first task is the earlier run's"
+        idle |= {f"first_task.{key}": reason for key in FIRST_TASK_KEYS}
     if config["optimizer"] != "sgd":
         idle["momentum"] = f"optimizer={config['optimizer']} takes none, and only sgd does"
     if config["dataset"]["traits"]["labels"] != "multi_label":
         reason = f"dataset={choices['dataset']} is single-label"
         idle |= dict.fromkeys(["refit_thresholds", "bootstrap"], reason)
-    if config["backbone"]["architecture"] == "timm":
+    if config["backbone"].get("architecture") == "timm":
         idle["backbone.width"] = "a timm model has its own"
     is_thinned = (
         is_own(config["dataset"]) and config["dataset"]["traits"]["labels"] != "multi_label"
@@ -119,27 +150,6 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
         reason = f"dataset={choices['dataset']} has an imbalance of its own"
         idle |= dict.fromkeys(["imbalance_ratio", "imbalance_ratio.value"], reason)
     return idle
-
-
-def check_part(group: str, part: dict[str, Any]) -> None:
-    """Hold a group's settings to the choices and ranges that its file lists under `allowed`."""
-    for key, allowed in part.get("allowed", {}).items():
-        if key in part and isinstance(allowed, list):
-            check_choice(f"{group}.{key}", part[key], allowed)
-        elif key in part and isinstance(allowed, dict) and allowed.keys() <= BOUNDS.keys():
-            check_range(f"{group}.{key}", part[key], **allowed)
-        else:
-            raise UserError(
-                f"{group}.allowed.{key} must name a setting of the same file, and hold a list of "
-                f"choices or the bounds {', '.join(BOUNDS)}."
-            )
-    if group in ("dataset", "strategy", "buffer", "loss"):
-        target = part.get("_target_")
-        if not isinstance(target, str) or not source_file(target):
-            raise UserError(
-                f"{group}._target_={target} names no module that Python can find.\n"
-                "Write it as file.Class, and put that file in the --config-dir folder."
-            )
 
 
 def check_sharing(config: Config) -> None:

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from rcl.base.errors import UserError
-from rcl.config.schema import Config, own_settings
+from rcl.config.schema import OPEN_GROUPS, Config, own_settings
 from rcl.record.folder import RunFolder
-from rcl.record.identity import first_path
+from rcl.record.identity import first_path, run_name
 
 METHOD_GROUPS = ("strategy", "buffer", "loss", "backbone")
 TRAINING_KEYS = (
     *("epochs", "lr", "batch_size", "replay_batch_size", "optimizer", "momentum", "weight_decay"),
-    *("schedule", "augmentation"),
+    *("schedule", "milestones", "milestone_factor", "warmup_epochs", "augmentation"),
 )
 SHAPE_KEYS = ("image_size", "channels", "fit")
+PLAIN_OVERRIDE = re.compile(r"[\w.]+=([\w.+-]+|\[[\d.,e+-]*\])")
 CONTINUING = "blp, rclp, pbr, er, derpp, ncm, ranpac or finetune"
 
 
@@ -33,14 +34,27 @@ def inherited_overrides(folder: str, strategy: str | None) -> list[str]:
     if "name" not in config.get("backbone", {}):  # made in Python, so its names are not files'
         return []
     groups = METHOD_GROUPS if strategy in (None, config["strategy"]["name"]) else ("backbone",)
-    settings = {group: config[group]["name"] for group in groups}
-    for group in groups:
-        settings |= {f"{group}.{key}": value for key, value in own_settings(config[group]).items()}
-    settings |= {key: config.get(key) for key in TRAINING_KEYS}
+    names = [*groups, *["head"] * (groups == METHOD_GROUPS), *OPEN_GROUPS]
+    parts = {name: config[name] for name in names if isinstance(config.get(name), dict)}
+    settings = {key: config.get(key) for key in TRAINING_KEYS}
+    for group, part in parts.items():
+        settings[group] = part.get("name")
+        settings |= {f"{group}.{key}": value for key, value in own_settings(part).items()}
     settings |= {f"dataset.{key}": config["dataset"].get(key) for key in SHAPE_KEYS}
     settings.pop("backbone.weights", None)  # the model holds them
-    overrides = [f"{key}={value}" for key, value in settings.items() if value is not None]
-    return [override for override in overrides if re.fullmatch(r"[\w.]+=[\w.+-]+", override)]
+    overrides = [
+        f"{key}={str(value).replace(' ', '') if isinstance(value, list) else value}"
+        for key, value in settings.items()
+        if value is not None
+    ]
+    return [override for override in overrides if PLAIN_OVERRIDE.fullmatch(override)]
+
+
+def parent_path(config: Config) -> str:
+    """All spellings of one parent name one run. An earlier release named it as it was typed."""
+    if Path(config["out"], run_name(config)).exists():
+        return config["continue_from"]
+    return str(Path(config["continue_from"]).expanduser().resolve())
 
 
 def check_continuing(config: Config, choices: Mapping[str, str]) -> None:

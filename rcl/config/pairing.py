@@ -1,10 +1,10 @@
-"""Settle `buffer=auto` and `loss=auto`, and refuse the pairings that cannot work."""
+"""Settle the options that follow from others, and refuse the pairings that cannot work."""
 
 from omegaconf import OmegaConf
 
 from rcl.base.errors import LabelTypeError, UserError
-from rcl.config.catalog import Catalog
-from rcl.config.schema import CONF_FOLDER
+from rcl.config.catalog import Catalog, explained
+from rcl.config.schema import CONF_FOLDER, OPEN_GROUPS
 
 DEFAULT_LOSSES = {"single_label": "ce", "multi_label": "bce"}
 DEFAULT_BACKBONE = "convnet"
@@ -14,7 +14,7 @@ def pair(
     catalog: Catalog, groups: dict[str, str], labels: str
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The group choices with a definite buffer and loss, and a complaint for any that is idle."""
-    composed = catalog.compose([f"{group}={option}" for group, option in groups.items()])
+    composed = catalog.chosen(groups)
     chosen = composed.hydra.runtime.choices
     strategy, buffer, loss = chosen["strategy"], chosen["buffer"], chosen["loss"]
     stream = f"dataset={chosen['dataset']}, which is {labels.replace('_', '-')}"
@@ -32,6 +32,10 @@ def pair(
         raise LabelTypeError(
             f"strategy={strategy} cannot train on {stream}. Choose from: {', '.join(able)}."
         )
+    if buffers != ["none"] and not (CONF_FOLDER / "buffer" / f"{buffer}.yaml").exists():
+        if labels not in composed.buffer.get("supports", [labels]):
+            raise LabelTypeError(f"buffer={buffer} cannot store {stream}. Use buffer=auto.")
+        buffers = [*buffers, buffer]  # a user's own, which no strategy's file can list
     if buffer not in ("auto", *buffers):
         complaint = f"strategy={strategy} cannot use buffer={buffer}. Choose from: "
         dropped["buffer"] = f"{complaint}{', '.join(buffers)}."
@@ -55,6 +59,22 @@ def pair(
     if backbone and chosen["backbone"] == DEFAULT_BACKBONE and "backbone" not in groups:
         settled["backbone"] = backbone  # a protocol's file can set values, and not groups
     parent = OmegaConf.select(composed, "strategy.traits.tuned_as")
-    if parent and chosen["dataset"] not in catalog.loader.get_group_options(f"tuned/{strategy}"):
+    tuned = catalog.loader.get_group_options(f"tuned/{strategy}") if parent else []
+    if parent and chosen["dataset"] not in tuned and "tuned" not in groups:
         settled["tuned"] = f"{parent}/{chosen['dataset']}"
-    return groups | settled, dropped
+    if chosen["head"] != "auto" and OmegaConf.select(composed, "strategy.traits.own_head"):
+        dropped["head"] = f"strategy={strategy} brings a head of its own. Leave head out."
+        settled["head"] = "auto"
+    return groups | settled | parts_named(catalog, groups | settled), dropped
+
+
+def parts_named(catalog: Catalog, groups: dict[str, str]) -> dict[str, str]:
+    """A file gives a schedule or an augmentation by name, whether that is built in or a part."""
+    named = {}
+    for group, built_in in OPEN_GROUPS.items():
+        with explained():
+            option = catalog.chosen(groups)[group]
+        if isinstance(option, str) and option not in built_in:
+            catalog.check_option(group, option)
+            named[group] = option
+    return named

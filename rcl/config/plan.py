@@ -2,39 +2,23 @@
 
 import copy
 import dataclasses
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, get_args
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
-from rcl.base.errors import UserError, guess, suggestion
-from rcl.config.arguments import is_for_hydra, rewrite
-from rcl.config.catalog import Catalog, explained
+from rcl.base.errors import UserError
+from rcl.config.catalog import Catalog, as_overrides
 from rcl.config.checks import resolve
 from rcl.config.continuing import inherited_overrides
+from rcl.config.keys import accepted_types as accepted_types
+from rcl.config.keys import assign, check_type, is_interpolated, unknown_key_complaint, value_at
+from rcl.config.keys import key_suggestion as key_suggestion
+from rcl.config.overrides import DROPPABLE_FILES, is_removable, parsed, remove
 from rcl.config.own_data import is_own, survey
-from rcl.config.pairing import pair
-from rcl.config.schema import GROUPS, PART_GROUPS, Config, RunSchema, own_settings
-from rcl.record.identity import LATER_KEYS, settings_hash
-
-TOP_LEVEL_TYPES: dict[str, Any] = {key.name: key.type for key in dataclasses.fields(RunSchema)}
-# The settings whose default does not show all that they take.
-SPECIAL_TYPES: dict[str, tuple[type, ...]] = {
-    "buffer.size": (float,),
-    "buffer.per_class": (int, type(None)),
-    "imbalance_ratio.value": (float,),
-    "dataset.tasks": (int, list),
-    "dataset.no_label": (str, type(None)),
-    "gpus": (list, type(None)),
-}
-TYPE_NAMES = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-    str: "a word",
-    list: "a list in brackets",
-}
+from rcl.config.pairing import DEFAULT_LOSSES, pair
+from rcl.config.schema import GROUPS, LISTED_GROUPS, Config, own_settings
+from rcl.record.identity import settings_hash
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +27,7 @@ class Job:
     overrides: list[str]  # from which Hydra composes this config again
     applied: set[str]  # the keys that were asked for and have an effect
     dropped: dict[str, str]  # those that have none, each with its complaint
+    has_hydra_callbacks: bool = False
 
 
 def plan(
@@ -52,8 +37,14 @@ def plan(
 
     `inherited` keys are an experiment's own, which may apply to no job once it is narrowed.
     """
+    override_sets = list(override_sets)
     jobs = [plan_job(catalog, overrides) for overrides in override_sets]
     applied = {key for job in jobs for key in job.applied}
+    # `+key` makes a new setting, unless it is one that some job has.
+    plus = {a.lstrip("+").partition("=")[0] for each in override_sets for a in each if a[:1] == "+"}
+    if new := {key for job in jobs for key in job.dropped if key in plus - applied}:
+        jobs = [plan_job(catalog, overrides, new) for overrides in override_sets]
+        applied = {key for job in jobs for key in job.applied}
     for job in jobs:
         for key, complaint in job.dropped.items():
             if key not in applied and key.removesuffix(".value") not in inherited:
@@ -64,91 +55,103 @@ def plan(
     return list(distinct.values())
 
 
-def plan_job(catalog: Catalog, arguments: Sequence[str]) -> Job:
-    overrides = [catalog.parse(rewrite(a)) for a in arguments if not is_for_hydra(a)]
-    by_key = {override.key_or_group: override for override in overrides}
-    for override in overrides:
-        if override.is_sweep_override():
-            raise UserError(f"{override.input_line} lists several values. Add -m to sweep them.")
+def plan_job(catalog: Catalog, arguments: Sequence[str], new_keys: Collection[str] = ()) -> Job:
+    by_key = parsed(catalog, arguments)
     asked = set(by_key)
     if "continue_from" in by_key and (earlier := by_key["continue_from"].value()):
         strategy = str(by_key["strategy"].value()) if "strategy" in by_key else None
         inherited = map(catalog.parse, inherited_overrides(str(earlier), strategy))
         by_key = {override.key_or_group: override for override in inherited} | by_key
-    groups = {key: str(by_key[key].value()) for key in GROUPS if key in by_key}
-    for group, option in groups.items():
-        catalog.check_option(group, option)
-    values = {key: override for key, override in by_key.items() if key not in groups}
+    groups, listed = chosen_options(catalog, by_key), listed_options(catalog, by_key)
+    values = {key: override for key, override in by_key.items() if key not in (*groups, *listed)}
 
     groups, dropped = pair(catalog, groups, label_type(catalog, groups, values))
-    choices = [f"{group}={option}" for group, option in groups.items()]
-    defaults = catalog.compose(choices)
+    groups |= {f"+{g}@{g}.{option}": option for g in listed for option in listed[g]}
+    defaults = catalog.chosen(groups)
     composed = copy.deepcopy(defaults)
+    strays = [f"{g}.{name}" for g in listed for name in defaults[g] if name not in listed[g]]
+    strays += protocols_width(catalog, groups)
+    removals = [line for key in strays for line in remove(composed, key)]
+    kept: dict[str, list[str]] = {}
     for key, override in values.items():
-        if complaint := unknown_key_complaint(defaults, key):
+        complaint = unknown_key_complaint(composed, key)
+        if complaint and not is_new(override, new_keys, defaults):
             dropped[key] = complaint
+        elif override.is_delete() and is_removable(defaults, key):
+            kept[key] = remove(composed, key)
         else:
-            assign(composed, defaults, override)
+            line = f"{key}=null" if override.is_delete() else str(override.input_line).lstrip("+")
+            assign(composed, defaults, catalog.parse(line))
+            kept[key] = ["++" * bool(complaint) + line]
     config, idle = resolve(composed, defaults.hydra.runtime.choices)
     for key in by_key.keys() & idle.keys():
         dropped[key] = f"{key.removesuffix('.value')} has no effect: {idle[key]}. Leave it out."
-    kept = [str(override.input_line) for key, override in values.items() if key not in dropped]
+    for key in kept.keys() - dropped.keys():
+        if is_interpolated(values[key]):
+            check_type(defaults, values[key], value_at(config, key))
+    lines = [line for key in kept if key not in dropped for line in kept[key]]
     complaints = {key: complaint for key, complaint in dropped.items() if key in asked}
-    return Job(config, choices + kept, asked - dropped.keys(), complaints)
+    overrides = as_overrides(groups) + removals + lines
+    return Job(
+        config, overrides, asked - dropped.keys(), complaints, bool(defaults.hydra.callbacks)
+    )
+
+
+def chosen_options(catalog: Catalog, by_key: Mapping[str, Override]) -> dict[str, str]:
+    groups = {}
+    for group in dict.fromkeys((*GROUPS, *DROPPABLE_FILES)):
+        if group in by_key and by_key[group].is_delete():
+            groups[group] = ""
+        elif group in by_key and group in GROUPS:
+            groups[group] = str(by_key[group].value())
+            catalog.check_option(group, groups[group])
+    return groups
+
+
+def listed_options(catalog: Catalog, by_key: Mapping[str, Override]) -> dict[str, list[str]]:
+    listed = {}
+    for group in (group for group in LISTED_GROUPS if group in by_key):
+        given = by_key[group].value()
+        listed[group] = [str(option) for option in (given if isinstance(given, list) else [given])]
+        for option in listed[group]:
+            catalog.check_option(group, option)
+    return listed
+
+
+def is_new(override: Override, new_keys: Collection[str], defaults: DictConfig) -> bool:
+    """Only a part with code of its own can take a further setting."""
+    key = override.key_or_group
+    group, _, setting = key.partition(".")
+    if not override.is_add() or not OmegaConf.is_dict(defaults[group]):
+        return False
+    is_setting = bool(own_settings({setting.partition(".")[0]: None}))
+    takes_it = key in new_keys and is_setting and "_target_" in defaults[group]
+    return takes_it or group in LISTED_GROUPS
+
+
+def protocols_width(catalog: Catalog, groups: dict[str, str]) -> list[str]:
+    """A protocol narrows the data set's own backbone, which a user's may know nothing of."""
+    backbone = catalog.chosen(groups).backbone
+    if "_target_" not in backbone or "width" not in backbone:
+        return []
+    return ["backbone.width"] * (
+        "width" not in catalog.chosen(groups | {"protocol": "paper"}).backbone
+    )
 
 
 def label_type(catalog: Catalog, groups: dict[str, str], values: dict[str, Override]) -> str:
     """A table's own depends on its file, and on the settings that say how to read it."""
-    composed = defaults = catalog.compose([f"{group}={option}" for group, option in groups.items()])
-    if is_own(defaults.dataset):
+    composed = defaults = catalog.chosen(groups)
+    if "traits" in defaults.dataset and is_own(defaults.dataset):
         composed = copy.deepcopy(defaults)
         for key, override in values.items():
             if not unknown_key_complaint(defaults, key):
                 assign(composed, defaults, override)
         survey(composed)
-    return composed.dataset.traits.labels
-
-
-def unknown_key_complaint(defaults: DictConfig, key: str) -> str | None:
-    """A group's key may belong to another job's option. Any other unknown key fails at once."""
-    group, _, setting = key.partition(".")
-    if group not in PART_GROUPS:
-        if key not in TOP_LEVEL_TYPES:
-            known = {*TOP_LEVEL_TYPES, *GROUPS}
-            known |= {f"{g}.{name}" for g in PART_GROUPS for name in own_settings(defaults[g])}
-            raise UserError(f"{key} is not a setting. {key_suggestion(key, known)}")
-        return None
-    settings = own_settings(defaults[group])
-    if setting in settings:
-        return None
-    owner = f"{group}={defaults.hydra.runtime.choices[group]}"
-    remedy = suggestion(setting, settings) if settings else "It has none, so leave that out."
-    return f"{key} is not a setting of {owner}. {remedy}"
-
-
-def key_suggestion(key: str, known: set[str]) -> str:
-    nested = sorted(name for name in known if name.endswith(f".{key}"))
-    return f"{guess(nested[0] if nested else key, known)}--help lists the settings."
-
-
-def assign(composed: DictConfig, defaults: DictConfig, override: Override) -> None:
-    key, value = override.key_or_group, override.value()
-    types = () if value is None and key in LATER_KEYS else accepted_types(defaults, key)
-    if types and type(value) not in types and not (type(value) is int and float in types):
-        wanted = TYPE_NAMES.get(types[0], f"a {types[0].__name__}")
-        raise UserError(f"{override.input_line} has the wrong type. Give {wanted}.")
-    with explained():
-        OmegaConf.update(composed, key, value)
-
-
-def accepted_types(defaults: DictConfig, key: str) -> tuple[type, ...]:
-    """The schema types the top-level keys, and a group's setting has its default's type."""
-    if key in SPECIAL_TYPES:
-        return SPECIAL_TYPES[key]
-    if key in TOP_LEVEL_TYPES:
-        return get_args(TOP_LEVEL_TYPES[key]) or (TOP_LEVEL_TYPES[key],)
-    with explained():
-        default = OmegaConf.select(defaults, key)
-    if OmegaConf.is_config(default):
-        default = OmegaConf.to_container(default)
-    return () if default is None else (type(default),)
+    labels = OmegaConf.select(composed, "dataset.traits.labels")
+    if labels not in DEFAULT_LOSSES:
+        raise UserError(
+            f"dataset={defaults.hydra.runtime.choices['dataset']} does not say what labels it has. "
+            "Add to its file a line such as\ntraits: {labels: single_label, classes: 10}"
+        )
+    return labels

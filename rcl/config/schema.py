@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rcl.base.settings import HardwareSettings, TrainingSettings
+from rcl.base.settings import AUGMENTATION_NAMES, SCHEDULE_NAMES, HardwareSettings, TrainingSettings
 
 Config = dict[str, Any]  # a checked config with every interpolation resolved
 Settings = TypeVar("Settings", TrainingSettings, HardwareSettings)
@@ -14,8 +14,14 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CONF_FOLDER = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 # The groups whose files fill the key of the same name.
-PART_GROUPS = ("dataset", "strategy", "buffer", "loss", "imbalance_ratio", "backbone", "logger")
-GROUPS = (*PART_GROUPS, "protocol", "experiment")
+PART_GROUPS = (
+    *("dataset", "strategy", "buffer", "loss", "imbalance_ratio", "backbone", "logger", "head"),
+)
+# Their key holds a built-in's name, or a part as the others' do.
+OPEN_GROUPS = {"schedule": SCHEDULE_NAMES, "augmentation": AUGMENTATION_NAMES}
+GROUPS = (*PART_GROUPS, *OPEN_GROUPS, "protocol", "experiment")
+# Several of their options can be chosen. Their key holds each one's part by its name.
+LISTED_GROUPS = ("metrics", "callbacks")
 # Keys of a group's file that describe it, and are not settings.
 DECLARATIONS = ("supports", "allowed", "traits")
 
@@ -34,6 +40,11 @@ class RunSchema(HardwareSettings, TrainingSettings):
     imbalance_ratio: ImbalanceRatio = field(default_factory=ImbalanceRatio)
     backbone: dict[str, Any] = field(default_factory=dict)
     logger: dict[str, Any] = field(default_factory=dict)
+    head: dict[str, Any] = field(default_factory=dict)
+    schedule: Any = "constant"
+    augmentation: Any = "none"
+    metrics: dict[str, Any] = field(default_factory=dict)
+    callbacks: dict[str, Any] = field(default_factory=dict)
     protocol: str = "paper"
     split: str = "test"
     continue_from: str | None = None  # a finished run's folder
@@ -52,10 +63,19 @@ class RunSchema(HardwareSettings, TrainingSettings):
 
 
 def settings_from(config: Config, kind: type[Settings]) -> Settings:
-    return kind(**{key.name: config[key.name] for key in fields(kind)})
+    return kind(**{key.name: config[key.name] for key in fields(kind) if key.name in config})
 
 
 def own_settings(part: dict[str, Any]) -> dict[str, Any]:
     """The keys of a group that its object is built with."""
     reserved = ("name", "_target_", *DECLARATIONS)
     return {key: value for key, value in part.items() if key not in reserved}
+
+
+def parts_in(group: Any, name: str = "") -> dict[str, Config]:
+    """All that has a `_target_`, by its key. A file may hold one part, or several by name."""
+    if not isinstance(group, dict):
+        return {}
+    if "_target_" in group:
+        return {name: group}
+    return {k: part for key, inner in group.items() for k, part in parts_in(inner, key).items()}

@@ -1,5 +1,9 @@
 """Checks on a strategy's use of its buffer."""
 
+from collections import Counter
+
+from torch import Tensor
+
 from rcl.conformance.trial import NotApplicable, Trial, needs_repeatable, rehearse, require
 from rcl.data.examples import Examples
 from rcl.strategies.base import Gradient
@@ -35,15 +39,19 @@ def stored_images_reach_the_update(trial: Trial) -> None:
             def end_task(data: Examples) -> None:
                 type(learner.strategy).end_task(learner.strategy, data)
                 if corrupt:
-                    learner.buffer.stored.pixels.bitwise_not_()
+                    stored = learner.buffer.stored
+                    stored.pixels.bitwise_not_()
+                    for column in stored.columns.values():  # which may be replayed instead
+                        column.copy_(column == 0)
 
             learner.strategy.end_task = end_task  # type: ignore[method-assign]
 
-        return [part.flatten().tolist() for part in rehearse(experiment, spoil_each_end).trained]
+        learner = rehearse(experiment, spoil_each_end)
+        return [part.flatten().tolist() for part in (*learner.trained, *learner.net.parameters())]
 
     require(
         weights(corrupt=True) != weights(corrupt=False),
-        "Corrupting the stored images changes no weight, so the buffer is never replayed.",
+        "Corrupting what is stored changes no weight, so the buffer is never replayed.",
     )
 
 
@@ -67,7 +75,7 @@ def buffer_size_leaves_the_steps_alone(trial: Trial) -> None:
     rates = set()
     for slots in (len(trial.experiment().stream.tasks), ROOMY):
         updates, steps = count_updates(trial, slots)
-        rates.add(updates / steps)
+        rates.add(updates / max(1, steps))
     require(
         len(rates) == 1,
         "A larger buffer means more updates a batch, which makes sizes incomparable. "
@@ -77,15 +85,20 @@ def buffer_size_leaves_the_steps_alone(trial: Trial) -> None:
 
 def count_updates(trial: Trial, slots: int) -> tuple[int, int]:
     """The optimiser's steps in the last task, and that task's batches."""
-    updates: list[None] = []
+    counts: Counter[str] = Counter()
 
     def count(learner: Learner) -> None:
         def apply(gradient: Gradient) -> None:
-            updates.append(None)
+            counts["updates"] += 1
             learner.apply_gradient(gradient)
 
-        updates.clear()
-        learner.strategy.apply = apply
+        def training_step(rows: Tensor) -> None:
+            counts["steps"] += 1
+            Learner.training_step(learner, rows)
 
-    learner = rehearse(trial.experiment(slots, epochs=1, replay_batch_size=6), count)
-    return len(updates), learner.step
+        counts.clear()
+        learner.strategy.apply = apply
+        learner.training_step = training_step  # type: ignore[method-assign]
+
+    rehearse(trial.experiment(slots, epochs=1, replay_batch_size=6), count)
+    return counts["updates"], counts["steps"]

@@ -5,12 +5,32 @@ from typing import Any
 import torch
 from torch import nn
 
-from rcl.conformance.trial import BATCH_SIZE, Trial, final_state, rehearse, require
+from rcl.conformance.trial import BATCH_SIZE, NotApplicable, Trial, final_state, rehearse, require
+from rcl.models.saved import model_record
+from rcl.models.staged import Backbone
 from rcl.strategies.base import Gradient, Losses
 from rcl.training.learner import Learner
+from rcl.training.saved_model import refusal_of
+
+
+def it_trains(trial: Trial) -> None:
+    rehearse(trial.experiment(epochs=1))
+
+
+def the_saved_model_is_the_scored_one(trial: Trial) -> None:
+    if trial.strategy.needs_task:
+        raise NotApplicable("it must be told the task, so rcl predict refuses its model")
+    learner = rehearse(trial.experiment())
+    model = model_record(
+        learner.net, tuple(learner.stream.train.images.shape[1:]), needs_task=False
+    )
+    refusal = refusal_of(model, learner, exact=True)
+    require(not refusal, str(refusal))
 
 
 def every_loss_term_has_a_gradient(trial: Trial) -> None:
+    if not trial.strategy.takes_steps:
+        raise NotApplicable("it takes no steps")
     moves: dict[str, bool] = {}
 
     def probe(learner: Learner) -> None:
@@ -25,8 +45,8 @@ def every_loss_term_has_a_gradient(trial: Trial) -> None:
     dead = [name for name, moved in moves.items() if not moved]
     require(
         not dead,
-        f"The term '{''.join(dead[:1])}' never gives the network a gradient. Look for a detach(), "
-        "a no_grad, net.score in place of net, or a weight of 0.",
+        f"The term '{''.join(dead[:1])}' never gives the trained parameters a gradient. Look for a "
+        "detach(), a no_grad, net.score in place of net, or a weight of 0.",
     )
 
 
@@ -43,6 +63,9 @@ def frozen_networks_stay_in_eval_mode(trial: Trial) -> None:
     def note(module: nn.Module, _: Any) -> None:
         if isinstance(module, nn.BatchNorm2d) and module.training and id(module) not in live:
             drifting.append(module.weight is not None and not module.weight.requires_grad)
+        if isinstance(module, Backbone) and not any(w.requires_grad for w in module.parameters()):
+            norms = [part for part in module.modules() if isinstance(part, nn.BatchNorm2d)]
+            drifting.append(any(norm.training for norm in norms))
 
     live: set[int] = set()
     with nn.modules.module.register_module_forward_pre_hook(note):
@@ -50,7 +73,7 @@ def frozen_networks_stay_in_eval_mode(trial: Trial) -> None:
     require(
         not any(drifting),
         "A frozen network ran in training mode, which moves its BatchNorm statistics. "
-        "Make it with frozen_copy, and do not call train() on it.",
+        "Make it with frozen_copy or backbone.freeze(), and do not call train() on it.",
     )
 
 

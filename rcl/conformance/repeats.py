@@ -1,12 +1,22 @@
 """Checks that a run is a function of its config and of what it may see."""
 
+from collections import Counter
 from dataclasses import replace
+from itertools import accumulate
 
 import torch
 
-from rcl.conformance.trial import NotApplicable, Trial, final_state, needs_repeatable, require
+from rcl.conformance.trial import (
+    NotApplicable,
+    Trial,
+    final_state,
+    needs_repeatable,
+    rehearse,
+    require,
+)
 from rcl.data.labels import Labels
-from rcl.training.batches import Batches
+from rcl.training.experiment import Experiment
+from rcl.training.learner import Learner
 
 
 def a_seed_repeats(trial: Trial) -> None:
@@ -17,16 +27,32 @@ def a_seed_repeats(trial: Trial) -> None:
 
 
 def a_killed_run_resumes_exactly(trial: Trial) -> None:
-    """Killed in mid-epoch, on a task's last step, and in later tasks."""
+    """Killed in mid-epoch, on a stage's last step, and in later stages and tasks."""
     needs_repeatable(trial)
     experiment = trial.experiment(checkpoint_seconds=0)
-    images = len(experiment.stream.tasks[0].members)
-    end = Batches(images, 0, experiment.settings, torch.device("cpu")).total
+    ends = list(accumulate(stage_lengths(experiment)))
+    starts = [0, *ends[:-1]]
+    kills = sorted({*ends[:1], *(start + 2 for start in starts)})
     require(
-        final_state(experiment, kills=[3, end, end + 2, end + 7]) == trial.unbroken,
+        final_state(experiment, kills) == trial.unbroken,
         "A resumed run differs from an unbroken one. Keep state in attributes, leave dataclass "
-        "fields as they are, and change nothing in training_data.",
+        "fields as they are, and change nothing in training_data, task_stages or a "
+        "stage's data.",
     )
+
+
+def stage_lengths(experiment: Experiment) -> list[int]:
+    lengths: Counter[tuple[int, int]] = Counter()
+
+    def count(learner: Learner) -> None:
+        def training_step(rows: torch.Tensor) -> None:
+            lengths[learner.phase, learner.stage_number] += 1
+            Learner.training_step(learner, rows)
+
+        learner.training_step = training_step  # type: ignore[method-assign]
+
+    rehearse(experiment, count)
+    return list(lengths.values())
 
 
 def evaluation_leaves_training_alone(trial: Trial) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,13 +10,15 @@ from typing import Any
 
 from torch import Tensor
 
+from rcl.base.errors import UserError
 from rcl.base.settings import HardwareSettings, TrainingSettings
 from rcl.base.state import leaves
 from rcl.base.tensor_files import load_tensors
 from rcl.buffers.policy import Policy
 from rcl.conformance.toys import multi_label_stream, single_label_stream
 from rcl.losses.classification import Criterion
-from rcl.models.backbones import BackboneSpec
+from rcl.models.backbones import ARCHITECTURES, BackboneSpec
+from rcl.models.heads import HeadSpec
 from rcl.record.folder import RunFolder
 from rcl.record.watcher import Position, Watcher
 from rcl.strategies.base import Strategy
@@ -27,6 +29,9 @@ from rcl.training.record import STATE_FORMAT
 
 BATCH_SIZE = 4
 SLOTS = 12
+SMALL_BACKBONE = BackboneSpec("convnet", 8)
+# Side and channels. A backbone that is made for one shape gets the first that it takes.
+IMAGE_SHAPES = ((32, 1), (32, 3), (8, 1), (28, 1), (64, 3), (224, 3))
 
 
 class CheckFailed(Exception):
@@ -50,6 +55,9 @@ class Trial:
     policy: Policy
     loss: Criterion
     multi_label: bool
+    backbone: BackboneSpec = SMALL_BACKBONE
+    head: HeadSpec | None = None
+    settings: dict[str, Any] = field(default_factory=dict)  # such as a user's augmentation
 
     @property
     def has_buffer(self) -> bool:
@@ -59,15 +67,27 @@ class Trial:
         settings = TrainingSettings(
             epochs=2, batch_size=BATCH_SIZE, lr=0.03, momentum=0.5, augmentation="crop_flip"
         )
+        toy: Any = multi_label_stream if self.multi_label else single_label_stream
         return Experiment(
-            stream=multi_label_stream() if self.multi_label else single_label_stream(),
-            backbone=BackboneSpec("convnet", 8),
+            stream=toy(side=self.image_shape[0], channels=self.image_shape[1]),
+            backbone=self.backbone,
+            head=self.head,
             strategy=self.strategy,
             buffer=replace(self.policy, size=slots * self.has_buffer, per_class=None),
             loss=self.loss,
-            settings=replace(settings, **changes),
+            settings=replace(settings, **self.settings | changes),
             hardware=HardwareSettings(device="cpu", precision="fp32", threads=1),
         )
+
+    @cached_property
+    def image_shape(self) -> tuple[int, int]:
+        if self.backbone.architecture in ARCHITECTURES:
+            return 8, 1
+        for side, channels in IMAGE_SHAPES:
+            with suppress(UserError):
+                self.backbone.build(channels, side)
+                return side, channels
+        return IMAGE_SHAPES[0]  # whose refusal the first check reports
 
     @cached_property
     def unbroken(self) -> list[Any]:
@@ -91,13 +111,21 @@ def rehearse(
         for phase in range(len(learner.phases)):
             learner.begin(phase)
             in_each_task(learner)
-            for rows in learner.batches:
-                learner.training_step(rows)
+            take_steps(learner)
             if learner.stream.multi_label:
                 fit_thresholds(learner, phase)
-            learner.strategy.end_task(learner.data)
+            learner.strategy.end_task(learner.task_data)
             learner.meter.check(phase)
     return learner
+
+
+def take_steps(learner: Learner) -> None:
+    """Those of all stages of the task that it has begun."""
+    while True:
+        for rows in learner.batches:
+            learner.training_step(rows)
+        if not learner.next_stage():
+            return
 
 
 class Killed(Exception):

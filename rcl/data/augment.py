@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rcl.base.errors import UserError
+
 Augmentation = Callable[[Tensor], Tensor]
 
 CROP_PADDING = 4
@@ -59,3 +61,19 @@ AUGMENTATIONS: dict[str, Augmentation] = {
     "crop_flip": crop_flip,
     "flip_rotate": flip_rotate,
 }
+
+
+def augmented(images: Tensor, augmentation: str | Augmentation, rotation: float) -> Tensor:
+    """By a built-in's name, or by a user's callable, which must keep the images' form."""
+    if augmentation == "flip_rotate":
+        return flip_rotate(images, rotation)
+    if isinstance(augmentation, str):
+        return AUGMENTATIONS[augmentation](images)
+    views = augmentation(images.clone())  # it may work in place, and these may be stored
+    if not isinstance(views, Tensor) or views.shape != images.shape:
+        found = list(views.shape) if isinstance(views, Tensor) else f"a {type(views).__name__}"
+        raise UserError(
+            f"The augmentation turns {list(images.shape)} into {found}. It must keep the shape "
+            "[images, height, width, channels], and pixels from 0 to 255."
+        )
+    return views

@@ -1,6 +1,6 @@
 """Labelled images, as they are stored and as a training step sees them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -15,10 +15,11 @@ class Examples:
     labels: Labels
     ids: Tensor  # each image's position in the data set's own files
     logits: Tensor | None = None  # stored outputs, for the methods that replay them
+    columns: dict[str, Tensor] = field(default_factory=dict)  # that were added to the buffer
 
     @classmethod
     def cat(cls, *parts: "Examples") -> "Examples":
-        """Stored logits are left behind."""
+        """Stored logits and columns are left behind."""
         labels, ids = Labels.cat(*(p.labels for p in parts)), torch.cat([p.ids for p in parts])
         if any(isinstance(part.images, MappedImages) for part in parts):
             return cls(MappedImages.cat(*(part.images for part in parts)), labels, ids)
@@ -34,7 +35,9 @@ class Examples:
 
     def to(self, device: torch.device) -> "Examples":
         logits = None if self.logits is None else self.logits.to(device)
-        return Examples(self.images.to(device), self.labels.to(device), self.ids.to(device), logits)
+        columns = {name: column.to(device) for name, column in self.columns.items()}
+        labels, ids = self.labels.to(device), self.ids.to(device)
+        return Examples(self.images.to(device), labels, ids, logits, columns)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -47,7 +50,8 @@ class Examples:
     def with_images(self, rows: Tensor | slice, images: Images) -> "Examples":
         """The examples in these rows, whose images are already at hand."""
         logits = None if self.logits is None else self.logits[rows]
-        return Examples(images, self.labels[rows], self.ids[rows], logits)
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Examples(images, self.labels[rows], self.ids[rows], logits, columns)
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,10 @@ class Batch:
     @property
     def labels(self) -> Labels:
         return self.source.labels
+
+    @property
+    def columns(self) -> dict[str, Tensor]:
+        return self.source.columns
 
     @property
     def logits(self) -> Tensor:

@@ -36,6 +36,11 @@ class Labels:
     def positive(self) -> Tensor:
         return self.values > 0.5
 
+    @property
+    def class_indices(self) -> Tensor:
+        """Each image's class, on a single-label stream."""
+        return self.values.argmax(1)
+
     def only(self, classes: Tensor) -> "Labels":
         """Make every cell outside `classes` unknown, which takes it out of any loss."""
         return Labels(self.values.masked_fill(~classes, 0), self.states.masked_fill(~classes, 0))

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from rcl.base.errors import RclError, RunBusyError, UserError
+from rcl.base.errors import RclError, RunBusyError, UserError, system_refusal
 from rcl.base.heap import keep_freed_memory, release_freed_memory
 from rcl.config.schema import Config, own_settings
 from rcl.loggers.terminal import Terminal
@@ -14,6 +14,8 @@ from rcl.record.folder import RunFolder
 from rcl.record.identity import run_name
 from rcl.record.sources import compare_sources, remember_sources, stamp
 from rcl.record.watcher import Watcher
+
+HEADLINES = ("f1", "class_il", "task_il")  # the first that a run has
 
 
 def folder_of(config: Config) -> RunFolder:
@@ -50,17 +52,26 @@ def note_missing_features(config: Config, terminal: Terminal) -> None:
 def run_job(config: Config) -> None:
     if skip_if_finished(config):
         return
-    from rcl.config.build import build_experiment
+    from rcl.config.build import build_experiment, build_loggers
 
     experiment, folder, terminal = build_experiment(config), folder_of(config), Terminal()
     stamps = stamp(experiment.stream.sources, Path(config["data_root"]))
     watchers: list[Watcher] = [terminal]
-    if config["logger"]["name"] != "none":
+    experiment.loggers = build_loggers(config, folder.path)
+    if config["logger"]["name"] != "none" and not experiment.loggers:
         watchers.append(WandbView(**own_settings(config["logger"]), tell=terminal.tell))
     keep_freed_memory()
     experiment.run(folder.path, rerun=config["rerun"], watchers=watchers)
     remember_sources(folder, stamps)
     note_missing_features(config, terminal)
+
+
+def validation_score(config: Config) -> float | None:
+    """A finished job's headline score. None on the test images, by which nothing may be chosen."""
+    if config["split"] != "val":
+        return None
+    summary = folder_of(config).read_result()["summary"]
+    return next((summary[name] for name in HEADLINES if summary.get(name) is not None), None)
 
 
 def attempt_job(config: Config) -> RclError | None:
@@ -69,6 +80,8 @@ def attempt_job(config: Config) -> RclError | None:
     try:
         run_job(config)
     except Exception as error:
+        if isinstance(error, OSError) and error.errno is not None:
+            error = system_refusal(error)
         if not isinstance(error, RclError):
             traceback.print_exc()
         failure = tell_failure(config, error)

@@ -10,15 +10,15 @@ from omegaconf import DictConfig
 from rcl.base.errors import Interrupted
 from rcl.config.checks import resolve
 from rcl.config.schema import Config
-from rcl.launch.job import attempt_job, folder_of
+from rcl.launch.job import attempt_job, folder_of, validation_score
 from rcl.launch.slots import usable_cores
 
 
-def launched_job(composed: DictConfig) -> None:
-    carry_out(checked(composed))
+def launched_job(composed: DictConfig) -> float | None:
+    return carry_out(checked(composed))
 
 
-def slurm_job(composed: DictConfig) -> None:
+def slurm_job(composed: DictConfig) -> float | None:
     config = checked(composed)
     granted = int(os.environ["SLURM_CPUS_ON_NODE"])
     config["threads"] = config["threads"] or min(granted, usable_cores())
@@ -39,7 +39,8 @@ def checked(composed: DictConfig) -> Config:
     return resolve(composed, runtime.choices)[0]
 
 
-def carry_out(config: Config) -> None:
+def carry_out(config: Config) -> float | None:
     print(flush=True)
     if failure := attempt_job(config):
         raise failure
+    return validation_score(config)

@@ -18,7 +18,7 @@ def prefetch(configs: Sequence[Config]) -> None:
     built = set()
     for config in distinct.values():
         experiment = build_experiment(config | {"device": "cpu"})  # a login node has no GPU
-        stream, backbone = experiment.stream, experiment.backbone
+        stream, backbone = experiment.stream, experiment.fitted_backbone
         if backbone not in built:
             backbone.build(len(stream.mean), side=stream.train.images.shape[1])
             built.add(backbone)

@@ -1,6 +1,8 @@
 """A sweep: check all jobs, record them, and launch those that are missing."""
 
+import copy
 import hashlib
+import math
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -11,25 +13,30 @@ from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.types import Override, RangeSweep
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn, JobStatus
+from hydra.core.utils import JobReturn, JobStatus, env_override
 from hydra.errors import HydraException
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, RunMode
 
 from rcl.base.errors import UserError, first_line
 from rcl.base.files import make_folder, write_json
-from rcl.config.arguments import is_for_hydra, rewrite
-from rcl.config.catalog import Catalog
+from rcl.config.arguments import is_for_hydra, quoted, rewrite, with_paths_listed
+from rcl.config.catalog import Catalog, explained
 from rcl.config.checks import refuse_sharing
 from rcl.config.plan import Job, plan
 from rcl.launch.job import folder_of, list_jobs, skip_if_finished
+from rcl.launch.job_callbacks import JobCallbacks
 from rcl.launch.launched import launched_job
+from rcl.launch.search import is_search, plan_search
 from rcl.launch.slots import Slot, plan_slots
 from rcl.launch.tally import Tally
 from rcl.launch.workers import may_break_process, run_in_workers
 from rcl.record.folder import JOB_LIST_FORMAT
 from rcl.record.sweep_name import sweep_name
+
+MAX_JOBS = 10_000
 
 
 def start_sweep(catalog: Catalog, arguments: Sequence[str]) -> None:
@@ -42,14 +49,29 @@ def start_sweep(catalog: Catalog, arguments: Sequence[str]) -> None:
             raise UserError(
                 f"{argument} needs the slurm extra. Run: pip install hydra-submitit-launcher"
             )
-    master = catalog.compose(for_master, RunMode.MULTIRUN)
-    callbacks = Callbacks(master)
+        if argument.startswith("out=") and re.search(r"(?<!\\)\$\{[\w.]+\}", argument):
+            raise UserError("out holds for a whole sweep, so it cannot follow another setting.")
+    master = copy.deepcopy(catalog.compose(for_master, RunMode.MULTIRUN))
+    typed, searching = [a for a in arguments if not is_for_hydra(a)], None
+    if any(argument.startswith("out=") and "${" in argument for argument in typed):
+        with explained():  # once, as ${now:...} would give each job a folder of its own
+            typed.append(f"out={quoted(master.out)}")
+    if is_search(master):
+        searching, typed = plan_search(catalog, master, typed)
+        if searching.config["dry_run"]:
+            list_jobs([searching.config])
+            return
+    with explained():
+        callbacks = Callbacks(master)
     context = HydraContext(catalog.loader, callbacks)
     sweeper = Plugins.instance().instantiate_sweeper(
         hydra_context=context, task_function=launched_job, config=master
     )
     callbacks.on_multirun_start(config=master, config_name="config")
-    sweeper.sweep([argument for argument in arguments if not is_for_hydra(argument)])
+    with env_override(master.hydra.job.env_set), explained():
+        sweeper.sweep(typed)
+    if searching and searching.config["report"]:
+        end_with_report(Path(searching.config["out"]))
     callbacks.on_multirun_end(config=master, config_name="config")
 
 
@@ -62,7 +84,9 @@ def sweep(
 ) -> None:
     """`axes` come from an experiment's file, and `typed` from the command line."""
     arguments = [*axes, *typed]
-    own, replaced = ({re.split(r"(\.value)?=", a)[0] for a in part} for part in (axes, typed))
+    own, replaced = (
+        {re.split(r"(\.value)?=", a.lstrip("+~"))[0] for a in part} for part in (axes, typed)
+    )
     jobs = plan(catalog, expand(catalog, arguments), inherited=own - replaced)
     if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
         raise UserError(f"hydra.sweeper.max_batch_size={batch_size} must be a number from 1 up.")
@@ -93,7 +117,8 @@ def prepare_launch(
     if kind == "BasicLauncher":
         slots = plan_slots(config, len(jobs))
         if len(slots) > 1:
-            return partial(run_in_workers, [job.config for job in jobs], slots, tally)
+            configs, callbacks = [job.config for job in jobs], JobCallbacks(launcher, jobs)
+            return partial(run_in_workers, configs, slots, tally, callbacks=callbacks)
         return partial(launch_in_turn, launcher, jobs, slots[0], tally)
     refuse_sharing(config, "where another launcher places the jobs")
     if kind == "SlurmLauncher":
@@ -108,7 +133,8 @@ def launch_in_turn(launcher: Launcher, jobs: Sequence[Job], slot: Slot, tally: T
     placed = [f"{key}={value or 'null'}" for key, value in slot.items()]
     for number, job in enumerate(jobs):
         if slot["device"] != "cpu" and any(map(may_break_process, tally.failures)):
-            run_in_workers([job.config for job in jobs[number:]], [slot], tally)
+            rest, callbacks = jobs[number:], JobCallbacks(launcher, jobs[number:])
+            run_in_workers([job.config for job in rest], [slot], tally, callbacks=callbacks)
             return
         (outcome,) = launcher.launch([job.overrides + placed], number)
         tally.count(failure_of(outcome))
@@ -145,12 +171,14 @@ def end_with_report(out: Path) -> None:
 
 def expand(catalog: Catalog, arguments: Sequence[str]) -> list[list[str]]:
     """Each job's overrides. A later argument replaces an earlier one's axis."""
-    overrides = [catalog.parse(rewrite(argument)) for argument in arguments]
+    overrides = [catalog.parse(rewrite(with_paths_listed(argument))) for argument in arguments]
     axes = {o.key_or_group.removesuffix(".value"): o for o in overrides}
     for key in ("dry_run", "report", "device", "threads", "jobs_per_device", "gpus"):
         if key in axes and axes[key].is_sweep_override():
             several = " For several GPUs, write gpus=[0,1]." * (key in ("device", "gpus"))
             raise UserError(f"{key} holds for a whole sweep. Give it one value.{several}")
+    if (count := math.prod(map(axis_length, axes.values()))) > MAX_JOBS:
+        raise UserError(f"The sweep has {count:,} jobs, and the limit is {MAX_JOBS:,}. Split it.")
     try:
         (override_sets,) = BasicSweeper.split_arguments(list(axes.values()), None)
     except HydraException as error:
@@ -158,6 +186,15 @@ def expand(catalog: Catalog, arguments: Sequence[str]) -> list[list[str]]:
     if not override_sets:
         raise UserError("The sweep has no job, as one of its axes is empty. Give it a value.")
     return override_sets
+
+
+def axis_length(override: Override) -> int:
+    """A range is measured without listing it."""
+    axis = override.value()
+    if isinstance(axis, RangeSweep) and axis.step and None not in (axis.start, axis.stop):
+        span = (axis.stop - axis.start) / axis.step  # type: ignore[operator]
+        return max(0, math.ceil(min(span, sys.maxsize)))
+    return len(list(override.sweep_iterator())) if override.is_discrete_sweep() else 1
 
 
 def is_done(job: Job) -> bool:

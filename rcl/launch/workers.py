@@ -17,6 +17,7 @@ from rcl.base.errors import DivergedError, Interrupted, RclError, UserError
 from rcl.base.signals import deferred_signals
 from rcl.config.schema import Config
 from rcl.launch.job import attempt_job, tell_failure
+from rcl.launch.job_callbacks import JobCallbacks
 from rcl.launch.slots import Slot
 from rcl.launch.tally import Tally
 
@@ -56,7 +57,11 @@ def may_break_process(failure: BaseException | None) -> bool:
 
 
 def run_in_workers(
-    configs: Sequence[Config], slots: Sequence[Slot], tally: Tally, until: float = math.inf
+    configs: Sequence[Config],
+    slots: Sequence[Slot],
+    tally: Tally,
+    until: float = math.inf,
+    callbacks: JobCallbacks | None = None,
 ) -> None:
     """A process that dies or may be broken costs its own job, and is replaced.
 
@@ -65,6 +70,13 @@ def run_in_workers(
     devices = ", ".join(dict.fromkeys(slot["device"] for slot in slots))
     print(f"{len(slots)} job{'s' * (len(slots) > 1)} at a time, on {devices}.")
     waiting = deque(enumerate(configs, start=1))
+    numbers: dict[Worker, int] = {}
+
+    def count(worker: Worker, failure: BaseException | None) -> None:
+        tally.count(failure)
+        if callbacks:
+            callbacks.ended(numbers[worker] - 1, failure)
+
     with deferred_signals() as signals:
         idle = [Worker(slot) for slot in slots]
         busy: dict[Any, Worker] = {}
@@ -72,6 +84,9 @@ def run_in_workers(
             while (waiting or busy) and not signals and time.monotonic() < until:
                 while idle and waiting:
                     worker, (number, config) = idle.pop(0), waiting.popleft()
+                    numbers[worker] = number
+                    if callbacks:
+                        callbacks.started(number - 1)
                     worker.start(config, f"[{number}/{len(configs)}] ")
                     busy[worker.pipe] = worker
                 for pipe in wait(list(busy), timeout=0.2):
@@ -80,10 +95,10 @@ def run_in_workers(
                         failure = worker.pipe.recv()
                     except (EOFError, OSError):
                         if not signals:
-                            tally.count(worker.death())
+                            count(worker, worker.death())
                             idle += [Worker(worker.slot)] if waiting else []
                     else:
-                        tally.count(failure)
+                        count(worker, failure)
                         if may_break_process(failure):
                             worker.dismiss()
                             idle += [Worker(worker.slot)] if waiting else []

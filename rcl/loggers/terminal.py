@@ -71,7 +71,8 @@ class Terminal(Watcher):
         if seconds is None:
             return
         where = f"Task {position.task}/{position.tasks}"
-        where += f", epoch {position.epoch}/{self.config['epochs']}"
+        where += f", {position.stage}" if position.stage else ""
+        where += f", epoch {position.epoch}/{position.epochs or self.config['epochs']}"
         left = f"{format_duration(seconds)} left"
         if self.console.is_terminal:
             self.bar.update(
@@ -111,6 +112,9 @@ class Terminal(Watcher):
         self.tell("")
         self._table(header, rows, left=header[:1])
         self.tell(f"\nSummary: {format_scores(result['summary'])}")
+        for name in result.get("metrics", {}):
+            score = result["summary"][name]
+            self.tell(f"{name}: {'-' if score is None else format(score, '.4g')}")
         if "findings" in result:
             self._findings(result["findings"])
         for note in result["notes"]:

@@ -1,16 +1,24 @@
 """The built-in feature extractors, and the plain data from which any backbone is built."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rcl.base.errors import UserError
+from rcl.base.parts import Part
 from rcl.base.rules import check_choice, check_range
+from rcl.base.settings import check_input_size
+from rcl.models.custom import custom_backbone
 from rcl.models.staged import Backbone as Backbone
 
 # Narrower channels-last networks corrupt torch's heap on AVX2 processors.
 MIN_WIDTH = 8
+USUAL_SIDE = 224
+OWN_KEYS = ("frozen", "input_size", "mean", "std")
 
 
 class BatchNorm(nn.BatchNorm2d):
@@ -71,26 +79,50 @@ ARCHITECTURES: dict[str, Callable[[int, int], Backbone]] = {
 class BackboneSpec:
     """A backbone as plain data, which a saved model can hold and a run builds under its seed."""
 
-    architecture: str  # one of ARCHITECTURES, or timm
+    architecture: str  # one of ARCHITECTURES, timm, or custom
     width: int | None = None
     model: str | None = None  # timm's name for it
     pretrained: bool | None = None
     weights: str | None = None  # a file of pretrained weights, instead of the hub's
     frozen: bool | None = None
+    part: Part | None = None  # that builds a custom one
+    input_size: int | None = None  # the side that it sees. None: the images' own
 
     def __post_init__(self) -> None:
+        check_input_size(self.input_size)
+        if self.part:
+            return
         check_choice("backbone.architecture", self.architecture, [*ARCHITECTURES, "timm"])
         if self.architecture == "timm":
             self.normalisation()  # which refuses an unknown model
         else:
             check_range("backbone.width", self.width, at_least=MIN_WIDTH)
 
+    @classmethod
+    def custom(cls, make: Callable[..., nn.Module], /, **settings: Any) -> "BackboneSpec":
+        """`make` gets the settings, and `channels` and `side` if it names them."""
+        part = make if isinstance(make, Part) else Part.of(make, **settings)
+        frozen, size = part.settings.get("frozen"), part.settings.get("input_size")
+        return cls("custom", frozen=frozen, part=part, input_size=size)
+
     @property
     def is_pretrained(self) -> bool:
-        return self.architecture == "timm" and bool(self.pretrained or self.weights)
+        settings = self.part.settings if self.part else vars(self)
+        loads = bool(settings.get("pretrained") or settings.get("weights"))
+        return loads and self.architecture not in ARCHITECTURES
+
+    def describe(self) -> dict[str, Any]:
+        if self.part:
+            return self.part.describe()
+        return {key: value for key, value in vars(self).items() if key != "part"}
 
     def normalisation(self) -> tuple[Sequence[float], Sequence[float]] | None:
-        """The mean and deviation that a timm model expects. Grey images fill its three channels."""
+        """The mean and deviation that the model expects. Grey images fill all its channels."""
+        if self.part:
+            mean, std = self.part.settings.get("mean"), self.part.settings.get("std")
+            if (mean or std) and len(mean or []) != len(std or []):
+                raise UserError("backbone.mean and backbone.std each need a number per channel.")
+            return (mean, std) if mean and std else None
         if self.architecture != "timm":
             return None
         from rcl.models.pretrained import default_config  # timm takes seconds to import
@@ -98,9 +130,29 @@ class BackboneSpec:
         config = default_config(str(self.model))
         return config.mean, config.std
 
+    def fitted(self, side: int) -> "BackboneSpec":
+        """With a size of whole patches, as a transformer would ignore the pixels beyond them."""
+        if self.architecture != "timm":
+            return self
+        from rcl.models.pretrained import patch_size
+
+        patch, size = patch_size(str(self.model)), self.input_size or side
+        if size % patch == 0:
+            return self
+        smaller = max(1, size // patch) * patch
+        if self.input_size:
+            raise UserError(
+                f"backbone.input_size={size} is no multiple of the {patch} px of a patch of "
+                f"{self.model}. Use {smaller} or {smaller + patch}."
+            )
+        return replace(self, input_size=smaller)
+
     def build(self, channels: int, side: int | None = None) -> Backbone:
         """`side` is the images' size, for the models that are made for one size."""
-        if self.architecture == "timm":
+        side = self.input_size or side
+        if self.part:
+            backbone = custom_backbone(without_own_keys(self.part), channels, side or USUAL_SIDE)
+        elif self.architecture == "timm":
             from rcl.models.pretrained import timm_backbone
 
             backbone = timm_backbone(
@@ -108,4 +160,12 @@ class BackboneSpec:
             )
         else:
             backbone = ARCHITECTURES[self.architecture](channels, self.width or 0)
+        if not self.part:
+            backbone.to(memory_format=torch.channels_last)
         return backbone.freeze() if self.frozen else backbone
+
+
+def without_own_keys(part: Part) -> Part:
+    """A custom backbone gets the keys that rcl itself acts on only if it names them."""
+    settings = {k: v for k, v in part.settings.items() if k not in OWN_KEYS or part.names(k)}
+    return replace(part, settings=settings)

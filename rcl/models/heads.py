@@ -1,13 +1,17 @@
 """Classifiers on the pooled feature. A head has a row for every class from the start."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rcl.base.parts import Part
 from rcl.base.rules import check_choice
 from rcl.losses.classification import MASKED_LOGIT
+from rcl.models.custom import custom_head
 
 BELOW_ANY_COSINE = -2.0
 SHRINKAGE = 0.3
@@ -103,11 +107,25 @@ class HeadSpec:
     kind: str = "linear"
     temperature: float = 1.0  # divides a cosine head's outputs
     projection: int | None = None  # random features before a linear head
+    part: Part | None = None  # that builds a custom one
 
     def __post_init__(self) -> None:
-        check_choice("head", self.kind, ["linear", "cosine", "class_means", "discriminant"])
+        if not self.part:
+            check_choice("head", self.kind, ["linear", "cosine", "class_means", "discriminant"])
+
+    @classmethod
+    def custom(cls, make: Callable[..., nn.Module], /, **settings: Any) -> "HeadSpec":
+        """`make` gets the settings, and `features` and `classes` if it names them."""
+        return cls("custom", part=make if isinstance(make, Part) else Part.of(make, **settings))
+
+    def describe(self) -> dict[str, Any]:
+        if self.part:
+            return self.part.describe()
+        return {key: value for key, value in vars(self).items() if key != "part"}
 
     def build(self, features: int, classes: int) -> Head:
+        if self.part:
+            return custom_head(self.part, features, classes)
         if self.projection:
             return ProjectedHead(features, classes, self.projection)
         if self.kind == "cosine":

@@ -1,17 +1,23 @@
 """A backbone and a head, with the preprocessing and the thresholds that belong to them."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from rcl.base.errors import UserError
 from rcl.data.mapped import Images
+from rcl.models.addition import Addition, described_additions, description_of
 from rcl.models.backbones import Backbone, BackboneSpec
 from rcl.models.heads import HeadSpec
+from rcl.models.modes import evaluating
+
+Added = TypeVar("Added", bound=Addition)
 
 
 class Outputs(NamedTuple):
@@ -51,23 +57,66 @@ class Network(nn.Module):
         self.class_names = tuple(class_names)
         self.multi_label = multi_label
         self.backbone = backbone.build(len(mean), side)
-        self.head = head.build(self.backbone.features, len(class_names))
+        self.side, self.features = side, self.backbone.features  # those that the head reads
+        self.head = head.build(self.features, len(class_names))
+        self.additions: Any = nn.ModuleList()
         self.register_buffer("mean", torch.tensor(mean), persistent=False)
         self.register_buffer("std", torch.tensor(std), persistent=False)
         self.register_buffer("thresholds", torch.full([len(class_names)], 0.5))
         self.bf16 = False
         self.pass_size = 128  # images at a time, where a whole set is passed through
         self.compiled_sizes: frozenset[int] = frozenset()  # of the batches that train compiled
-        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Outputs:
         # Each further size or mode would be compiled anew, which a rare one never pays back.
         compiles = self.training and torch.is_grad_enabled() and len(images) in self.compiled_sizes
         run = compiled_backbone() if compiles else Backbone.__call__
         with self.autocast():
-            features, middle = run(self.backbone, self.normalised(images))
+            maps = self.normalised(images)
+            features, middle = run(self.backbone, maps)
+            for addition in self.additions:
+                features = addition.change_features(features, maps)
         features = features.float()
-        return Outputs(self.head(features), features, middle)
+        return Outputs(self._changed(self.head(features)), features, middle)
+
+    def _changed(self, logits: Tensor) -> Tensor:
+        for addition in self.additions:
+            logits = addition.change_logits(logits)
+        return logits
+
+    def add(self, kind: type[Added], /, **settings: Any) -> Added:
+        """Build `kind(self, **settings)`, and keep it in `additions` as part of the network."""
+        description = description_of(kind, settings)
+        addition = kind(self, **settings)
+        addition.register_buffer("description", description)
+        self.additions.append(addition.to(self.mean.device).train(self.training))
+        return addition
+
+    def match_additions(self, weights: Mapping[str, Any], prefix: str = "") -> None:
+        """Add what the weights have beyond this network. They never cause an import."""
+        is_frozen = not any(weight.requires_grad for weight in self.parameters())
+        for kind, settings in described_additions(weights, prefix, len(self.additions)):
+            if kind not in Addition.kinds:
+                raise UserError(
+                    f"The weights need the addition {kind}, which is not loaded. Import it, or "
+                    "give its folder as --config-dir."
+                )
+            self.add(Addition.kinds[kind], **settings)
+            if is_frozen and not self.training:  # as a teacher is
+                self.requires_grad_(False)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any, **more: Any) -> None:
+        self.match_additions(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *rest, **more)
+
+    def widen_head(self, features: int) -> None:
+        """Let the head read this many further features, which start with weights of 0."""
+        narrow, self.features = self.head, self.features + features
+        wide = self.head_spec.build(self.features, len(self.class_names))
+        self.head = wide.to(self.mean.device).train(narrow.training)
+        for name, tensor in self.head.state_dict().items():
+            old = narrow.state_dict()[name]
+            tensor.zero_()[tuple(map(slice, old.shape))] = old
 
     def middle(self, images: Tensor) -> Tensor:
         """The middle feature map, without the stages behind it."""
@@ -81,8 +130,9 @@ class Network(nn.Module):
 
     def score(self, images: Images) -> Tensor:
         """The head's predictions for any number of images, computed as in `embed`."""
-        with torch.no_grad():
-            return self.head.predict(self.embed(images))
+        features, predict = self.embed(images), getattr(self.head, "predict", self.head)
+        with evaluating(self.head), evaluating(self.additions), torch.no_grad():
+            return self._changed(predict(features))
 
     def decide(self, images: Images) -> Tensor:
         """1 where a class passes its threshold, else 0."""
@@ -96,7 +146,11 @@ class Network(nn.Module):
 
     def normalised(self, images: Tensor) -> Tensor:
         # Permuting the stored layout gives channels-last without a copy.
-        return ((images / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
+        maps = ((images / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
+        size = self.backbone_spec.input_size
+        if size is None or maps.shape[2:] == (size, size):
+            return maps
+        return F.interpolate(maps, size, mode="bicubic", antialias=True)
 
     def autocast(self) -> torch.autocast:
         # Only the backbone is cast: heads, losses and a strategy's own algebra stay in fp32.
@@ -110,13 +164,6 @@ class Network(nn.Module):
         finally:
             self.compiled_sizes = sizes
 
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
+    def evaluating(self) -> AbstractContextManager[None]:
         """Eval mode for a while, after which each module has its own mode back."""
-        modes = [(module, module.training) for module in self.modules()]
-        self.eval()
-        try:
-            yield
-        finally:
-            for module, training in modes:
-                module.training = training
+        return evaluating(self)

@@ -1,29 +1,25 @@
 """Any timm model as a backbone."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from timm.layers import PatchEmbed
 from timm.models import DenseNet, ResNet
 from torch import Tensor, nn
 
 from rcl.base.errors import UserError, first_line, guess, is_out_of_memory
-from rcl.models.staged import Backbone
+from rcl.models.staged import Backbone, ForeignBackbone
 
 DISTILLED_DENSE_LAYER = 12  # of the third block, as in RCLP
 
 
-class TimmBackbone(Backbone):
-    def forward(self, maps: Tensor) -> tuple[Tensor, Tensor]:
-        if len(maps) > 1 or not self.training:
-            return super().forward(maps)
-        # A last batch of one image may leave BatchNorm a single value a channel.
-        try:
-            return self.eval()(maps)
-        finally:
-            self.train()
+class TimmBackbone(ForeignBackbone):
+    """A timm model, in stages."""
 
 
 class DenseLayers(nn.ModuleList):
@@ -73,21 +69,38 @@ def default_config(name: str) -> Any:
         ) from error
 
 
-def timm_backbone(name: str, *, pretrained: bool, file: str | None, side: int | None) -> Backbone:
-    config = default_config(name)
-    side = side or config.input_size[-1]
-    options: dict[str, Any] = {"img_size": side} if config.fixed_input_size else {}
+@cache
+def patch_size(name: str) -> int:
+    """1 for a model that does not cut its images into patches."""
+    with torch.device("meta"), suppress(NotImplementedError, RuntimeError):  # a few need real data
+        for module in timm.create_model(name).modules():
+            if isinstance(module, PatchEmbed) and not module.dynamic_img_pad:
+                return int(module.patch_size[0])
+    return 1
+
+
+def created(name: str, *, pretrained: bool, file: str | None, side: int) -> Any:
+    options: dict[str, Any] = {"img_size": side} if default_config(name).fixed_input_size else {}
     if file:
         options["pretrained_cfg_overlay"] = {"file": str(Path(file).expanduser())}
         options["pretrained_cfg_overlay"]["custom_load"] = file.endswith(".npz")
-    loads = pretrained or bool(file)
+    return timm.create_model(name, pretrained=pretrained or bool(file), num_classes=0, **options)
+
+
+def timm_backbone(name: str, *, pretrained: bool, file: str | None, side: int | None) -> Backbone:
+    own_side = default_config(name).input_size[-1]
+    side = side or own_side
     try:
-        backbone = in_stages(timm.create_model(name, pretrained=loads, num_classes=0, **options))
+        backbone = in_stages(created(name, pretrained=pretrained, file=file, side=side))
     except Exception as error:  # the hub, the file formats and the models each have their own
         if is_out_of_memory(error):
             raise
+        is_size = not (pretrained or file)
+        if not is_size and side != own_side and not isinstance(error, OSError):
+            with suppress(Exception):  # some models' weights fit their own size only
+                is_size = bool(created(name, pretrained=pretrained, file=file, side=own_side))
         raise (
-            weights_refusal(name, file, error) if loads else misfit(name, side, error)
+            misfit(name, side, error) if is_size else weights_refusal(name, file, error)
         ) from error
     try:
         with torch.no_grad():
@@ -135,7 +148,7 @@ def weights_refusal(name: str, file: str | None, error: Exception) -> UserError:
 def misfit(name: str, side: int, error: Exception) -> UserError:
     return UserError(
         f"backbone.model={name} cannot take images of {side} px: {brief(error)}.\n"
-        f"Use dataset.image_size={default_config(name).input_size[-1]}, or another model."
+        f"Use backbone.input_size={default_config(name).input_size[-1]}, or another model."
     )
 
 

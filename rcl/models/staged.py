@@ -5,6 +5,8 @@ from typing import Self
 
 from torch import Tensor, nn
 
+from rcl.models.modes import evaluating
+
 
 class Backbone(nn.Module):
     def __init__(
@@ -38,3 +40,13 @@ class Backbone(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and not self.frozen)
+
+
+class ForeignBackbone(Backbone):
+    """Its BatchNorm would refuse the one value a channel that a last batch of one may leave."""
+
+    def forward(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        if len(maps) > 1 or not self.training:
+            return super().forward(maps)
+        with evaluating(self):
+            return super().forward(maps)

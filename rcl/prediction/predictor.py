@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rcl.base.config_dirs import ConfigDirs
 from rcl.base.errors import UserError, is_out_of_memory
 from rcl.base.files import DamagedFileError
 from rcl.base.rules import check_range
@@ -19,7 +20,8 @@ from rcl.base.settings import BATCHES_A_PASS, HardwareSettings
 from rcl.base.tensor_files import load_tensors
 from rcl.data.decode import decode, why_unreadable
 from rcl.data.own.files import image_files
-from rcl.models.saved import MODEL_FORMAT, load_model
+from rcl.models.saved import MODEL_FORMAT, network_from, require_no_task
+from rcl.models.trusted import TrustedCode
 from rcl.record.folder import RunFolder
 from rcl.training.hardware import choose_device, computes_bf16, without_tf32
 
@@ -48,7 +50,10 @@ def shortage_explained(remedy: str) -> Iterator[None]:
 
 
 class Predictor:
-    """`run` is a run's folder or its model.pt. Precision and batch size default to the run's."""
+    """`run` is a run's folder or its model.pt. Precision and batch size default to the run's.
+
+    A model's custom parts must be named by the files under `config_dir`, or be among `parts`.
+    """
 
     def __init__(
         self,
@@ -57,6 +62,8 @@ class Predictor:
         device: str = "auto",
         precision: str = "auto",
         batch_size: int | None = None,
+        config_dir: ConfigDirs = None,
+        parts: Iterable[Callable[..., Any]] = (),
     ) -> None:
         HardwareSettings(device=device, precision=precision)
         run = Path(run).expanduser()
@@ -67,10 +74,16 @@ class Predictor:
         self.device = choose_device(device)
         try:
             with shortage_explained("The model does not fit this machine. Close other programs."):
-                preprocessing = load_tensors(file, MODEL_FORMAT)["preprocessing"]
+                model = load_tensors(file, MODEL_FORMAT)
+                require_no_task(model, file)
+                if model.get("refusal"):
+                    raise UserError(
+                        f"{file} is refused. {model['refusal']}\nThen train again, with rerun=true."
+                    )
+                preprocessing = model["preprocessing"]
                 self.side, _, self.channels = preprocessing["image_shape"]
                 with torch.random.fork_rng(devices=[]):  # building a network draws its weights
-                    self.net = load_model(file)
+                    self.net = network_from(model, TrustedCode(config_dir, parts))
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise DamagedFileError(f"Cannot read {file}: it is not a model of rcl's.") from error
         with shortage_explained(f"The model does not fit on {self.device}. Use --device cpu."):

@@ -12,6 +12,7 @@ class Opening(NamedTuple):
     config: dict[str, Any]
     stream: dict[str, Any]
     hardware: dict[str, Any]
+    log: Sequence[LogEntry] = ()  # from before a resume
 
 
 class Position(NamedTuple):
@@ -21,6 +22,8 @@ class Position(NamedTuple):
     step: int  # over the whole run
     steps: int
     work_left: float  # in steps of the present cost
+    epochs: int | None = None  # of the present stage
+    stage: str = ""
 
 
 class Watcher:

@@ -7,6 +7,7 @@ from torch import Tensor
 from rcl.data.examples import Batch, Examples
 from rcl.models.gradients import flatten, unflatten
 from rcl.models.network import Outputs
+from rcl.strategies.base import PlainSteps
 from rcl.strategies.replay import Replay
 
 
@@ -15,6 +16,9 @@ class AveragedGEM(Replay):
     """A-GEM (Chaudhry et al., 2019): take no step that opposes one replay batch's gradient."""
 
     reference: Literal["earlier_tasks", "whole_buffer"]
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps()
 
     def start_task(self, data: Examples) -> None:
         self.first_slots = len(self.buffer) if self.reference == "earlier_tasks" else None

@@ -1,10 +1,10 @@
 """What every strategy is lent, and the hooks that it may override."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from rcl.base.rules import check_literal_fields
 from rcl.base.settings import TrainingSettings
@@ -18,10 +18,18 @@ from rcl.data.mapped import Images
 from rcl.losses.classification import Criterion
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network, Outputs
+from rcl.strategies.stage import Stage
 
 Losses = dict[str, Tensor]
 Gradient = list[Tensor]  # one tensor for each of the strategy's parameters
 Hidden = Literal["masked", "negative"]
+
+
+class PlainSteps(NamedTuple):
+    """Steps that minimise the criterion on the stream's batch, and do nothing else."""
+
+    term: str = "stream"  # the loss's name in the log
+    only_seen: bool = False  # the classes that have not come yet are left out of the loss
 
 
 class Lender(Protocol):
@@ -45,6 +53,8 @@ class Strategy(Stateful):
     stores_logits: ClassVar[bool] = False  # the buffer keeps logits beside the labels
     needs_task: ClassVar[bool] = False  # `predict` is told the task, so there is no Class-IL
     takes_steps: ClassVar[bool] = True  # or it learns in `start_task` alone
+    # Fields without effect on the first task's steps, for `reuse_first_task`. Never inherited.
+    later_settings: ClassVar[tuple[str, ...]] = ()
 
     def attach(self, lender: Lender) -> None:
         check_literal_fields("strategy", self)
@@ -78,8 +88,19 @@ class Strategy(Stateful):
         """What the task trains on. A resume calls it again, so it must change no state."""
         return data
 
-    def parameters(self) -> Iterable[nn.Parameter]:
-        """What this task's optimiser trains."""
+    def task_stages(self, data: Examples) -> Sequence[Stage]:
+        """How the task trains. A resume calls it again, so it must change no state."""
+        return [Stage()]
+
+    def plain_first_task(self) -> PlainSteps | None:
+        """Claims that the first task's steps are plain while the buffer is empty.
+
+        `reuse_first_task` then shares them with other methods. A subclass must claim it anew.
+        """
+        return None
+
+    def parameters(self) -> Iterable[Any]:
+        """What this task's optimiser trains: parameters, or groups as torch's optimisers take."""
         return (parameter for parameter in self.net.parameters() if parameter.requires_grad)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:

@@ -14,7 +14,7 @@ from rcl.losses.distillation import softmax_divergence
 from rcl.models.heads import DiscriminantHead, HeadSpec, shrunk
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
-from rcl.strategies.base import Losses
+from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
 COSINE_TEMPERATURE = 0.1
@@ -33,6 +33,9 @@ class BalancedPropagation(Replay):
     propagate: bool
     imprint: bool | None = None
     absence: float | None = None
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps("observed", only_seen=True)
 
     def head(self) -> HeadSpec:
         return HeadSpec(self.classifier, COSINE_TEMPERATURE)

@@ -8,7 +8,7 @@ from rcl.data.examples import Batch, Examples
 from rcl.losses.classification import MASKED_LOGIT
 from rcl.losses.distillation import sigmoid_cross_entropy
 from rcl.models.network import Outputs
-from rcl.strategies.base import Hidden, Losses
+from rcl.strategies.base import Hidden, Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
 
@@ -24,6 +24,9 @@ class DarkReplay(Replay):
     hidden: Hidden | None = field(default=None, kw_only=True)
 
     stores_logits = True
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps()
 
     def setup(self) -> None:
         check_choice("strategy.hidden", self.hidden or "masked", ["masked", "negative"])

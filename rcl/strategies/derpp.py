@@ -5,7 +5,7 @@ from torch.nn.functional import mse_loss
 
 from rcl.data.examples import Batch
 from rcl.models.network import Outputs
-from rcl.strategies.base import Losses
+from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.der import DarkReplay
 
 
@@ -18,6 +18,9 @@ class DarkReplayPlus(DarkReplay):
 
     beta: float
     one_draw: bool = field(default=False, kw_only=True)
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps()
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         if not (self.one_draw and self.buffer):

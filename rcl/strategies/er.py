@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from rcl.data.examples import Batch
 from rcl.models.network import Outputs
-from rcl.strategies.base import Hidden, Losses
+from rcl.strategies.base import Hidden, Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
 
@@ -11,6 +11,9 @@ class ExperienceReplay(Replay):
     """ER (Riemer et al., 2019): stream and replay in one pass, with one mean."""
 
     hidden: Hidden
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps("classification") if self.hidden == "masked" else None
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         images, labels = self.with_replay(batch)

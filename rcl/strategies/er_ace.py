@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from rcl.data.examples import Batch
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Outputs
-from rcl.strategies.base import Losses
+from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
 
@@ -12,6 +12,9 @@ class AsymmetricReplay(Replay):
     """ER-ACE (Caccia et al., 2022): new images do not push down the classes absent from them."""
 
     scale: float
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps()
 
     def head(self) -> HeadSpec:
         return HeadSpec("cosine", temperature=1 / self.scale)

@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 from rcl.data.examples import Batch
 from rcl.models.network import Outputs
+from rcl.strategies.base import PlainSteps
 from rcl.strategies.replay import Replay
 
 
@@ -10,6 +11,9 @@ class FunctionDistance(Replay):
     """FDR (Benjamin, Rolnick and Kording, 2019): a second step, back towards stored outputs."""
 
     stores_logits = True
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps()
 
     def step(self, batch: Batch) -> Outputs:
         outputs = super().step(batch)

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from rcl.data.examples import Batch
 from rcl.models.network import Outputs
-from rcl.strategies.base import Hidden, Losses, Strategy
+from rcl.strategies.base import Hidden, Losses, PlainSteps, Strategy
 
 
 @dataclass
@@ -10,6 +10,9 @@ class Finetune(Strategy):
     """Train on the stream alone: the lower bound."""
 
     hidden: Hidden
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps() if self.hidden == "masked" else None
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         outputs = self.net(batch.images)

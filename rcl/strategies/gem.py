@@ -8,6 +8,7 @@ from rcl.base.errors import SolverError, UserError
 from rcl.data.examples import Batch, Examples
 from rcl.models.gradients import flatten, unflatten
 from rcl.models.network import Outputs
+from rcl.strategies.base import PlainSteps
 from rcl.strategies.replay import Replay
 
 RIDGE = 0.001
@@ -19,6 +20,11 @@ class GradientEpisodicMemory(Replay):
 
     gamma: float
 
+    later_settings = ("gamma",)
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps()
+
     def setup(self) -> None:
         if self.buffer.capacity < self.policy.task_count:
             raise UserError(
@@ -26,7 +32,8 @@ class GradientEpisodicMemory(Replay):
             )
 
     def start_task(self, data: Examples) -> None:
-        self.episodes = [(self.buffer.tasks == k).nonzero().flatten() for k in range(self.task)]
+        episodes = [(self.buffer.tasks == k).nonzero().flatten() for k in range(self.task)]
+        self.episodes = [slots for slots in episodes if len(slots)]  # a policy may drop a task
 
     def step(self, batch: Batch) -> Outputs:
         references = [self.reference(self.buffer[slots]) for slots in self.episodes]

@@ -20,6 +20,8 @@ class HindsightAnchors(Replay):
     gamma: float
     anchor_steps: int
 
+    later_settings = ("strength", "gamma", "anchor_steps")
+
     def setup(self) -> None:
         self.anchors = self.buffer.stored.pixels.float()  # none yet
         self.mean_feature = self.anchors.new_zeros(self.net.backbone.features)

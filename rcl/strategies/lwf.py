@@ -8,7 +8,7 @@ from rcl.losses.classification import CrossEntropy
 from rcl.losses.distillation import sigmoid_cross_entropy, softmax_divergence
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
-from rcl.strategies.base import Losses, Strategy
+from rcl.strategies.base import Losses, PlainSteps, Strategy
 
 
 @dataclass
@@ -17,6 +17,9 @@ class LearningWithoutForgetting(Strategy):
 
     alpha: float
     temperature: float
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps(only_seen=True)
 
     def setup(self) -> None:
         self.teacher = frozen_copy(self.net)

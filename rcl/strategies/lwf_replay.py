@@ -4,7 +4,7 @@ from rcl.data.examples import Batch, Examples
 from rcl.losses.distillation import sigmoid_cross_entropy
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
-from rcl.strategies.base import Losses
+from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.er import ExperienceReplay
 
 
@@ -13,6 +13,11 @@ class DistilledReplay(ExperienceReplay):
     """Replay, and on the new images LwF's term for the old classes that they hide."""
 
     alpha: float
+
+    later_settings = ("alpha",)
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return super().plain_first_task()
 
     def setup(self) -> None:
         self.teacher = frozen_copy(self.net)

@@ -25,7 +25,7 @@ class NearestClassMean(Strategy):
 
     def remark(self) -> str | None:
         is_continued = self.counts.any()  # then its weights are the earlier run's
-        if is_continued or self.net.backbone_spec.is_pretrained:
+        if is_continued or self.net.backbone_spec.is_pretrained or self.net.backbone_spec.part:
             return None
         return "This method never trains its backbone, which is random here. Use backbone=timm."
 

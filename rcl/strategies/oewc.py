@@ -7,7 +7,7 @@ from rcl.data.examples import Batch, Examples
 from rcl.losses.classification import CrossEntropy
 from rcl.models.gradients import flatten, image_gradients
 from rcl.models.network import Outputs
-from rcl.strategies.base import Losses, Strategy
+from rcl.strategies.base import Losses, PlainSteps, Strategy
 
 
 @dataclass
@@ -16,6 +16,9 @@ class OnlineEWC(Strategy):
 
     strength: float
     gamma: float
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps()
 
     def setup(self) -> None:
         self.anchor = flatten(self.parameters()).detach()

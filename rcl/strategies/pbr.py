@@ -6,7 +6,7 @@ from rcl.losses.distillation import prototype_distance, softmax_divergence
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
-from rcl.strategies.base import Losses
+from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
 
@@ -19,6 +19,11 @@ class BalancedReplay(Replay):
     tau2: float
     alpha: float
     beta: float
+
+    later_settings = ("tau2", "alpha", "beta")
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps("classification", only_seen=True)
 
     def head(self) -> HeadSpec:
         return HeadSpec(self.classifier, temperature=self.tau1)

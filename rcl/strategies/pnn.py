@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from rcl.base.errors import UserError
 from rcl.data.examples import Batch, Examples
 from rcl.data.mapped import Images
+from rcl.models.backbones import ARCHITECTURES
 from rcl.models.network import Outputs
 from rcl.models.progressive import Columns
 from rcl.strategies.base import Losses, Strategy
@@ -19,7 +20,7 @@ class ProgressiveNetworks(Strategy):
     needs_task = True
 
     def setup(self) -> None:
-        if self.net.backbone_spec.architecture == "timm":
+        if self.net.backbone_spec.architecture not in ARCHITECTURES:
             raise UserError("PNN trains each column from scratch. Use backbone=resnet18.")
         self.columns = Columns(self.net)
 

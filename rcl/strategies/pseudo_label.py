@@ -2,12 +2,15 @@ from dataclasses import dataclass, replace
 
 from rcl.data.examples import Examples
 from rcl.models.teacher import frozen_copy
-from rcl.strategies.base import Strategy
+from rcl.strategies.base import PlainSteps, Strategy
 
 
 @dataclass
 class PseudoLabel(Strategy):
     """RCLP's forward step alone: the teacher labels new images with the old classes."""
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps()
 
     def setup(self) -> None:
         self.teacher = frozen_copy(self.net)

@@ -9,7 +9,7 @@ from rcl.data.labels import Labels
 from rcl.losses.distillation import feature_distance
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
-from rcl.strategies.base import Losses
+from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
 
@@ -26,6 +26,11 @@ class LabelPropagation(Replay):
     distill: bool
     distill_weight: float
     passes: Literal["shared", "separate"]
+
+    later_settings = ("forward_step", "distill", "distill_weight")
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return PlainSteps(only_seen=True)
 
     def remark(self) -> str | None:
         if self.net.multi_label:

@@ -16,6 +16,8 @@ class SynapticIntelligence(Strategy):
     c: float
     xi: float
 
+    later_settings = ("c", "xi")
+
     def setup(self) -> None:
         self.anchor = self.weights()
         self.importance, self.path = torch.zeros_like(self.anchor), torch.zeros_like(self.anchor)

@@ -2,14 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from rcl.base.errors import UserError
 from rcl.base.seeds import random_stream
 from rcl.base.settings import TrainingSettings
+from rcl.data.examples import Examples
 from rcl.data.mapped import MappedImages
+from rcl.data.samplers import Sampler
 
 
 class ImageFeed:
@@ -42,6 +48,8 @@ class Batches:
     read_ahead: Callable[[Tensor], None] | None = None  # is told each next step's rows
     skipped: bool = False  # by a method that takes no steps
     feed: ImageFeed | None = None
+    stage: int = 0
+    sampler: Callable[[np.random.RandomState], Any] | None = None  # gives an epoch's `images` rows
 
     @property
     def per_epoch(self) -> int:
@@ -69,11 +77,41 @@ class Batches:
     ) -> Iterator[Tensor]:
         first_epoch, done = divmod(self.first_step, self.per_epoch)
         for epoch in range(first_epoch, self.epochs):
-            random = random_stream(self.settings.seed, "epoch order", self.task, epoch)
-            order = torch.from_numpy(random.permutation(self.images)).long()
-            size = self.settings.batch_size
+            order, size = self.order(epoch), self.settings.batch_size
             for step, rows in enumerate(order.to(device).split(size)[done:], start=done):
                 if read_ahead:
                     read_ahead(order[(step + 1) * size : (step + 2) * size])
                 yield rows
             done = 0
+
+    def order(self, epoch: int) -> Tensor:
+        later_stage = [self.stage] if self.stage else []
+        random = random_stream(self.settings.seed, "epoch order", self.task, epoch, *later_stage)
+        order = self.sampler(random) if self.sampler else random.permutation(self.images)
+        if len(order) != self.images:
+            raise UserError(
+                f"The sampler gave {len(order)} rows, and {self.images} before. "
+                "Give the same number in every epoch."
+            )
+        return torch.as_tensor(order).long()
+
+
+def batches_of(
+    data: Examples,
+    settings: TrainingSettings,
+    sampler: Sampler | None,
+    *,
+    task: int,
+    stage: int,
+    skipped: bool,
+) -> Batches:
+    feed = ImageFeed(data.images) if isinstance(data.images, MappedImages) else None
+    device = data.ids.device
+    batches = Batches(len(data), task, settings, device, skipped=skipped, feed=feed, stage=stage)
+    if sampler is None:
+        return batches
+    sample = partial(sampler, data.labels.positive.cpu().numpy())
+    rows = np.asarray(sample(random_stream(settings.seed, "epoch length")))
+    if not (rows.ndim == 1 and len(rows) and np.isin(rows, range(len(data))).all()):
+        raise UserError(f"A sampler must give one or more rows from 0 to {len(data) - 1}.")
+    return replace(batches, images=len(rows), sampler=sample)

@@ -15,6 +15,8 @@ from rcl.data.labels import OBSERVED, UNKNOWN
 from rcl.data.location import find_cache_root
 from rcl.data.stream import Origin, Past, Stream, Task
 from rcl.models.backbones import BackboneSpec
+from rcl.models.modes import restore_modes
+from rcl.models.network import Network
 from rcl.models.saved import MODEL_FORMAT
 from rcl.record.folder import RunFolder
 from rcl.training.earlier_images import with_earlier_images
@@ -31,7 +33,7 @@ class EarlierRun:
 
     @classmethod
     def open(cls, path: str | Path, cache_root: str | Path | None = None) -> "EarlierRun":
-        folder = RunFolder(Path(path).expanduser())
+        folder = RunFolder(Path(path).expanduser().absolute())
         result = folder.read_earlier_result()
         return cls(
             folder, result, load_tensors(folder.model, MODEL_FORMAT), find_cache_root(cache_root)
@@ -54,14 +56,20 @@ class EarlierRun:
 
     def backbone(self, wanted: BackboneSpec) -> BackboneSpec:
         """The earlier one, with no download, as its weights are in the model."""
-        saved = BackboneSpec(**self.model["backbone"])
-        for key in ("architecture", "model", "width"):
-            if getattr(saved, key) != getattr(wanted, key):
+        saved, asked = self.model["backbone"], wanted.describe()
+        keys = ["_target_", *(saved if "_target_" in saved else ("architecture", "model", "width"))]
+        for key in keys:
+            if saved.get(key) != asked.get(key) and key != "frozen":
                 raise UserError(
-                    f"{self.folder.path} has backbone.{key}={getattr(saved, key)}, which "
+                    f"{self.folder.path} has backbone.{key}={saved.get(key)}, which "
                     "continue_from cannot change. Leave the backbone out."
                 )
-        return replace(wanted, pretrained=None, weights=None)
+        if wanted.input_size not in (None, saved.get("input_size")):
+            raise UserError(
+                f"{self.folder.path} was trained at another backbone.input_size, which "
+                "continue_from cannot change. Leave it out."
+            )
+        return replace(wanted, pretrained=None, weights=None, input_size=saved.get("input_size"))
 
     def followed_by(self, stream: Stream) -> Stream:
         """The earlier tasks, without their training images, and then the stream's own."""
@@ -100,6 +108,10 @@ class EarlierRun:
             (learner.policy, state["policy"]),
         ]
         try:
+            learner.net.match_additions(self.model["weights"])
+            for name, part in vars(learner.strategy).items():
+                if isinstance(part, Network) and name in state["strategy"]:  # such as a teacher
+                    part.match_additions(state["strategy"][name])
             for part, saved in parts:
                 part.load_state_dict(grown(saved, part.state_dict()))
             learner.buffer.load_state_dict(grown_buffer(state["buffer"], learner))
@@ -108,6 +120,12 @@ class EarlierRun:
                 f"The state in {self.folder.path} does not fit this strategy's or buffer's "
                 "settings. Leave them out, and continue_from takes the earlier ones."
             ) from error
+        was_frozen, is_frozen = (
+            self.model["backbone"].get("frozen"),
+            learner.net.backbone_spec.frozen,
+        )
+        if "modes" in self.model and bool(was_frozen) == bool(is_frozen):
+            restore_modes(learner.net, self.model["modes"])
 
 
 def grown(saved: Any, fresh: Any) -> Any:

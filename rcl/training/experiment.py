@@ -1,23 +1,31 @@
 """One run, from its parts to its record. It needs no Hydra."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from lightning import Callback
+from lightning.pytorch.loggers import Logger
+
 from rcl.base.errors import UserError
-from rcl.base.settings import HardwareSettings, TrainingSettings
+from rcl.base.parts import described
+from rcl.base.settings import FirstTask, HardwareSettings, TrainingSettings
 from rcl.base.signals import deferred_signals
 from rcl.buffers.policy import Policy
 from rcl.data.stream import Stream
+from rcl.loggers.lightning_view import LightningView
 from rcl.loggers.terminal import Terminal
 from rcl.losses.classification import BinaryCrossEntropy, Criterion, CrossEntropy
+from rcl.metrics.custom import Metric, check_metric_names
 from rcl.models.backbones import BackboneSpec
+from rcl.models.heads import HeadSpec
 from rcl.record.folder import RunFolder
 from rcl.record.provenance import code_change_note, code_hash
 from rcl.record.watcher import Opening, Watcher, Watchers
 from rcl.strategies.base import Strategy
+from rcl.training.callbacks import TrainerExtras
 from rcl.training.checkpoints import load_checkpoint
 from rcl.training.earlier_run import EarlierRun
 from rcl.training.hardware import Hardware, choose_hardware, computes_bf16
@@ -41,8 +49,13 @@ class Experiment:
     hardware: HardwareSettings = field(default_factory=HardwareSettings)
     config: dict[str, Any] | None = None  # what the record shows; None: the parts' own settings
     earlier: EarlierRun | None = None  # the run that the stream continues
+    head: HeadSpec | None = None  # None: the strategy's
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    callbacks: Sequence[Callback] = ()
+    loggers: Sequence[Logger] = ()
 
     def __post_init__(self) -> None:
+        check_metric_names(self.metrics)
         if self.earlier and not self.stream.past.sizes:
             self.stream = self.earlier.followed_by(self.stream)
             self.backbone = self.earlier.backbone(self.backbone)
@@ -55,7 +68,8 @@ class Experiment:
         run_folder, config = RunFolder(Path(folder).expanduser()), self.config or self.describe()
         if self.earlier and self.earlier.folder.path.resolve() == run_folder.path.resolve():
             raise UserError(f"{folder} is the run that is continued. Choose another folder.")
-        watcher = Watchers([Terminal()] if watchers is None else watchers)
+        told = Watchers([Terminal()] if watchers is None else watchers)
+        watcher = Watchers([told, *(LightningView(logger, told.tell) for logger in self.loggers)])
         with run_folder.locked(), closing(watcher):
             if not rerun:
                 run_folder.check_same_run(config, self.stream.hash)
@@ -69,16 +83,26 @@ class Experiment:
         """The LightningModule, untrained or as the earlier run left it."""
         learner = Learner(
             self.stream,
-            backbone=self.backbone,
+            backbone=self.fitted_backbone,
             strategy=self.strategy,
             policy=self.buffer,
             criterion=self.criterion,
             settings=self.settings,
             hardware=hardware or choose_hardware(self.hardware),
+            head=self.head,
         )
         if self.earlier:
             self.earlier.hand_over(learner)
         return learner
+
+    @property
+    def fitted_backbone(self) -> BackboneSpec:
+        """A continued model keeps the size that it was trained at."""
+        return (
+            self.backbone
+            if self.earlier
+            else self.backbone.fitted(self.stream.train.images.shape[1])
+        )
 
     @property
     def criterion(self) -> Criterion:
@@ -99,12 +123,15 @@ class Experiment:
             }
             for group, part in parts.items()
         }
-        config |= {"dataset": {"name": self.stream.name}, "backbone": asdict(self.backbone)}
-        return config | asdict(self.settings) | asdict(self.hardware)
+        config |= {"dataset": {"name": self.stream.name}, "backbone": self.backbone.describe()}
+        config["head"] = self.head and self.head.describe()
+        config["metrics"] = described(self.metrics)
+        config["callbacks"] = described({type(each).__name__: each for each in self.callbacks})
+        return config | self.settings.describe() | asdict(self.hardware)
 
     def _scratch_learner(self, hardware: Hardware) -> Learner:
         """For two tasks of a few full batches, with the real buffer's size."""
-        settings, stream = replace(self.settings, epochs=1), self.stream
+        settings, stream = replace(self.settings, epochs=1, first_task=FirstTask()), self.stream
         images = 2 * max(settings.batch_size, settings.replay_batch_size or 0)
         buffer = replace(
             self.buffer, size=self.buffer.capacity(stream.size, len(stream.class_names))
@@ -126,6 +153,7 @@ class Experiment:
         watcher: Watcher,
         rerun: bool,
     ) -> None:
+        extras = TrainerExtras(self.callbacks, self.loggers, folder.path)
         checkpoint = None if rerun else load_checkpoint(folder, watcher.tell)
         if checkpoint:
             hardware = replace(hardware, precision=checkpoint["origin"]["hardware"]["precision"])
@@ -138,9 +166,10 @@ class Experiment:
                 "code_hash": code_hash(config),
                 "hardware": hardware.describe(),
             }
-            loop = TaskLoop(learner, folder, watcher, origin)
+            loop = TaskLoop(learner, folder, watcher, origin, extras, self.metrics)
             remarks = [*self.stream.remarks, *self.stream.warnings]
             remarks += [learner.strategy.remark() or "", emulation_remark(hardware) or ""]
+            remarks.append(patch_remark(self.backbone, learner.net.backbone_spec))
             if checkpoint:
                 changes = changes_since(checkpoint["origin"], origin)
                 loop.restore(checkpoint)
@@ -151,7 +180,8 @@ class Experiment:
 
             with deferred_signals() as signals, folder.recording_failure(), shortages_explained():
                 folder.begin(config, self.stream.manifest(), afresh=rerun)
-                watcher.opened(Opening(folder, config, self.stream.outline(), origin["hardware"]))
+                outline, log = self.stream.outline(), loop.history.log
+                watcher.opened(Opening(folder, config, outline, origin["hardware"], log))
                 for remark in filter(None, remarks):
                     watcher.tell(remark)
                 loop.run(signals)
@@ -160,6 +190,15 @@ class Experiment:
                     watcher.finished(folder)
                 else:
                     watcher.tell(f"Saved after step {loop.history.steps:,} in {folder.path}")
+
+
+def patch_remark(asked: BackboneSpec, fitted: BackboneSpec) -> str:
+    if asked.input_size == fitted.input_size:
+        return ""
+    return (
+        f"The backbone sees the images at {fitted.input_size} px, to fit its patches. "
+        "backbone.input_size sets another size."
+    )
 
 
 def emulation_remark(hardware: Hardware) -> str | None:

@@ -1,8 +1,9 @@
-"""The LightningModule: a network, a strategy, and all that the strategy is lent."""
+"""The LightningModule: a network, a strategy, and all that the strategy can use."""
 
 import copy
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -16,22 +17,31 @@ from rcl.base.settings import BATCHES_A_PASS, TrainingSettings
 from rcl.base.state import moved
 from rcl.buffers.policy import Policy
 from rcl.buffers.storage import Buffer
-from rcl.data.augment import AUGMENTATIONS, Augmentation, flip_rotate
+from rcl.data.augment import Augmentation, augmented
 from rcl.data.examples import Batch, Examples
-from rcl.data.mapped import MappedImages
 from rcl.data.stream import Stream, Task
 from rcl.losses.classification import Criterion
 from rcl.models.backbones import BackboneSpec
+from rcl.models.heads import HeadSpec
 from rcl.models.network import Network
 from rcl.strategies.base import Gradient, Losses, Strategy
-from rcl.training.batches import Batches, ImageFeed
+from rcl.strategies.stage import Stage
+from rcl.training.batches import batches_of
 from rcl.training.generators import generator_states, restore_generators
 from rcl.training.graph import GraphedSteps
 from rcl.training.hardware import Hardware
 from rcl.training.held_out import HeldOutImages
+from rcl.training.hook_results import check_losses, checked_data, checked_stages, head_of
 from rcl.training.loss_meter import LossMeter
-from rcl.training.optimizers import SCHEDULES, build_optimizer, descend, restore_optimizer
-from rcl.training.plateau import Plateau
+from rcl.training.optimizers import (
+    build_optimizer,
+    descend,
+    moments_for,
+    restore_optimizer,
+    scheduled_share,
+)
+from rcl.training.parameters import UnusedParameters, hidden_matrices, parameter_groups
+from rcl.training.plateau import Plateau, require_validation
 
 
 class Learner(LightningModule):
@@ -47,6 +57,7 @@ class Learner(LightningModule):
         criterion: Criterion,
         settings: TrainingSettings,
         hardware: Hardware,
+        head: HeadSpec | None = None,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -61,7 +72,7 @@ class Learner(LightningModule):
         mean, std = backbone.normalisation() or (stream.mean, stream.std)
         self.net = Network(
             backbone,
-            strategy.head(),
+            head_of(strategy, head),
             class_names=stream.class_names,
             multi_label=stream.multi_label,
             mean=mean,
@@ -71,7 +82,7 @@ class Learner(LightningModule):
         self.net.bf16 = hardware.precision == "bf16"
         self.net.pass_size = BATCHES_A_PASS * settings.batch_size
         self.augment: Augmentation = self._augment
-        self.rotation = stream.tasks[0].rotation
+        self.rotation, self.augmentation = stream.tasks[0].rotation, settings.augmentation
         self.buffer = Buffer(
             self.net,
             capacity=policy.capacity(stream.size, len(stream.class_names)),
@@ -80,11 +91,7 @@ class Learner(LightningModule):
             augment=self.augment,
             stores_logits=strategy.stores_logits,
         )
-        if settings.schedule == "plateau" and not stream.validation:
-            raise UserError(
-                f"schedule=plateau needs validation images, and {stream.name} has none. "
-                "Use schedule=cosine."
-            )
+        require_validation(settings, stream)
         self.moments: dict[str, Any] | None = None  # the last task's, under keep_optimizer
         if settings.keep_optimizer and strategy.needs_task:
             raise UserError("keep_optimizer cannot follow weights that change with each task.")
@@ -98,9 +105,10 @@ class Learner(LightningModule):
     def tasks_so_far(self, phase: int) -> list[Task]:
         return [task for tasks in self.phases[: phase + 1] for task in tasks]
 
-    def settings_in(self, phase: int) -> TrainingSettings:
+    def settings_in(self, phase: int, stage: Stage | None = None) -> TrainingSettings:
         """With the batch sizes of that task. Tasks that are learned together take the first's."""
-        share, sizes = self.phases[phase][0].batch_share, self.settings
+        share = self.phases[phase][0].batch_share
+        sizes = replace(self.settings.in_task(phase), **stage.settings if stage else {})
         return replace(
             sizes,
             batch_size=math.ceil(share * sizes.batch_size),
@@ -109,12 +117,9 @@ class Learner(LightningModule):
 
     def begin(self, phase: int, position: dict[str, Any] | None = None) -> None:
         """Prepare a task's steps: from its start, or from a saved `position` within it."""
-        device, strategy, settings = self.hardware.device, self.strategy, self.settings_in(phase)
-        self.rotation = self.phases[phase][0].rotation
-        self.buffer.set_draw_size(settings.replay_batch_size or settings.batch_size)
-        if self.hardware.compile:
-            sizes = (settings.batch_size, self.buffer.draw_size)
-            self.net.compiled_sizes = frozenset({*sizes, sum(sizes)})
+        device, strategy = self.hardware.device, self.strategy
+        self.phase, self.rotation = phase, self.phases[phase][0].rotation
+        self._use_settings(Stage())
         old = self.stream.class_mask(self.tasks_so_far(phase - 1)).to(device)
         strategy.enter(phase, old=old, new=self.stream.class_mask(self.phases[phase]).to(device))
         shown = self.stream.shown(self.phases[phase]).to(device)
@@ -123,59 +128,112 @@ class Learner(LightningModule):
             self.policy.start_task(shown, phase, strategy.seen)
             strategy.start_task(shown)
         self._seed("task steps", phase)
-        self.data: Examples = strategy.training_data(shown)
-        if not len(self.data):
-            raise UserError(f"Task {phase + 1} gets no step, as training_data leaves it no image.")
-        self.class_frequencies = self.data.labels.values.mean(0)
-        self.trained = list(strategy.parameters())
-        self.optimizer = build_optimizer(self.trained, self.settings)
-        self.step: int = 0
-        self.plateau = Plateau() if settings.schedule == "plateau" else None
-        if self.moments:
-            restore_optimizer(self.optimizer, self.moments)
-            self.moments = None
-        if position is not None:
-            if self.plateau:
-                self.plateau.load_state_dict(position["plateau"])
-            self.step = position["step"]
-            restore_optimizer(self.optimizer, position["optimizer"])
-            self.meter.totals = moved(position["losses"], device)
-            restore_generators(position["generators"], device)
-        images = self.data.images
-        feed = ImageFeed(images) if isinstance(images, MappedImages) else None
-        skipped = not strategy.takes_steps
-        self.batches = Batches(
-            len(images), phase, settings, device, self.step, skipped=skipped, feed=feed
+        self.task_data = checked_data(strategy.training_data(shown), "training_data", phase)
+        self.stages = checked_stages(strategy.task_stages(self.task_data))
+        self._begin_stage(position.get("stage", 0) if position else 0, position)
+
+    def next_stage(self) -> bool:
+        """End the present stage, and begin the task's next if it has one."""
+        self.end_steps()
+        if self.stage_number + 1 == len(self.stages):
+            return False
+        self._begin_stage(self.stage_number + 1, None)
+        return True
+
+    def _use_settings(self, stage: Stage) -> TrainingSettings:
+        self.strategy.settings = replace(self.settings.in_task(self.phase), **stage.settings)
+        settings = self.settings_in(self.phase, stage)
+        self.augmentation = settings.augmentation
+        self.buffer.set_draw_size(settings.replay_batch_size or settings.batch_size)
+        if self.hardware.compile:
+            sizes = (settings.batch_size, self.buffer.draw_size)
+            self.net.compiled_sizes = frozenset({*sizes, sum(sizes)})
+        return settings
+
+    def _begin_stage(self, number: int, position: dict[str, Any] | None) -> None:
+        self.stage_number, self.stage = number, self.stages[number]
+        stage, settings = self.stage, self._use_settings(self.stage)
+        require_validation(settings, self.stream)
+        if stage.start and position is None:
+            self._seed("stage start", self.phase, number)
+            stage.start()
+        if stage.start or number:
+            self._seed("stage steps", self.phase, number)
+        self.data: Examples = self.task_data
+        if stage.data:
+            self.data = checked_data(stage.data(self.data), "a stage's data", self.phase)
+        skipped = not self.strategy.takes_steps
+        self.batches = batches_of(
+            self.data, settings, stage.sampler, task=self.phase, stage=number, skipped=skipped
         )
+        rows = self.batches.order(0).to(self.data.ids.device) if stage.sampler else slice(None)
+        self.class_frequencies = self.data.labels.values[rows].mean(0)
+        self._build_optimizer(settings)
+        self.step, self.stopped = 0, False  # a callback may stop a stage
+        self.plateau = Plateau() if settings.schedule == "plateau" else None
+        if position is not None:
+            self.move_to(position)
         self.graphed = GraphedSteps(self) if self.hardware.graph else None
+
+    def _build_optimizer(self, settings: TrainingSettings) -> None:
+        parameters = self.stage.parameters or self.strategy.parameters
+        groups = parameter_groups(parameters(), "parameters()")
+        self.trained = [parameter for group in groups for parameter in group["params"]]
+        self.unused = UnusedParameters(self.trained)
+        matrices = hidden_matrices(vars(self.strategy).values())
+        self.optimizer = build_optimizer(groups, settings, matrices)
+        if self.moments and not self.stage_number:
+            restore_optimizer(self.optimizer, moments_for(self.trained_names(), self.moments))
+            self.moments = None
+
+    def trained_names(self) -> list[str]:
+        """With their shapes. A parameter outside the network is known by its place."""
+        names = {weight: name for name, weight in self.net.named_parameters()}
+        return [f"{names.get(w, i)}{list(w.shape)}" for i, w in enumerate(self.trained)]
 
     def position(self) -> dict[str, Any]:
         """What `begin` needs to go on from the present step."""
         return {
+            "stage": self.stage_number,
             "step": self.step,
+            "stopped": self.stopped,
             "optimizer": self.optimizer.state_dict(),
             "losses": self.meter.totals,
             "generators": generator_states(self.hardware.device),
             "plateau": self.plateau and self.plateau.state_dict(),
         }
 
+    def move_to(self, position: dict[str, Any]) -> None:
+        """Take up a saved position within the present stage."""
+        if self.plateau:
+            self.plateau.load_state_dict(position["plateau"])
+        self.step, self.stopped = position["step"], position.get("stopped", False)
+        self.batches = replace(self.batches, first_step=self.step)
+        restore_optimizer(self.optimizer, position["optimizer"])
+        self.meter.totals = moved(position["losses"], self.hardware.device)
+        restore_generators(position["generators"], self.hardware.device)
+
     @property
     def stops_early(self) -> bool:
-        return bool(self.plateau and self.plateau.exhausted)
+        return self.stopped or bool(self.plateau and self.plateau.exhausted)
 
     def end_steps(self) -> None:
         if self.plateau and self.plateau.best_weights:
             self.net.load_state_dict(self.plateau.best_weights)
-        if self.settings.keep_optimizer:
-            self.moments = self.optimizer.state_dict()
+        if self.settings.keep_optimizer and not self.stage_number:
+            self.moments = self.optimizer.state_dict() | {"names": self.trained_names()}
+        if self.stage.end:
+            self.stage.end()
+        self._use_settings(Stage())
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimizer
 
     def training_step(self, rows: Tensor) -> None:
-        done = self.step / self.batches.total
-        share = self.plateau.share if self.plateau else SCHEDULES[self.settings.schedule](done)
-        self.optimizer.param_groups[0]["lr"].fill_(share * self.settings.lr)
+        share = scheduled_share(self.batches.settings, self.step, self.batches.per_epoch)
+        self.lr_share = share * self.plateau.share if self.plateau else share
+        for group in self.optimizer.param_groups:
+            group["lr"].fill_(self.lr_share * group["initial_lr"])
         feed = self.batches.feed
         (self.graphed or self.learn)(rows, feed[rows] if feed else None)
         self.step += 1
@@ -188,18 +246,23 @@ class Learner(LightningModule):
         data = self.data
         examples = data[rows].loaded() if pixels is None else data.with_images(rows, pixels)
         batch = Batch(self.augment(examples.pixels), examples)
-        outputs = self.strategy.step(batch)
+        with self.net.evaluating() if self.stage.eval_mode else nullcontext():
+            if self.stage.losses:
+                self.strategy.apply(self.strategy.gradient(self.stage.losses(batch)))
+                return
+            outputs = self.strategy.step(batch)
         with torch.no_grad():
             self.strategy.after_step(batch, outputs)
 
     def gradient(self, losses: Losses) -> Gradient:
         """The gradient of the terms' sum. Each term is logged under its name."""
+        check_losses(losses)
         self.meter.add(losses)
         total = torch.stack(list(losses.values())).sum()
-        return list(torch.autograd.grad(total, self.trained, materialize_grads=True))
+        return self.unused.filled(torch.autograd.grad(total, self.trained, allow_unused=True))
 
     def apply_gradient(self, gradient: Gradient) -> None:
-        descend(self.optimizer, gradient)
+        descend(self.optimizer, self.unused.left_out(gradient))
 
     def class_shares(self) -> Tensor:
         """Each class's expected share of a step's stream and replay images together."""
@@ -209,9 +272,7 @@ class Learner(LightningModule):
         return drawn / drawn.sum()
 
     def _augment(self, images: Tensor) -> Tensor:
-        if self.settings.augmentation == "flip_rotate":
-            return flip_rotate(images, self.rotation)
-        return AUGMENTATIONS[self.settings.augmentation](images)
+        return augmented(images, self.augmentation, self.rotation)
 
     def _seed(self, purpose: str, *indices: int) -> None:
         torch.manual_seed(derived_seed(self.settings.seed, purpose, *indices))

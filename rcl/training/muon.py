@@ -1,13 +1,14 @@
-"""Muon (Jordan et al., 2024) for convolution kernels. torch's own takes only matrices, in bf16."""
+"""Muon (Jordan et al., 2024) for kernels and matrices. torch's own takes only matrices, in bf16."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, optim
 
 KERNEL_RATE = 7.0  # a kernel moves by this many times `lr` of its own norm
+MATRIX_RMS = 0.2  # of a matrix's step over `lr`: about Adam's (Liu et al., 2025)
 MOMENTUM = 0.9
 QUINTIC = (3.4445, -4.775, 2.0315)  # Jordan's: it draws singular values to about 1 in few rounds
 ROUNDS = 4
@@ -15,38 +16,55 @@ TINY = 1e-12
 
 
 class Muon(optim.Adam):
-    """Kernels take orthogonalised steps and keep their norm. All other weights take Adam's.
+    """Kernels and the given matrices take orthogonalised steps. All other weights take Adam's.
 
-    Each operation covers many kernels, as a GPU would otherwise wait for its launches.
+    A kernel keeps its norm. A matrix does not, as it may be pretrained or start from zeros.
+    Each operation covers many weights, as a GPU would otherwise wait for its launches.
     """
+
+    def __init__(self, *arguments: Any, matrices: Iterable[Tensor] = (), **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.matrices = set(matrices)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            kernels = [p for p in group["params"] if p.dim() == 4 and p.grad is not None]
+            moving = [weight for weight in group["params"] if weight.grad is not None]
+            kernels = [weight for weight in moving if weight.dim() == 4]
+            matrices = [weight for weight in moving if weight in self.matrices]
             if kernels:
                 turn(kernels, self._directions(kernels), KERNEL_RATE * group["lr"])
-            for kernel in kernels:
-                kernel.grad = None
+            if matrices:
+                shift(matrices, self._directions(matrices), group["lr"], group["weight_decay"])
+            for weight in kernels + matrices:
+                weight.grad = None
         return super().step(closure)
 
-    def _directions(self, kernels: list[Any]) -> list[Tensor]:
-        """Nesterov's momentum of each kernel, orthogonalised."""
-        for kernel in kernels:
-            if not self.state[kernel]:  # Adam loads no state that lacks a step count
-                fresh = {"step": kernel.new_zeros(()), "momentum": torch.zeros_like(kernel)}
-                self.state[kernel].update(fresh)
-        gradients = [kernel.grad for kernel in kernels]
-        momenta = [self.state[kernel]["momentum"] for kernel in kernels]
+    def _directions(self, weights: list[Any]) -> list[Tensor]:
+        """Nesterov's momentum of each weight, orthogonalised."""
+        for weight in weights:
+            if "momentum" not in self.state[weight]:  # Adam loads no state without a step count
+                fresh = {"step": weight.new_zeros(()), "momentum": torch.zeros_like(weight)}
+                self.state[weight] = fresh
+        gradients = [weight.grad for weight in weights]
+        momenta = [self.state[weight]["momentum"] for weight in weights]
         torch._foreach_mul_(momenta, MOMENTUM)
         torch._foreach_add_(momenta, gradients)
         ahead = torch._foreach_add(gradients, momenta, alpha=MOMENTUM)
-        stored = [part.movedim(1, 3) for part in ahead]  # as channels-last stores it
+        stored = [part.movedim(1, -1) for part in ahead]  # as channels-last stores it
         directions = all_orthogonalised([part.flatten(1) for part in stored])
         return [
-            direction.reshape(part.shape).movedim(3, 1)
+            direction.reshape(part.shape).movedim(-1, 1)
             for direction, part in zip(directions, stored, strict=True)
         ]
+
+
+def shift(matrices: list[Tensor], directions: list[Tensor], lr: Tensor, decay: float) -> None:
+    """Move each matrix against its direction, with decoupled weight decay."""
+    torch._foreach_mul_(directions, [MATRIX_RMS * max(matrix.shape) ** 0.5 for matrix in matrices])
+    if decay:
+        torch._foreach_add_(directions, matrices, alpha=decay)
+    torch._foreach_addcmul_(matrices, directions, [torch.as_tensor(lr)] * len(matrices), value=-1)
 
 
 def turn(kernels: list[Tensor], directions: list[Tensor], share: Tensor) -> None:

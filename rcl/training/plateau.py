@@ -5,7 +5,10 @@ from typing import Any
 
 from torch import nn
 
+from rcl.base.errors import UserError
+from rcl.base.settings import TrainingSettings
 from rcl.base.state import Stateful
+from rcl.data.stream import Stream
 
 HALVE_AFTER = 3  # epochs without a better validation loss
 STOP_AFTER = 10
@@ -31,3 +34,11 @@ class Plateau(Stateful):
             self.stale_epochs += 1
             if self.stale_epochs % HALVE_AFTER == 0:
                 self.share /= 2
+
+
+def require_validation(settings: TrainingSettings, stream: Stream) -> None:
+    if settings.schedule == "plateau" and not stream.validation:
+        raise UserError(
+            f"schedule=plateau needs validation images, and {stream.name} has none. "
+            "Use schedule=cosine."
+        )

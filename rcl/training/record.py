@@ -8,8 +8,9 @@ from rcl.base.state import tensor_bytes
 from rcl.base.tensor_files import save_arrays, save_tensors
 from rcl.metrics.findings import findings
 from rcl.metrics.scoring import Predictions, by_domain, matrices, summarise, undefined_notes
-from rcl.models.saved import save_model
+from rcl.models.saved import MODEL_FORMAT, model_record
 from rcl.record.provenance import software
+from rcl.training.saved_model import refusal_of
 from rcl.training.task_loop import TaskLoop
 
 STATE_FORMAT = 1
@@ -21,13 +22,8 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     stream, state = learner.stream, loop.method_state()
     image_shape = tuple(stream.train.images.shape[1:])
     needs_task = learner.strategy.needs_task
-    save_model(
-        learner.net,
-        image_shape,
-        folder.model,
-        needs_task=needs_task,
-        fit=stream.fit,
-        decoding=stream.decoding,
+    model = model_record(
+        learner.net, image_shape, needs_task=needs_task, fit=stream.fit, decoding=stream.decoding
     )
     save_tensors(state, folder.state, STATE_FORMAT)
     save_arrays(joined(loop.predictions), folder.predictions, PREDICTIONS_FORMAT)
@@ -50,6 +46,8 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
         "cost": {
             "steps": history.steps,
             "graph_steps": history.graph_steps,
+            "reused_steps": history.reused_steps,
+            "step_seconds": history.step_seconds,
             "train_seconds": history.train_seconds,
             "total_seconds": history.total_seconds,
             "peak_memory_bytes": learner.hardware.peak_memory_bytes(),
@@ -70,6 +68,15 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     if stream.multi_label and (resamples := learner.settings.bootstrap):
         thresholds = learner.net.thresholds.cpu()
         result["findings"] = findings(stream, loop.predictions, thresholds, resamples)
+    if loop.metrics:
+        result["metrics"] = {name: [row[name] for row in history.metrics] for name in loop.metrics}
+        result["summary"] |= history.metrics[-1]
+    model["refusal"] = refusal_of(model, learner)
+    if model["refusal"]:
+        warning = f"rcl predict will refuse this run. {model['refusal']}"
+        result["warnings"].append(warning)
+        loop.watcher.tell(f"Warning: {warning}")
+    save_tensors(model, folder.model, MODEL_FORMAT)
     folder.finish(result)
 
 

@@ -3,12 +3,15 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import torch
 from torch._dynamo.exc import BackendCompilerFailed
 
 from rcl.base.errors import UserError, is_out_of_memory
 from rcl.training.learner import Learner
+
+TRIAL_STEPS = 4  # of each stage
 
 
 @contextmanager
@@ -37,9 +40,12 @@ def try_steps(scratch: Learner) -> None:
     try:
         for phase in range(len(scratch.phases)):
             scratch.begin(phase)
-            for rows in scratch.batches:
-                scratch.learn(rows)
-            scratch.strategy.end_task(scratch.data)
+            while True:
+                for rows in islice(scratch.batches, TRIAL_STEPS):
+                    scratch.learn(rows)
+                if not scratch.next_stage():
+                    break
+            scratch.strategy.end_task(scratch.task_data)
     except Exception as error:  # any other fault is the real run's to report
         if is_out_of_memory(error):
             raise

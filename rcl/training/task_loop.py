@@ -1,44 +1,45 @@
 """Take a learner through its stream, with a checkpoint from which any step can be resumed."""
 
+import math
 import time
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, Literal
 
-from rcl.base.state import moved
+from rcl.metrics.continual import Score
+from rcl.metrics.custom import Metric, custom_scores
 from rcl.metrics.inferred import Agreement, agreement
-from rcl.metrics.scoring import ClassScores, Predictions, headlines
+from rcl.metrics.scoring import Predictions, headlines
+from rcl.models.modes import modes_of
 from rcl.record.folder import LogEntry, RunFolder
 from rcl.record.formatting import format_scores
 from rcl.record.watcher import Position, Watcher
 from rcl.training.batches import Batches
-from rcl.training.checkpoints import save_checkpoint
+from rcl.training.callbacks import TrainerExtras
+from rcl.training.checkpoints import method_state, restore_learner, save_checkpoint
 from rcl.training.evaluation import evaluate, fit_thresholds, validation_loss
 from rcl.training.features import save_features
+from rcl.training.first_task import SharedStage
+from rcl.training.first_task_key import first_task_key
 from rcl.training.fit import fit
+from rcl.training.history import History as History
 from rcl.training.learner import Learner
-
-
-@dataclass
-class History:
-    """What a run has produced so far. It is part of every checkpoint."""
-
-    scores: list[ClassScores] = field(default_factory=list)  # after each finished task
-    buffer_counts: list[list[int]] = field(default_factory=list)
-    inferred_labels: list[dict[str, Agreement]] = field(default_factory=list)
-    log: list[LogEntry] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    steps: int = 0
-    graph_steps: int = 0
-    train_seconds: float = 0.0
-    total_seconds: float = 0.0
+from rcl.training.progress import epoch_values, monitored, position_of
 
 
 class TaskLoop:
     def __init__(
-        self, learner: Learner, folder: RunFolder, watcher: Watcher, origin: dict[str, Any]
+        self,
+        learner: Learner,
+        folder: RunFolder,
+        watcher: Watcher,
+        origin: dict[str, Any],
+        extras: TrainerExtras | None = None,
+        metrics: Mapping[str, Metric] | None = None,
     ) -> None:
         """`origin` is what a checkpoint records about the code and the hardware."""
         self.learner, self.folder, self.watcher, self.origin = learner, folder, watcher, origin
+        self.extras, self.metrics = extras or TrainerExtras(), metrics or {}
         self.history = History()
         self.predictions: dict[str, Predictions] = {}
         self._obstacles: set[str] = set()
@@ -61,69 +62,118 @@ class TaskLoop:
         return self.phase == len(self.learner.phases)
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
-        self.history = History(**checkpoint["history"])
+        self.history = history = History(**checkpoint["history"])
         self._position = checkpoint["position"]
-        self.learner.moments = checkpoint.get("moments")
-        unrecorded = len(self.history.scores) - len(
-            self.history.inferred_labels
-        )  # by an earlier release
-        self.history.inferred_labels += [{"stream": None, "memory": None}] * unrecorded
-        self.learner.net.load_state_dict(checkpoint["weights"])
-        device = self.learner.hardware.device
-        self.learner.strategy.load_state_dict(moved(checkpoint["strategy"], device))
-        self.learner.policy.load_state_dict(moved(checkpoint["policy"], device))
-        self.learner.buffer.load_state_dict(checkpoint["buffer"])
+        if checkpoint["origin"] != self.origin:  # no other run would have taken these steps
+            history.shared_stage = None
+        # What an earlier release did not record.
+        unrecorded = len(history.scores) - len(history.inferred_labels)
+        history.inferred_labels += [{"stream": None, "memory": None}] * unrecorded
+        history.step_seconds = checkpoint["history"].get("step_seconds", history.train_seconds)
+        restore_learner(self.learner, checkpoint)
+        self.extras.load_state_dict(checkpoint.get("callbacks", []))
 
     def method_state(self) -> dict[str, Any]:
-        parts = ("strategy", "policy", "buffer")
-        return {part: getattr(self.learner, part).state_dict() for part in parts}
+        return method_state(self.learner)
 
     def run(self, signals: list[int]) -> None:
         """Train to the stream's end, or save and return once `signals` holds something."""
-        learner = self.learner
-
-        def after_step() -> bool:
-            self._after_step()
-            return not (signals or learner.stops_early)
-
         if self.phase and not self.history.scores:
             self._score_earlier_run()
         while not self.finished and not signals:
-            learner.begin(self.phase, self._position)
+            self._lap("other")
+            self.learner.begin(self.phase, self._position)
             self._position = None
-            if len(learner.batches) and not learner.stops_early:
-                self._lap(training=False)
-                fit(learner, after_step)
-                self._lap(training=True)
-            if signals:
-                self._save(learner.position())
+            self._lap("hooks")
+            if not self._train_stages(signals):
                 return
             self._end_task()
             if not self.finished:
                 self._save(position=None)
-        self._lap(training=False)
+        self._lap("other")
+
+    def _train_stages(self, signals: list[int]) -> bool:
+        """Whether they have all ended."""
+        learner = self.learner
+        while True:
+            if not learner.step:
+                self.extras.begin_stage()
+            if learner.settings.reuse_first_task and self.phase == 0 and learner.batches.total:
+                self._share_stage(signals)
+            else:
+                self._fit(signals)
+            if signals:
+                self._save(learner.position())
+                return False
+            has_more = learner.next_stage()
+            self._lap("hooks")
+            if not has_more:
+                return True
+            self._save(learner.position())
+
+    def _share_stage(self, signals: list[int]) -> None:
+        learner, history = self.learner, self.history
+        if not learner.step:
+            key = None if self.extras.callbacks else first_task_key(learner)
+            history.shared_stage = history.mark(key) if key else None
+            if not key:
+                self.watcher.tell(
+                    "The first task is not shared, as it has callbacks or code that is in no file."
+                )
+        if not (start := history.shared_stage):
+            self._fit(signals)
+            return
+        shared = SharedStage(self.folder.path.parent, start["key"], self.watcher.tell)
+        with shared.claimed(signals):
+            self._lap_start = time.perf_counter()  # waiting is no cost of this run
+            if not learner.step and shared.adopt(learner, history):
+                for entry in history.log[start["entries"] :]:
+                    self.watcher.logged(entry)
+                history.shared_stage = None
+                return
+            self._fit(signals)
+            if not signals:
+                shared.publish(learner, history, start)
+
+    def _fit(self, signals: list[int]) -> None:
+        learner = self.learner
+
+        def after_step() -> bool:
+            self._after_step()
+            return not signals
+
+        if len(learner.batches) and not learner.stops_early and not signals:
+            self._lap("other")
+            fit(learner, after_step, self._count_step, self.extras, self.history.steps)
+            self._lap("steps")
 
     def _score_earlier_run(self) -> None:
         """What the continued model scores before it learns, from which forgetting is measured."""
-        scores, _ = evaluate(self.learner, self.phase - 1)
+        scores, self.predictions = evaluate(self.learner, self.phase - 1)
+        self.history.metrics.append(self._custom_scores(self.phase - 1))
         self.watcher.tell(f"Before the new data: {format_scores(headlines(scores)) or 'no score'}")
         self.history.buffer_counts.append(self.learner.buffer.positives().tolist())
         self.history.inferred_labels.append({"stream": None, "memory": None})
         self.history.scores.append(scores)
 
-    def _after_step(self) -> None:
-        learner = self.learner
+    def _count_step(self) -> dict[str, float]:
+        """At an epoch's end, it returns what callbacks may monitor."""
         self.history.steps += 1
         self._note_graph()
-        epoch, into_epoch = divmod(learner.step, learner.batches.per_epoch)
-        save_is_due = time.perf_counter() - self._saved_at >= learner.settings.checkpoint_seconds
-        if into_epoch == 0 or save_is_due:
-            self._lap(training=True)
-            if into_epoch == 0:
-                self._end_epoch(epoch)
-            if save_is_due:
-                self._save(learner.position())
-            self._lap(training=False)
+        if self.learner.step % self.learner.batches.per_epoch:
+            return {}
+        self._lap("steps")
+        values = self._end_epoch()
+        self._lap("other")
+        return monitored(values)
+
+    def _after_step(self) -> None:
+        learner = self.learner
+        if learner.stopped and learner.step % learner.batches.per_epoch:
+            self._log_steps()
+        if time.perf_counter() - self._saved_at >= learner.settings.checkpoint_seconds:
+            self._lap("steps")
+            self._save(learner.position())
         self.watcher.stepped(self._where())
 
     def _note_graph(self) -> None:
@@ -133,84 +183,88 @@ class TaskLoop:
                 self._obstacles.add(graphed.obstacle)
                 self.watcher.tell(f"The step runs without a graph, as {graphed.obstacle}.")
 
-    def _end_epoch(self, epoch: int) -> None:
+    @property
+    def _epoch(self) -> int:
+        return math.ceil(self.learner.step / self.learner.batches.per_epoch)
+
+    def _log_steps(self) -> dict[str, float]:
+        self.learner.meter.check(self.phase)
+        return self._log(epoch_values(self.learner))
+
+    def _end_epoch(self) -> dict[str, float]:
+        """What it returns has no score, so that no callback chooses by the scored images."""
         learner, every = self.learner, self.learner.settings.eval_every
-        learner.meter.check(self.phase)
-        self._log(epoch, {f"loss/{term}": mean for term, mean in learner.meter.drain().items()})
+        values = self._log_steps()
         if learner.plateau:
             loss = validation_loss(learner, self.phase)
             learner.plateau.end_epoch(loss, learner.net)
-            self._log(epoch, {"validation/loss": loss})
-        if every and epoch % every == 0 and epoch < learner.settings.epochs:
-            self._log_scores(epoch, evaluate(learner, self.phase)[0])
+            values = values | self._log({"validation/loss": loss})
+        if every and self._epoch % every == 0 and self._epoch < learner.batches.epochs:
+            self._log_scores(headlines(evaluate(learner, self.phase)[0]))
+        return values
 
     def _end_task(self) -> None:
         learner = self.learner
-        learner.end_steps()
         if learner.stream.multi_label:
             fit_thresholds(learner, self.phase)
-        learner.strategy.end_task(learner.data)
+        learner.strategy.end_task(learner.task_data)
+        self._lap("hooks")
         learner.meter.check(self.phase)
         if learner.settings.keep_features:
             save_features(learner, self.phase, self.folder)
         scores, self.predictions = evaluate(learner, self.phase)
-        self._log_scores(learner.step // learner.batches.per_epoch, scores)
+        self.history.metrics.append(self._custom_scores(self.phase))
+        self._log_scores(headlines(scores) | self.history.metrics[-1])
         self.watcher.task_scored(self._where(), headlines(scores))
         self.history.buffer_counts.append(learner.buffer.positives().tolist())
         self.history.inferred_labels.append(self._check_inferred_labels())
         self.history.scores.append(scores)
 
+    def _custom_scores(self, phase: int) -> dict[str, Score]:
+        tasks = self.learner.tasks_so_far(phase)
+        return custom_scores(self.metrics, self.predictions, self.learner.stream, tasks)
+
     def _check_inferred_labels(self) -> dict[str, Agreement]:
         """Here, as no strategy may see the truth. The memory's are those of this task's classes."""
         learner, stored, truth = self.learner, self.learner.buffer.stored, self.learner.stream.train
         return {
-            "stream": agreement(learner.data.ids, learner.data.labels, truth),
+            "stream": agreement(learner.task_data.ids, learner.task_data.labels, truth),
             "memory": agreement(stored.ids, stored.labels.only(learner.strategy.new), truth),
         }
 
-    def _log_scores(self, epoch: int, scores: ClassScores) -> None:
-        means = headlines(scores)
-        self._log(epoch, {f"score/{name}": x for name, x in means.items() if x is not None})
+    def _log_scores(self, scores: Mapping[str, Score]) -> None:
+        self._log({f"score/{name}": score for name, score in scores.items() if score is not None})
 
-    def _log(self, epoch: int, values: dict[str, float]) -> None:
-        entry = LogEntry(task=self.phase + 1, epoch=epoch, step=self.history.steps, values=values)
+    def _log(self, values: dict[str, float]) -> dict[str, float]:
+        step = self.history.steps
+        entry = LogEntry(task=self.phase + 1, epoch=self._epoch, step=step, values=values)
         self.history.log.append(entry)
         self.watcher.logged(entry)
+        return values
 
     def _save(self, position: dict[str, Any] | None) -> None:
         self.learner.meter.check(self.phase)
-        self._lap(training=False)
+        self._lap("other")
         checkpoint = {
             "origin": self.origin,
             "history": asdict(self.history),
             "weights": self.learner.net.state_dict(),
+            "modes": modes_of(self.learner.net),
             "position": position,
             "moments": self.learner.moments,
+            "callbacks": self.extras.state_dict(),
             **self.method_state(),
         }
         save_checkpoint(checkpoint, self.folder)
         self.folder.write_log(self.history.log)
+        self._lap("other")
         self._saved_at = time.perf_counter()
 
-    def _lap(self, *, training: bool) -> None:
+    def _lap(self, spent_on: Literal["steps", "hooks", "other"]) -> None:
         """Book the time since the last lap."""
         self.learner.hardware.synchronize()
         start, self._lap_start = self._lap_start, time.perf_counter()
-        self.history.total_seconds += self._lap_start - start
-        if training:
-            self.history.train_seconds += self._lap_start - start
+        self.history.book(self._lap_start - start, spent_on)
 
     def _where(self) -> Position:
-        learner = self.learner
-        this_task = learner.batches.total - learner.step
-        later = sum(self._planned_steps[self.phase + 1 :])
-        # Steps grow dearer once an empty buffer starts to add its images.
-        growth = 0 if learner.buffer else learner.buffer.draw_size / learner.settings.batch_size
-        return Position(
-            task=self.phase + 1,
-            tasks=len(learner.phases),
-            epoch=(learner.step - 1) // learner.batches.per_epoch + 1,
-            step=self.history.steps,
-            steps=self.history.steps + this_task + later,
-            work_left=this_task + later * (1 + growth),
-        )
+        return position_of(self.learner, self.history.steps, self._planned_steps[self.phase + 1 :])

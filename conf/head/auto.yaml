@@ -1,0 +1,1 @@
+# The strategy's own, which is linear unless it says otherwise.

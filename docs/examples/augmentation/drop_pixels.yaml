@@ -1,0 +1,2 @@
+_target_: own_parts.drop_pixels
+share: 0.1

@@ -1,0 +1,2 @@
+_target_: own_parts.perceptron
+hidden: 64

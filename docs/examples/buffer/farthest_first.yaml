@@ -1,0 +1,2 @@
+_target_: feature_buffer.FarthestFirst
+supports: [single_label, multi_label]

@@ -1,0 +1,2 @@
+_target_: own_parts.dropout_head
+dropout: 0.1

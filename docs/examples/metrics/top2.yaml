@@ -1,0 +1,2 @@
+_target_: own_parts.top_k
+k: 2

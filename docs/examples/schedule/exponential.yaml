@@ -1,0 +1,2 @@
+_target_: own_parts.exponential
+last_share: 0.1

@@ -1,0 +1,4 @@
+_target_: growing.Growing
+supports:
+  single_label: [herding, class_balanced, reservoir]
+auxiliary_weight: 1.0

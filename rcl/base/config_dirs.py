@@ -1,0 +1,22 @@
+"""The user's own folders of config files and code."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from rcl.base.errors import UserError
+
+ConfigDirs = str | Path | Sequence[str | Path] | None
+
+
+def open_config_dirs(config_dir: ConfigDirs) -> list[Path]:
+    """The folders in the order of search, which is the last first. Their files can be imported."""
+    given = [config_dir] if isinstance(config_dir, str | Path) else list(config_dir or [])
+    folders = []
+    for name in reversed(given):
+        folder = Path(name).expanduser().resolve()
+        if not folder.is_dir():
+            raise UserError(f"--config-dir {name} is not a folder. Check the path.")
+        folders.append(folder)
+    sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
+    return folders

@@ -1,0 +1,43 @@
+"""What a run has produced so far. It is part of every checkpoint."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypedDict
+
+from rcl.metrics.continual import Score
+from rcl.metrics.inferred import Agreement
+from rcl.metrics.scoring import ClassScores
+from rcl.record.folder import LogEntry
+
+
+class Mark(TypedDict):
+    """Where a stage began that other runs may reuse under `key`."""
+
+    key: str
+    entries: int  # of the log
+    steps: int
+    seconds: float
+
+
+@dataclass
+class History:
+    scores: list[ClassScores] = field(default_factory=list)  # after each finished task
+    buffer_counts: list[list[int]] = field(default_factory=list)
+    inferred_labels: list[dict[str, Agreement]] = field(default_factory=list)
+    log: list[LogEntry] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    steps: int = 0
+    graph_steps: int = 0
+    train_seconds: float = 0.0  # the steps, and the strategy's hooks
+    total_seconds: float = 0.0
+    step_seconds: float = 0.0
+    reused_steps: int = 0
+    metrics: list[dict[str, Score]] = field(default_factory=list)  # the user's own, by task
+    shared_stage: Mark | None = None
+
+    def mark(self, key: str) -> Mark:
+        return Mark(key=key, entries=len(self.log), steps=self.steps, seconds=self.step_seconds)
+
+    def book(self, seconds: float, spent_on: Literal["steps", "hooks", "other"]) -> None:
+        self.total_seconds += seconds
+        self.train_seconds += seconds * (spent_on != "other")
+        self.step_seconds += seconds * (spent_on == "steps")
