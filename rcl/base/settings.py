@@ -67,6 +67,7 @@ class TrainingSettings:
     keep_features: bool = False  # of each task's images, with those that the buffer took
     keep_optimizer: bool = False  # its moments go on from task to task
     refit_thresholds: bool = False  # when a class returns in a later task
+    old_thresholds: str = "auto"  # fixed, or carried along with their scores
     bootstrap: int = 0  # resamples for each finding's intervals
 
     def __post_init__(self) -> None:
@@ -87,6 +88,7 @@ class TrainingSettings:
             self.first_task = FirstTask(**self.first_task)
         check_milestones("milestones", self.milestones)
         check_range("milestone_factor", self.milestone_factor, above=0, at_most=1)
+        check_choice("old_thresholds", self.old_thresholds, ["auto", "fixed", "carried"])
         check_range("bootstrap", self.bootstrap or 0, at_least=0, at_most=100_000)
 
     def in_task(self, task: int) -> "TrainingSettings":

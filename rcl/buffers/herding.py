@@ -13,7 +13,10 @@ from rcl.data.examples import Examples
 
 @dataclass
 class Herding(Balanced):
-    """Equal shares a class. Each class is stored in its herding order, and shrinks from the end."""
+    """An equal share per class, which the tasks that brought the class share equally in turn.
+
+    Each task's images of a class are stored in their herding order, and shrink from the end.
+    """
 
     def choose(self, data: Examples, task: int) -> Tensor:
         stored, new = self.buffer.stored.labels.positive, data.labels.positive
@@ -21,9 +24,13 @@ class Herding(Balanced):
         shares = equal_shares(stored.sum(0) + new.sum(0), self.limit, self.per_class or self.limit)
         chosen = []
         for index, share in enumerate(shares.tolist()):
-            kept = stored[:, index].nonzero().flatten()[:share]
-            rows = new[:, index].nonzero().flatten()
-            chosen += [kept, len(stored) + rows[herd(features[rows], share - len(kept))]]
+            slots, rows = stored[:, index].nonzero().flatten(), new[:, index].nonzero().flatten()
+            origins = self.buffer.tasks[slots]
+            by_task = [slots[origins == origin] for origin in origins.unique()]
+            sizes = torch.tensor([*map(len, by_task), len(rows)])
+            *earlier, fresh = equal_shares(sizes, share, share).tolist()
+            chosen += [own[:count] for own, count in zip(by_task, earlier, strict=True)]
+            chosen.append(len(stored) + rows[herd(features[rows], fresh)])
         return torch.cat(chosen)
 
 

@@ -23,7 +23,13 @@ from rcl.data.task_split import check_class_order, task_sizes
 from rcl.record.identity import LATER_KEYS
 
 MAX_BUFFER_SIZE = 1_000_000
-NEUTRAL = {"replay_batch_size": None, "momentum": 0.0, "refit_thresholds": False, "bootstrap": 0}
+NEUTRAL = {
+    "replay_batch_size": None,
+    "momentum": 0.0,
+    "refit_thresholds": False,
+    "old_thresholds": "auto",
+    "bootstrap": 0,
+}
 FIRST_TASK_KEYS = ("epochs", "lr", "milestones")
 WITHOUT_STEPS: Config = {
     "epochs": 1,
@@ -140,7 +146,7 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
         idle["momentum"] = f"optimizer={config['optimizer']} takes none, and only sgd does"
     if config["dataset"]["traits"]["labels"] != "multi_label":
         reason = f"dataset={choices['dataset']} is single-label"
-        idle |= dict.fromkeys(["refit_thresholds", "bootstrap"], reason)
+        idle |= dict.fromkeys(["refit_thresholds", "old_thresholds", "bootstrap"], reason)
     if config["backbone"].get("architecture") == "timm":
         idle["backbone.width"] = "a timm model has its own"
     is_thinned = (

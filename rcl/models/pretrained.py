@@ -8,7 +8,7 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import PatchEmbed
+from timm.layers.patch_embed import PatchEmbed
 from timm.models import DenseNet, ResNet
 from torch import Tensor, nn
 

@@ -27,6 +27,7 @@ LATER_KEYS: dict[str, Any] = {
     "head": {"name": "auto"},
     "metrics": {},
     "callbacks": {},
+    "old_thresholds": "auto",
 }
 # A class's other import paths, with its first name. A run is hashed by that one.
 ALIASES = {

@@ -1,6 +1,8 @@
 from dataclasses import dataclass
 
-from rcl.data.examples import Batch
+import torch
+
+from rcl.data.examples import Batch, Examples
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Outputs
 from rcl.strategies.base import Losses, PlainSteps
@@ -13,17 +15,25 @@ class AsymmetricReplay(Replay):
 
     scale: float
 
+    has_one_class = False
+
     def plain_first_task(self) -> PlainSteps | None:
         return PlainSteps()
 
     def head(self) -> HeadSpec:
         return HeadSpec("cosine", temperature=1 / self.scale)
 
+    def start_task(self, data: Examples) -> None:
+        # A task's only class would have no rival, and so nothing to learn from.
+        self.has_one_class = int(data.labels.positive.any(0).sum()) == 1
+
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         outputs = self.net(batch.images)
         if self.task == 0:
             return {"stream": self.criterion(outputs.logits, batch.labels)}, outputs
         rivals = batch.labels.positive.any(0) | ~self.seen
+        if self.has_one_class:
+            rivals = torch.ones_like(rivals)
         replay = self.buffer.draw()
         return {
             "stream": self.criterion(outputs.logits, batch.labels.only(rivals)),

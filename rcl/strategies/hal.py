@@ -6,6 +6,7 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 from rcl.data.examples import Batch, Examples
+from rcl.models.gradients import trained
 from rcl.models.network import Outputs
 from rcl.strategies.base import Gradient, Losses
 from rcl.strategies.replay import Replay
@@ -51,7 +52,7 @@ class HindsightAnchors(Replay):
 
     def stepped(self, gradient: Gradient) -> dict[str, Tensor]:
         """The weights after a trial step of plain SGD, which leaves the network as it is."""
-        pairs = zip(self.net.named_parameters(), gradient, strict=True)
+        pairs = zip(trained(self.net).items(), gradient, strict=True)
         return {name: weight.detach() - self.settings.lr * part for (name, weight), part in pairs}
 
     def after_step(self, batch: Batch, outputs: Outputs) -> None:
@@ -67,7 +68,7 @@ class HindsightAnchors(Replay):
         """For each new class, an image near the mean feature that a step on memory would harm."""
         memory = self.buffer.draw()
         loss = self.criterion(self.net(memory.images).logits, memory.labels)
-        later = self.stepped(list(torch.autograd.grad(loss, list(self.net.parameters()))))
+        later = self.stepped(list(torch.autograd.grad(loss, list(self.parameters()))))
         classes = self.new.nonzero().flatten()
         unit = torch.rand(len(classes), *self.anchors.shape[1:], device=classes.device)
         for _ in range(self.anchor_steps):

@@ -30,6 +30,7 @@ from rcl.training.checkpoints import load_checkpoint
 from rcl.training.earlier_run import EarlierRun
 from rcl.training.hardware import Hardware, choose_hardware, computes_bf16
 from rcl.training.learner import Learner
+from rcl.training.plateau import with_validation_apart
 from rcl.training.record import write_record
 from rcl.training.shortages import free_gpu_memory, shortages_explained, try_steps
 from rcl.training.task_loop import TaskLoop
@@ -56,6 +57,8 @@ class Experiment:
 
     def __post_init__(self) -> None:
         check_metric_names(self.metrics)
+        if self.settings.schedule == "plateau":
+            self.stream = with_validation_apart(self.stream)
         if self.earlier and not self.stream.past.sizes:
             self.stream = self.earlier.followed_by(self.stream)
             self.backbone = self.earlier.backbone(self.backbone)

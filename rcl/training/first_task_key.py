@@ -17,7 +17,7 @@ from rcl.strategies.base import PlainSteps
 from rcl.training.generators import generator_states
 from rcl.training.learner import Learner
 
-WITHOUT_EFFECT_ON_STEPS = ("refit_thresholds", "bootstrap", "keep_optimizer")
+WITHOUT_EFFECT_ON_STEPS = ("refit_thresholds", "old_thresholds", "bootstrap", "keep_optimizer")
 
 
 def plain_steps(learner: Learner) -> PlainSteps | None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
+from torch import Tensor
+
 from rcl.metrics.continual import Score
 from rcl.metrics.inferred import Agreement
 from rcl.metrics.scoring import ClassScores
@@ -32,6 +34,7 @@ class History:
     step_seconds: float = 0.0
     reused_steps: int = 0
     metrics: list[dict[str, Score]] = field(default_factory=list)  # the user's own, by task
+    reference_logits: Tensor | None = None  # from the task's start, to carry its thresholds
     shared_stage: Mark | None = None
 
     def mark(self, key: str) -> Mark:

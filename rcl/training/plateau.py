@@ -1,13 +1,16 @@
 """`schedule=plateau`: follow the validation loss, and keep the best epoch's weights."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import nn
 
 from rcl.base.errors import UserError
 from rcl.base.settings import TrainingSettings
 from rcl.base.state import Stateful
+from rcl.data.examples import Examples
 from rcl.data.stream import Stream
 
 HALVE_AFTER = 3  # epochs without a better validation loss
@@ -42,3 +45,44 @@ def require_validation(settings: TrainingSettings, stream: Stream) -> None:
             f"schedule=plateau needs validation images, and {stream.name} has none. "
             "Use schedule=cosine."
         )
+    if settings.schedule == "plateau" and shared_domains(stream):
+        raise UserError(
+            "A stage's plateau would choose its epoch on the images that are scored. "
+            "Give the whole run schedule=plateau, or the stage another schedule."
+        )
+
+
+def shared_domains(stream: Stream) -> list[str]:
+    """Those whose validation images are also the scored ones, as under `split=val`."""
+    return [
+        domain
+        for domain, part in stream.validation.items()
+        if len(part) and domain in stream.scored and is_within(part, stream.scored[domain])
+    ]
+
+
+def is_within(part: Examples, whole: Examples) -> bool:
+    """Ids alone would not tell, as a data set may number each split from 0."""
+    if not torch.isin(part.ids, whole.ids).all():
+        return False
+    return part[:1].pixels.equal(whole[whole.ids == part.ids[0]].pixels[:1])
+
+
+def with_validation_apart(stream: Stream) -> Stream:
+    """Half of such images choose the epoch, and the rest are scored. A group stays together."""
+    domains = shared_domains(stream)
+    if not domains:
+        return stream
+    validation, scored = dict(stream.validation), dict(stream.scored)
+    for domain in domains:
+        part = validation[domain]
+        ids = part.ids[part.labels.class_indices.argsort(stable=True)].tolist()
+        groups = [stream.origins[i].group if i in stream.origins else str(i) for i in ids]
+        choosing = set(list(dict.fromkeys(groups))[1::2])
+        if not choosing:
+            raise UserError("schedule=plateau needs more validation images. Use schedule=cosine.")
+        taken = torch.tensor([i for i, group in zip(ids, groups, strict=True) if group in choosing])
+        validation[domain] = part[torch.isin(part.ids, taken)]
+        scored[domain] = scored[domain][~torch.isin(scored[domain].ids, taken)]
+    remark = "Half of the validation images choose the epoch, and the other half are scored."
+    return replace(stream, validation=validation, scored=scored, remarks=(*stream.remarks, remark))

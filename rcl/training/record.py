@@ -6,6 +6,7 @@ import numpy as np
 
 from rcl.base.state import tensor_bytes
 from rcl.base.tensor_files import save_arrays, save_tensors
+from rcl.metrics.degenerate import one_answer_warnings, unlearned_notes
 from rcl.metrics.findings import findings
 from rcl.metrics.scoring import Predictions, by_domain, matrices, summarise, undefined_notes
 from rcl.models.saved import MODEL_FORMAT, model_record
@@ -68,14 +69,18 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     if stream.multi_label and (resamples := learner.settings.bootstrap):
         thresholds = learner.net.thresholds.cpu()
         result["findings"] = findings(stream, loop.predictions, thresholds, resamples)
+    if stream.multi_label:
+        thresholds = learner.net.thresholds.cpu()
+        result["warnings"] += one_answer_warnings(stream, loop.predictions, thresholds)
     if loop.metrics:
         result["metrics"] = {name: [row[name] for row in history.metrics] for name in loop.metrics}
         result["summary"] |= history.metrics[-1]
     model["refusal"] = refusal_of(model, learner)
     if model["refusal"]:
-        warning = f"rcl predict will refuse this run. {model['refusal']}"
-        result["warnings"].append(warning)
+        result["warnings"].append(f"rcl predict will refuse this run. {model['refusal']}")
+    for warning in result["warnings"][len(stream.warnings) :]:
         loop.watcher.tell(f"Warning: {warning}")
+    result["notes"] += unlearned_notes(history.scores)
     save_tensors(model, folder.model, MODEL_FORMAT)
     folder.finish(result)
 

@@ -24,6 +24,7 @@ from rcl.training.first_task_key import first_task_key
 from rcl.training.fit import fit
 from rcl.training.history import History as History
 from rcl.training.learner import Learner
+from rcl.training.operating_points import carries_thresholds, carry_thresholds, reference_logits
 from rcl.training.progress import epoch_values, monitored, position_of
 
 
@@ -82,6 +83,8 @@ class TaskLoop:
             self._score_earlier_run()
         while not self.finished and not signals:
             self._lap("other")
+            if self.phase and not self._position and carries_thresholds(self.learner):
+                self.history.reference_logits = reference_logits(self.learner, self.phase)
             self.learner.begin(self.phase, self._position)
             self._position = None
             self._lap("hooks")
@@ -205,6 +208,9 @@ class TaskLoop:
 
     def _end_task(self) -> None:
         learner = self.learner
+        if self.history.reference_logits is not None:
+            carry_thresholds(learner, self.phase, self.history.reference_logits)
+            self.history.reference_logits = None
         if learner.stream.multi_label:
             fit_thresholds(learner, self.phase)
         learner.strategy.end_task(learner.task_data)

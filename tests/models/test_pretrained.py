@@ -1,12 +1,15 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import timm
 import torch
+from PIL import Image
 from safetensors.torch import save_file
-from toys import experiment, shipped, train
+from toys import Listener, experiment, shipped, train
 
 from rcl.base.errors import UserError
+from rcl.conformance.toys import single_label_stream
 from rcl.models.backbones import BackboneSpec
 from rcl.models.saved import load_model
 
@@ -58,7 +61,7 @@ def test_only_timms_own_names_are_taken(name):
 
 
 def test_a_size_that_a_model_cannot_take_names_the_key():
-    with pytest.raises(UserError, match=r"(?s)8 px.*dataset\.image_size=160"):
+    with pytest.raises(UserError, match=r"(?s)8 px.*backbone\.input_size=160"):
         spec("test_vit").build(3, 8)
 
 
@@ -83,3 +86,34 @@ def test_a_protocol_chooses_the_backbone_unless_the_command_does():
     assert shipped(*quick)["backbone"]["model"] == "resnet18.a1_in1k"
     assert shipped(quick[0])["backbone"]["width"] == 64
     assert shipped(*quick, "backbone=convnet")["backbone"]["architecture"] == "convnet"
+
+
+def test_weights_for_one_size_only_are_not_blamed(tmp_path):
+    name, file = "levit_128s", tmp_path / "w.safetensors"
+    save_file(timm.create_model(name).state_dict(), file)
+    with pytest.raises(UserError, match=r"(?s)cannot take images of 64 px.*input_size=224"):
+        spec(name, weights=str(file)).build(3, 64)
+
+
+def test_a_transformer_sees_every_pixel_and_its_model_keeps_that_size(tmp_path):
+    trial, listener = (
+        experiment("finetune", epochs=1, stream=single_label_stream(side=40)),
+        Listener(),
+    )
+    trial.backbone = spec("test_vit")
+    train(trial, tmp_path, listener)
+    assert any("sees the images at 32 px" in line for line in listener.lines)
+    pixels = torch.rand(1, 40, 40, 1, requires_grad=True)
+    (slope,) = torch.autograd.grad(load_model(tmp_path / "model.pt")(pixels).logits.sum(), pixels)
+    assert slope.count_nonzero() == 40 * 40
+
+
+def test_input_size_resizes_as_pillow_does_and_must_fit_the_patches():
+    trial = experiment("finetune")
+    trial.backbone = BackboneSpec("convnet", 8, input_size=20)
+    image = trial.stream.train.images[0]
+    expected = Image.fromarray(image[..., 0].float().numpy()).resize((20, 20), Image.BICUBIC)
+    seen = 255 * (0.25 * trial.learner().net.normalised(image[None])[0, 0] + 0.5)
+    assert seen.numpy() == pytest.approx(np.asarray(expected), abs=1e-2)
+    with pytest.raises(UserError, match="Use 32 or 48"):
+        spec("test_vit", input_size=40).fitted(8)

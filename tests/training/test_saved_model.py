@@ -44,7 +44,7 @@ def with_strategy(kind, multi_label=False):
 )
 def test_a_model_that_differs_from_the_scored_one_is_told_and_refused(tmp_path, kind, multi_label):
     listener = Listener()
-    (warning,) = train(with_strategy(kind, multi_label), tmp_path, listener)["warnings"]
+    warning = train(with_strategy(kind, multi_label), tmp_path, listener)["warnings"][-1]
     assert f"Warning: {warning}" in listener.lines
     with pytest.raises(UserError, match=r"is refused\..*net\.add"):
         Predictor(tmp_path)
