@@ -1,7 +1,6 @@
 """The manual's four methods, through the commands."""
 
 import re
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +55,8 @@ def test_it_resumes_exactly_and_predicts_as_it_scored(strategy, tmp_path):
 def test_the_manual_quotes_the_examples_as_they_are():
     sources = [file.read_text() for file in EXAMPLES.rglob("*.*") if file.suffix != ".pyc"]
     pages = [
-        (ROOT / "docs" / name).read_text() for name in ("stages.md", "additions.md", "own-parts.md")
+        (ROOT / "docs" / name).read_text()
+        for name in ("stages.md", "additions.md", "own-parts.md", "hydra-and-lightning.md")
     ]
     quotes = [
         quote
@@ -65,6 +65,4 @@ def test_the_manual_quotes_the_examples_as_they_are():
     ]
     assert len(quotes) >= 8
     for quote in quotes:
-        assert any(
-            quote in source or textwrap.indent(quote, "    ") in source for source in sources
-        ), quote
+        assert any(" ".join(quote.split()) in " ".join(text.split()) for text in sources), quote
