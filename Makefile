@@ -1,13 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 PEER ?= .venv-peer
+FLOORS ?= .venv-floors
+FLOORS_PYTHON ?= python3.12
 SUDO ?= $(if $(filter 0,$(shell id -u)),,sudo)
 MINUTES ?= 30
 # A CUDA simulator, which is not part of this repository. See docs/gpu.md.
 SIMULATOR ?= $(wildcard ../shared/tools/simulated_cuda.py)
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test test-simulated test-slurm bench gpu-check gpu-tables results
+.PHONY: demo test test-floors test-simulated test-slurm bench gpu-check gpu-tables results
 
 demo: $(VENV)/installed
 	$(RUN) -m rcl.run strategy=rclp dataset=digits_lt
@@ -18,6 +20,10 @@ test: $(VENV)/installed
 	$(VENV)/bin/lint-imports --no-logo
 	$(RUN) -m mypy
 	$(RUN) -m pytest -n 2
+
+# The oldest version of each library that pyproject.toml admits, on the newest Python.
+test-floors: $(FLOORS)/installed
+	$(FLOORS)/bin/python -m pytest $(or $(OPTIONS),-n 2)
 
 test-simulated: $(VENV)/installed
 	$(if $(SIMULATOR),,$(error Give the simulator's file as SIMULATOR=PATH/simulated_cuda.py))
@@ -47,6 +53,12 @@ results: $(VENV)/installed
 $(PEER)/installed: benchmarks/peer-requirements.txt constraints.txt
 	$(PYTHON) -m venv $(PEER)
 	$(PEER)/bin/python -m pip install -c constraints.txt -r benchmarks/peer-requirements.txt
+	touch $@
+
+$(FLOORS)/installed: pyproject.toml constraints.txt
+	$(FLOORS_PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/python -m pip install -c constraints.txt uv hatchling hypothesis pytest pytest-xdist
+	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e ".[dicom,optuna,slurm,tensorboard]"
 	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt
