@@ -15,11 +15,13 @@ from submitit.core.logger import get_logger
 
 from rcl.base.errors import RclError, UserError
 from rcl.base.files import make_folder
+from rcl.base.terminal_text import printable
 from rcl.config.plan import Job
 from rcl.launch.job import attempt_job, folder_of, tell_failure
 from rcl.launch.launched import slurm_job
 from rcl.launch.prefetch import prefetch
-from rcl.launch.slurm_queue import SlurmError, SlurmQueue, array_id, array_limit
+from rcl.launch.slurm_queue import SlurmError, SlurmQueue, array_id, array_limit, on
+from rcl.launch.slurm_request import clusters_of, without_rivalled_defaults
 from rcl.launch.tally import Tally
 
 LONGEST_PAUSE_SECONDS = 30  # between two looks at the queue
@@ -30,7 +32,12 @@ class SlurmSweep:
 
     def __init__(self, launcher: Any, out: Path, most_queued: int | None, tally: Tally) -> None:
         self.launcher, self.most_queued, self.tally = launcher, most_queued, tally
-        self.array_limit, self.queue = array_limit(), SlurmQueue(out)
+        typed = [
+            o.partition("=")[0].rpartition(".")[2] for o in launcher.config.hydra.overrides.hydra
+        ]
+        launcher.params = without_rivalled_defaults(launcher.params, typed)
+        self.clusters = clusters_of(launcher.params)
+        self.array_limit, self.queue = array_limit(self.clusters), SlurmQueue(out, self.clusters)
         self.lock = FileLock(out / "sweeps" / ".submitting")
         self.unsent: list[Job] = []
         self.sent: dict[str, Job] = {}  # by Slurm's job id
@@ -70,7 +77,7 @@ class SlurmSweep:
     def _submit(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             folder = folder_of(job.config)
-            folder.failure.unlink(missing_ok=True)
+            folder.rerun_folder.failure.unlink(missing_ok=True)
             if job.config["rerun"]:
                 make_folder(folder.path)
                 folder.rerun_pending.touch()
@@ -78,7 +85,8 @@ class SlurmSweep:
         array = submit_array(self.launcher, name, [job.overrides for job in jobs])
         ids = [f"{array}_{index}" for index in range(len(jobs))] if len(jobs) > 1 else [array]
         self.sent |= dict(zip(ids, jobs, strict=True))
-        print(f"Submitted {len(jobs)} as Slurm job {array}. `scancel {array}` stops it.")
+        cancel = " ".join(["scancel", *on(self.clusters), array])
+        print(f"Submitted {len(jobs)} as Slurm job {array}. `{cancel}` stops it.")
 
     def _follow(self) -> None:
         """Until the queue is empty or, with jobs held back, half empty."""
@@ -98,8 +106,8 @@ class SlurmSweep:
             return None
         log = f"Its log is in {self.launcher.params['submitit_folder'].replace('%j', job_id)}."
         with suppress(UserError):
-            failure = folder.read_failure()
-            print(f"{run_of(job)}: {failure['message']}\n{log}", file=sys.stderr)
+            failure = folder.rerun_folder.read_failure()
+            print(printable(f"{run_of(job)}: {failure['message']}\n{log}"), file=sys.stderr)
             return (UserError if failure["error"] == "UserError" else RclError)(failure["message"])
         gone = f"Slurm job {job_id} ended with no result, as when it is cancelled or out of memory."
         return tell_failure(job.config, RclError(f"{gone}\n{log}"))
@@ -130,7 +138,7 @@ def submit_array(stock: Any, name: str, overrides: Sequence[Sequence[str]]) -> s
     threading.Thread(target=launch, daemon=True).start()
     while True:
         has_ended = ending.done()
-        if accepted := array_id(name):
+        if accepted := array_id(name, clusters_of(stock.params)):
             return accepted
         if has_ended:
             cause = " ".join(str(ending.result()).split())

@@ -20,8 +20,8 @@ class SlurmError(UserError):
 class SlurmQueue:
     """A job array's name ends in a token, and the file of that name lists its run folders."""
 
-    def __init__(self, out: Path) -> None:
-        self.folder = out / "sweeps" / "arrays"
+    def __init__(self, out: Path, clusters: str | None = None) -> None:
+        self.folder, self.clusters = out / "sweeps" / "arrays", clusters
 
     def name_array(self, prefix: str, runs: Sequence[str]) -> str:
         token = secrets.token_hex(5)
@@ -31,7 +31,7 @@ class SlurmQueue:
 
     def job_ids(self) -> dict[str, str]:
         """By run folder, for the jobs that wait or run, whichever command submitted them."""
-        listing = ask("squeue", "--all", "--array", "--noheader", "--format=%i %j")
+        listing = own_jobs(self.clusters, "--array", "--format=%i %j")
         # submitit makes no array of one job, so an id may have no index.
         jobs = re.findall(r"^(\d+(?:_(\d+))?) .*-(\w+)$", listing, re.MULTILINE)
         tokens = {token for _, _, token in jobs}
@@ -43,14 +43,25 @@ class SlurmQueue:
         return {runs[token][int(index or 0)]: job for job, index, token in jobs if token in runs}
 
 
-def array_id(name: str) -> str | None:
+def array_id(name: str, clusters: str | None = None) -> str | None:
     """Once Slurm has accepted it, and for some minutes after it has ended."""
-    ids = ask("squeue", "--all", "--states=all", f"--name={name}", "--noheader", "--format=%F")
-    return next(iter(ids.split()), None)
+    listing = own_jobs(clusters, "--states=all", f"--name={name}", "--format=%F")
+    # With --clusters, each cluster's name comes first.
+    return next((line.strip() for line in listing.splitlines() if line.strip().isdecimal()), None)
 
 
-def array_limit() -> int:
-    settings = ask("scontrol", "show", "config")
+def own_jobs(clusters: str | None, *options: str) -> str:
+    """Listing every user's jobs would burden a large cluster's controller."""
+    return ask("squeue", *on(clusters), f"--user={os.getuid()}", "--all", "--noheader", *options)
+
+
+def on(clusters: str | None) -> list[str]:
+    return [f"--clusters={clusters}"] if clusters else []
+
+
+def array_limit(clusters: str | None = None) -> int:
+    names = [None] if clusters in (None, "all") else str(clusters).split(",")
+    settings = "".join(ask("scontrol", *on(name), "show", "config") for name in names)
     limits = re.findall(r"(?:MaxArraySize|max_array_tasks) *= *(\d+)", settings)
     return max(1, min(map(int, limits)))  # 0 forbids arrays
 

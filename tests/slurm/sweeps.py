@@ -147,7 +147,7 @@ def test_an_interrupted_job_is_requeued_and_resumes_even_in_a_rerun(interrupt):
     Path("hold").touch()
     sweep = start(*SLURM, *LONG, "rerun=true")
     wait_for(Path("holding0").exists)
-    assert not results()
+    assert weights("outputs") == unbroken  # the finished run stays meanwhile
     interrupt()
     wait_for(lambda: logs()[0].count("Starting with JobEnvironment") == 2)
     Path("hold").unlink()
@@ -171,6 +171,11 @@ def test_a_cancelled_job_fails_alone_and_the_same_command_resumes_it():
     assert len(list(Path("outputs").glob("*seed0*/failure.json"))) == 1
     assert "Sweep ended: 2 done, 0 failed." in finish(start(*arguments))
     assert sum("Resuming in task 3" in log and "Summary" in log for log in logs()) == 1
+
+
+def test_memory_can_be_asked_for_by_the_core():
+    shown = finish(start(*SLURM, "epochs=1", "hydra.launcher.mem_per_cpu=2G"))
+    assert "Sweep ended: 1 done, 0 failed." in shown
 
 
 def test_a_refused_submission_is_two_lines_and_costs_no_result():
