@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from rcl.base.errors import Interrupted, RclError, UserError, system_refusal
+from rcl.base.terminal_text import printable
 
 SIGPIPE = 13  # which the signal module lacks on Windows
 COMMANDS = {
@@ -63,7 +64,7 @@ def exit_status(command: Callable[[], None], when_stopped: str = "Stopped.") -> 
                 warnings.simplefilter("ignore")
             command()
     except RclError as error:
-        print(error, file=sys.stderr)
+        print(printable(str(error)), file=sys.stderr)
         return error.exit_status
     except BrokenPipeError:  # as under `| head`. Python would write again as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -71,7 +72,7 @@ def exit_status(command: Callable[[], None], when_stopped: str = "Stopped.") -> 
     except OSError as error:
         if sys.warnoptions or error.errno is None:
             raise
-        print(system_refusal(error), file=sys.stderr)
+        print(printable(str(system_refusal(error))), file=sys.stderr)
         return UserError.exit_status
     except (Interrupted, KeyboardInterrupt) as stop:
         print(when_stopped, file=sys.stderr)
