@@ -2,16 +2,24 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rcl.base.errors import UserError
 
+PAUSES_SECONDS = (0.05, 0.2, 0.5)  # a virus scanner or an indexer lets go of a file this soon
+
 
 class DamagedFileError(UserError):
     """A stored file cannot be read back."""
+
+
+class FileInUseError(UserError):
+    """Windows lets nobody replace or delete a file that a program such as Excel has open."""
 
 
 def make_folder(path: Path) -> None:
@@ -31,15 +39,47 @@ def write_whole(path: Path, content: bytes, *, keep_old_as: Path | None = None) 
             file.flush()
             os.fsync(file.fileno())
         if keep_old_as and path.exists():
-            path.replace(keep_old_as)
-        partial.replace(path)
+            move(path, keep_old_as)
+        move(partial, path)
     except OSError as error:
+        raise unwritable(path, error) from error
+    finally:
         with suppress(OSError):
-            partial.unlink()
-        raise UserError(
-            f"Cannot write {path}: {error.strerror}.\n"
-            "Mend that and repeat the command: what was saved before is intact."
-        ) from error
+            partial.unlink(missing_ok=True)
+
+
+def move(source: Path, path: Path) -> None:
+    change(path, lambda: source.replace(path))
+
+
+def remove(path: Path) -> None:
+    change(path, lambda: path.unlink(missing_ok=True))
+
+
+def change(path: Path, action: Callable[[], object]) -> None:
+    for pause in (0, *PAUSES_SECONDS):
+        time.sleep(pause)
+        try:
+            action()
+            return
+        except OSError as error:
+            if not (isinstance(error, PermissionError) and on_windows()):
+                raise unwritable(path, error) from error
+    raise FileInUseError(
+        f"Cannot replace {path}, as it is read-only or open in another program.\n"
+        "Close it and repeat the command: what was saved before is intact."
+    )
+
+
+def on_windows() -> bool:
+    return sys.platform == "win32"
+
+
+def unwritable(path: Path, error: OSError) -> UserError:
+    return UserError(
+        f"Cannot write {path}: {error.strerror}.\n"
+        "Mend that and repeat the command: what was saved before is intact."
+    )
 
 
 def write_json(record: Mapping[str, Any], path: Path, version: int, indent: int | None = 1) -> None:

@@ -8,6 +8,8 @@ from types import FrameType
 
 from rcl.base.errors import Interrupted
 
+STOPPING = ("SIGINT", "SIGTERM", "SIGBREAK")  # the last is Ctrl-Break, on Windows
+
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
@@ -19,7 +21,7 @@ def deferred_signals() -> Iterator[list[int]]:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a further Ctrl-C does not wait
 
     in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    numbers = [getattr(signal, name) for name in STOPPING if hasattr(signal, name)] * in_main_thread
     previous = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received

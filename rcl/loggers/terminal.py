@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
+from rcl.base.terminal_text import condensed, printable
 from rcl.base.wording import some
 from rcl.loggers.pace import Pace
 from rcl.record.folder import RunFolder
@@ -42,7 +43,7 @@ class Terminal(Watcher):
         self.bar_row = self.bar.add_task("Starting", total=None, left="")
 
     def tell(self, line: str) -> None:
-        self.console.print(Text(line), soft_wrap=True)
+        self.console.print(Text(printable(line)), soft_wrap=True)
 
     def opened(self, opening: Opening) -> None:
         self.config, hardware = opening.config, opening.hardware
@@ -117,8 +118,9 @@ class Terminal(Watcher):
             self.tell(f"{name}: {'-' if score is None else format(score, '.4g')}")
         if "findings" in result:
             self._findings(result["findings"])
-        for note in result["notes"]:
+        for note in condensed(result["notes"]):
             self.tell(f"Note: {note}")
+        self._warnings(result)
         cost = result["cost"]
         self.tell(f"Trained {cost['steps']} steps in {format_duration(cost['train_seconds'])}")
         self.tell(f"Folder: {folder.path}")
@@ -127,12 +129,19 @@ class Terminal(Watcher):
         result = folder.read_result()
         self.tell(f"Skipped, as it is already finished: {folder.path}")
         self.tell(f"Summary: {format_scores(result['summary'])}")
+        self._warnings(result)
         if result["environment"]["code_hash"] != code_hash(result["config"]):
             self.tell(code_change_note("this run"))
+        if folder.rerun_folder.rerun_begun.exists():
+            self.tell("A rerun of it has not finished. rerun=true goes on with that.")
 
     def close(self) -> None:
         if self.bar.live.is_started:
             self.bar.stop()
+
+    def _warnings(self, result: Mapping[str, Any]) -> None:
+        for warning in condensed(result.get("warnings") or []):
+            self.tell(f"Warning: {warning}")
 
     def _findings(self, findings: Sequence[Mapping[str, Any]]) -> None:
         def interval(score: Mapping[str, Any]) -> str:
@@ -156,5 +165,5 @@ class Terminal(Watcher):
         for title in header:
             table.add_column(title, justify="left" if title in left else "right", overflow="fold")
         for row in rows:
-            table.add_row(*map(Text, row))
+            table.add_row(*(Text(printable(cell)) for cell in row))
         self.console.print(table)

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import secrets
+import shutil
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -11,7 +13,16 @@ from typing import Any, TypedDict
 import yaml
 
 from rcl.base.errors import RunBusyError, UserError
-from rcl.base.files import DamagedFileError, make_folder, read_json, write_json, write_whole
+from rcl.base.files import (
+    DamagedFileError,
+    FileInUseError,
+    make_folder,
+    move,
+    read_json,
+    remove,
+    write_json,
+    write_whole,
+)
 from rcl.record.identity import settings_hash
 
 RESULT_FORMAT = 1
@@ -20,6 +31,7 @@ FAILURE_FORMAT = 1
 BUFFER_COUNTS_FORMAT = 1
 ORIGINS_FORMAT = 1
 JOB_LIST_FORMAT = 1
+REPLACEMENT = "replacement"  # the subfolder in which a finished run is trained again
 
 
 class LogEntry(TypedDict):
@@ -32,6 +44,10 @@ class LogEntry(TypedDict):
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.rerun_pending = path / "rerun.pending"  # until a queued rerun has finished
+        self.keep_files_in(path)
+
+    def keep_files_in(self, path: Path) -> None:
         self.result = path / "result.json"
         self.failure = path / "failure.json"
         self.config = path / "config.yaml"
@@ -40,15 +56,26 @@ class RunFolder:
         self.origins = path / "images.json"
         self.predictions = path / "predictions.npz"
         self.log = path / "log.csv"
+        self.spare_log = path / "log.latest.csv"  # only while log.csv is open in Excel
         self.buffer_counts = path / "buffer_counts.json"
         self.model = path / "model.pt"
         self.state = path / "strategy.pt"
         self.wandb_id = path / "wandb_id.txt"
-        self.rerun_pending = path / "rerun.pending"  # until a queued rerun has begun
+        self.rerun_begun = path / "rerun.json"
+        self.rerun_moving = path / "rerun.moving"
         self.checkpoints = (path / "checkpoint.pt", path / "checkpoint.previous.pt")
 
     def features(self, task: int) -> Path:
-        return self.path / f"features_task{task}.npz"
+        return self.result.with_name(f"features_task{task}.npz")
+
+    @property
+    def rerun_folder(self) -> "RunFolder":
+        """Where a rerun has its files."""
+        return RunFolder(self.path / REPLACEMENT) if self.finished else self
+
+    @property
+    def latest_log(self) -> Path:
+        return self.spare_log if self.spare_log.exists() else self.log
 
     @property
     def finished(self) -> bool:
@@ -131,17 +158,50 @@ class RunFolder:
         return None
 
     def begin(self, config: dict[str, Any], manifest: dict[str, Any], *, afresh: bool) -> None:
-        stale = []
         if afresh:
-            stale += [*self.checkpoints, self.result, self.sources, self.predictions, self.log]
-            stale += [self.buffer_counts, self.model, self.state, self.wandb_id, self.origins]
-            stale += self.path.glob("features_task*.npz")
-        for path in (*stale, self.failure, self.rerun_pending):
-            path.unlink(missing_ok=True)
+            self._clear()
+        remove(self.failure)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         write_whole(self.config, text.encode())
         manifest = {"settings_hash": settings_hash(config), **manifest}
         write_json(manifest, self.manifest, MANIFEST_FORMAT)
+
+    def _clear(self) -> None:
+        """The result goes first, so that it never stands beside another run's files."""
+        stale = [self.result, self.rerun_begun, self.rerun_moving, *self.checkpoints, self.failure]
+        stale += [self.sources, self.predictions, self.buffer_counts, self.model, self.state]
+        for path in (*stale, self.origins, *self.result.parent.glob("features_task*.npz")):
+            remove(path)
+        self.retire_wandb_id()
+        for path in (self.log, self.spare_log):
+            with suppress(FileInUseError):
+                remove(path)
+
+    def retire_wandb_id(self) -> None:
+        """It is kept until W&B has been told that its run no longer counts."""
+        if self.wandb_id.exists():
+            move(self.wandb_id, self.path / f"wandb_replaced.{secrets.token_hex(4)}.txt")
+
+    def replaced_wandb_ids(self) -> list[Path]:
+        return sorted(self.path.glob("wandb_replaced.*.txt"))
+
+    def take_replacement(self) -> bool:
+        """Move a finished rerun's files here. A move that was cut short can be repeated."""
+        new = RunFolder(self.path / REPLACEMENT)
+        if not new.finished:
+            return False
+        if not new.rerun_moving.exists():  # from then on, the files here may be the new ones
+            self._clear()
+            write_whole(new.rerun_moving, b"")
+        if new.log.exists():
+            self._put_log(new.latest_log.read_bytes())
+        staying = {new.result, new.log, new.spare_log, new.rerun_moving}
+        for file in sorted(set(new.path.iterdir()) - staying):
+            move(file, self.path / file.name)
+        move(new.result, self.result)
+        remove(self.rerun_pending)
+        shutil.rmtree(new.path, ignore_errors=True)
+        return True
 
     def write_log(self, log: Sequence[LogEntry]) -> None:
         text = io.StringIO()
@@ -150,7 +210,17 @@ class RunFolder:
         for entry in log:
             position = (entry["task"], entry["epoch"], entry["step"])
             table.writerows((*position, name, value) for name, value in entry["values"].items())
-        write_whole(self.log, text.getvalue().encode())
+        self._put_log(text.getvalue().encode())
+
+    def _put_log(self, content: bytes) -> None:
+        """People watch this file in Excel, which must not stop the training."""
+        with suppress(FileInUseError):
+            try:
+                write_whole(self.log, content)
+            except FileInUseError:
+                write_whole(self.spare_log, content)
+            else:
+                remove(self.spare_log)
 
     def write_buffer_counts(self, counts: Sequence[Sequence[int]], names: Sequence[str]) -> None:
         record = {"class_names": names, "counts": counts}
@@ -164,8 +234,9 @@ class RunFolder:
 
     def finish(self, result: dict[str, Any]) -> None:
         write_json(result, self.result, RESULT_FORMAT)
-        for leftover in self.path.glob("checkpoint.*"):
-            leftover.unlink()
+        for leftover in (*self.result.parent.glob("checkpoint.*"), self.rerun_begun):
+            with suppress(FileInUseError):
+                remove(leftover)
 
     @contextmanager
     def recording_failure(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from rcl.base.errors import UserError
 from rcl.base.parts import described
 from rcl.base.settings import FirstTask, HardwareSettings, TrainingSettings
 from rcl.base.signals import deferred_signals
+from rcl.base.terminal_text import condensed
 from rcl.buffers.policy import Policy
 from rcl.data.stream import Stream
 from rcl.loggers.lightning_view import LightningView
@@ -23,6 +24,7 @@ from rcl.models.backbones import BackboneSpec
 from rcl.models.heads import HeadSpec
 from rcl.record.folder import RunFolder
 from rcl.record.provenance import code_change_note, code_hash
+from rcl.record.rerun import Rerun
 from rcl.record.watcher import Opening, Watcher, Watchers
 from rcl.strategies.base import Strategy
 from rcl.training.callbacks import TrainerExtras
@@ -74,12 +76,15 @@ class Experiment:
         told = Watchers([Terminal()] if watchers is None else watchers)
         watcher = Watchers([told, *(LightningView(logger, told.tell) for logger in self.loggers)])
         with run_folder.locked(), closing(watcher):
-            if not rerun:
-                run_folder.check_same_run(config, self.stream.hash)
-            if run_folder.finished and not rerun:
+            if not run_folder.take_replacement() and rerun:
+                again = Rerun(run_folder, config, self.stream.hash)
+                self._train(again, config, hardware, watcher, not again.has_begun)
+                return run_folder.read_result()
+            run_folder.check_same_run(config, self.stream.hash)
+            if run_folder.finished:
                 watcher.skipped(run_folder)
             else:
-                self._train(run_folder, config, hardware, watcher, rerun)
+                self._train(run_folder, config, hardware, watcher, rerun=False)
             return run_folder.read_result()
 
     def learner(self, hardware: Hardware | None = None) -> Learner:
@@ -185,7 +190,7 @@ class Experiment:
                 folder.begin(config, self.stream.manifest(), afresh=rerun)
                 outline, log = self.stream.outline(), loop.history.log
                 watcher.opened(Opening(folder, config, outline, origin["hardware"], log))
-                for remark in filter(None, remarks):
+                for remark in condensed(filter(None, remarks)):
                     watcher.tell(remark)
                 loop.run(signals)
                 if loop.finished:
