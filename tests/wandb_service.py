@@ -29,6 +29,12 @@ class Service(ThreadingHTTPServer):
             bucket |= {"eventsTail": "[]", "eventsLineCount": 0, "logLineCount": 0}
             bucket |= {"wandbConfig": '{"t": 1}'}
             return {"model": {"bucket": bucket}}
+        if name == "Run" and (run := self.runs.get(given["name"])):
+            found = {"id": given["name"], "name": given["name"], "state": "finished", "tags": []}
+            found |= {"config": run["config"], "summaryMetrics": run["summary"]}
+            found |= {"group": run.get("groupName"), "jobType": run["jobType"], "notes": None}
+            found |= {"displayName": run.get("displayName"), "description": None, "sweepName": None}
+            return {"project": {"run": found}}
         if name == "UpsertView2":
             self.views.append(given)
             return {"upsertView": {"view": {"id": "1", "name": given["name"]}}}

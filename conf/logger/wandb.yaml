@@ -1,6 +1,6 @@
-project: rcl
-entity: null
-group: null  # in a sweep: its experiment's name, else its job list's
+project: ${oc.env:WANDB_PROJECT,rcl}
+entity: ${oc.env:WANDB_ENTITY,null}
+group: ${oc.env:WANDB_RUN_GROUP,null}  # null, in a sweep: its experiment's name, else its job list's
 mode: online  # offline is also what happens without a login
 allowed:
   mode: [online, offline]

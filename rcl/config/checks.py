@@ -20,6 +20,7 @@ from rcl.config.schema import PART_GROUPS, Config, settings_from
 from rcl.data.imbalance import class_sizes
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.task_split import check_class_order, task_sizes
+from rcl.loggers.wandb_place import check_project
 from rcl.record.identity import LATER_KEYS
 
 MAX_BUFFER_SIZE = 1_000_000
@@ -75,6 +76,8 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     settings_from(config, HardwareSettings)
     check_choice("split", config["split"], ["test", "val"])
     check_sharing(config)
+    if choices["logger"] == "wandb":
+        check_project(config["logger"]["project"])
     if config["continue_from"]:
         check_continuing(config, choices)
     check_parts(config)

@@ -5,7 +5,8 @@ from wandb_workspaces import workspaces
 from wandb_workspaces.reports.v2.interface import BarPlot, LinePlot
 
 from rcl.base.errors import UserError
-from rcl.loggers.wandb_run import DEFAULT_PROJECT, logged_in, refusals_explained
+from rcl.loggers.wandb_place import check_project, default_project
+from rcl.loggers.wandb_run import client_mode, logged_in, refusals_explained, switched_off
 from rcl.record.formatting import LABELS
 
 # The scores that follow each task, and those that only the summary has.
@@ -13,15 +14,20 @@ SCORES = {
     "Single-label": (["class_il", "task_il"], ["head", "middle", "tail"]),
     "Multi-label": (["f1", "auroc", "ap"], ["always_yes_f1"]),
 }
+UNCOUNTED = ("report", "replaced", "repeat")  # job types
 
 
 def save_dashboard(*, project: str | None, entity: str | None) -> str:
     """Returns its address."""
+    project = project or default_project()
+    check_project(project, "--project")
     with refusals_explained("A project exists once it has a run."):
+        if (mode := client_mode()) != "online":
+            raise switched_off(mode)
         if not logged_in():
             raise UserError("You are not logged in to W&B. Run `wandb login` first.")
         entity = entity or wandb.Api().default_entity or ""
-        return dashboard(project or DEFAULT_PROJECT, entity).save().url
+        return dashboard(project, entity).save().url
 
 
 def dashboard(project: str, entity: str) -> workspaces.Workspace:
@@ -42,7 +48,7 @@ def dashboard(project: str, entity: str) -> workspaces.Workspace:
         ],
         settings=workspaces.WorkspaceSettings(x_axis="step", max_runs=30),
         runset_settings=workspaces.RunsetSettings(
-            filters=[workspaces.Metric("JobType") != "report"],
+            filters=[workspaces.Metric("JobType") != kind for kind in UNCOUNTED],
             groupby=[workspaces.Config("variant")],
         ),
     )

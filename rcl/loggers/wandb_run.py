@@ -1,16 +1,20 @@
 """What a W&B run holds, whether it is logged during training or uploaded afterwards."""
 
+import csv
 import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rcl.base.errors import RclError, UserError, first_line
-from rcl.base.files import write_whole
+from rcl.base.files import DamagedFileError, write_whole
+from rcl.loggers.wandb_place import DEFAULT_PROJECT as DEFAULT_PROJECT
+from rcl.loggers.wandb_place import client_root, show_to_sync
 from rcl.record.folder import LogEntry
-from rcl.record.identity import settings_hash
+from rcl.record.lineage import family_hash
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -18,7 +22,7 @@ if TYPE_CHECKING:
 Mode = Literal["online", "offline", "disabled"]
 # Left to itself, wandb waits for a lost connection for ever at a run's end.
 START_SECONDS, FINISH_SECONDS = 30, 60
-DEFAULT_PROJECT = "rcl"
+OFFLINE = ("offline", "dryrun")
 
 
 def logged_in() -> bool:
@@ -29,18 +33,43 @@ def logged_in() -> bool:
     return bool(wandb.login(prompt=False, verify=False))
 
 
-def start_run(id_file: Path, mode: Mode, **details: Any) -> "Run":
-    """The same file gives the same run again. The client's own files go beside it."""
+def client_mode() -> Mode:
+    """As WANDB_MODE or the command `wandb offline` has set it."""
     os.environ.setdefault("WANDB_SILENT", "true")
     import wandb
 
+    mode = wandb.setup().settings.mode
+    return "disabled" if mode == "disabled" else "offline" if mode in OFFLINE else "online"
+
+
+def switched_off(mode: Mode) -> UserError:
+    return UserError(
+        f"W&B is set to {mode} here, and this command needs it online. "
+        "Unset WANDB_MODE, or run `wandb online`."
+    )
+
+
+def under_agent() -> bool:
+    """A W&B sweep's agent gives each of its runs an id, and the client then ignores ours."""
+    return bool(os.environ.get("WANDB_SWEEP_ID"))
+
+
+def start_run(id_file: Path, mode: Mode, *, home: Path | None = None, **details: Any) -> "Run":
+    """The same file gives the same run again. The client's files go beside it, or in `home`."""
     if not id_file.exists():
         write_whole(id_file, secrets.token_hex(8).encode())
+    return open_run(id_file.read_text().strip(), mode, home or id_file.parent, **details)
+
+
+def open_run(run_id: str | None, mode: Mode, home: Path, **details: Any) -> "Run":
+    os.environ.setdefault("WANDB_SILENT", "true")
+    import wandb
+
     run = wandb.init(
-        id=id_file.read_text().strip(),
+        id=run_id,
         resume="allow" if mode == "online" else None,
         mode=mode,
-        dir=id_file.parent,
+        dir=client_root(home),
         settings=wandb.Settings(
             console="off",
             init_timeout=START_SECONDS,
@@ -51,15 +80,34 @@ def start_run(id_file: Path, mode: Mode, **details: Any) -> "Run":
     )
     # An offline resume restarts wandb's own step, so the curves follow ours.
     run.define_metric("*", step_metric="step")
+    if mode == "offline":
+        show_to_sync(run)
     return run
 
 
-def columns(config: Mapping[str, Any]) -> dict[str, Any]:
+def columns(config: Mapping[str, Any], folder: Path = Path("run")) -> dict[str, Any]:
     """The config, and a `variant` that only the seeds of one setting share."""
     ratio, size = config.get("imbalance_ratio", {}).get("value"), config["buffer"].get("size")
     words = [config["strategy"]["name"], size and f"buffer{size}", config["dataset"]["name"]]
-    words += [ratio and f"ratio{ratio:g}", settings_hash({**config, "seed": None})[:6]]
+    words += [ratio and f"ratio{ratio:g}", family_hash(config, folder)]
     return {**config, "variant": "-".join(filter(None, words))}
+
+
+def read_log(path: Path) -> list[LogEntry]:
+    try:
+        with path.open(encoding="utf-8", newline="") as file:
+            lines = groupby(csv.DictReader(file), lambda x: (x["task"], x["epoch"], x["step"]))
+            return [
+                LogEntry(
+                    task=int(task),
+                    epoch=int(epoch),
+                    step=int(step),
+                    values={line["name"]: float(line["value"]) for line in together},
+                )
+                for (task, epoch, step), together in lines
+            ]
+    except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
+        raise DamagedFileError(f"Cannot read {path}: {error}.") from error
 
 
 def log_entry(run: "Run", entry: LogEntry) -> None:

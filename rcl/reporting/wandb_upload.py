@@ -1,31 +1,37 @@
 """Send a folder's finished runs, and its report's tables, to Weights & Biases."""
 
-import csv
+import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import wandb
 
 from rcl.base.errors import UserError
-from rcl.base.files import DamagedFileError, make_folder, read_json
+from rcl.base.files import make_folder, read_json
+from rcl.base.terminal_text import printable
+from rcl.loggers.wandb_place import check_project, default_project
+from rcl.loggers.wandb_replaced import hide_from_sync, mark_replaced
 from rcl.loggers.wandb_run import (
-    DEFAULT_PROJECT,
     Mode,
+    client_mode,
     columns,
     log_entry,
     log_result,
     logged_in,
+    read_log,
     refusals_explained,
     start_run,
+    switched_off,
 )
-from rcl.record.folder import JOB_LIST_FORMAT, LogEntry
+from rcl.record.folder import JOB_LIST_FORMAT
 from rcl.record.sweep_name import sweep_name
 from rcl.reporting import Report, read_tables, shapes
 from rcl.reporting.reading import JOB_LISTS
 from rcl.reporting.runs import Run
+
+LONGEST_KEY = 56
 
 
 def upload(folder: Path, *, project: str | None, entity: str | None, mode: Mode) -> list[str]:
@@ -35,23 +41,33 @@ def upload(folder: Path, *, project: str | None, entity: str | None, mode: Mode)
     if not runs:
         none = f"{folder} holds no finished run to upload. Finish one first."
         raise UserError("\n".join([*report.skipped, none]))
-    project = project or logged_to(runs, "project") or DEFAULT_PROJECT
-    place = {"project": project, "entity": entity or logged_to(runs, "entity"), "mode": mode}
+    project = project or logged_to(runs, "project") or default_project()
+    check_project(project, "--project")
+    entity = entity or logged_to(runs, "entity")
     sweeps = sweeps_by_run(folder)
     with refusals_explained("The same command sends what is still missing."):
+        if mode == "online" and (mode := client_mode()) == "disabled":
+            raise switched_off(mode)
+        place = {"project": project, "entity": entity, "mode": mode}
         if mode == "online" and not logged_in():
             raise UserError("You are not logged in to W&B. Run `wandb login`, or add --offline.")
         for number, run in enumerate(runs, start=1):
             with report.records.skipping_damage():
                 group = run.config.get("logger", {}).get("group") or sweeps.get(run.folder.path)
                 outcome = upload_run(run, group, place)
-                print(f"[{number}/{len(runs)}] {run.folder.path.name}: {outcome}", flush=True)
+                hide_from_sync(run.folder)
+                if mode == "online":
+                    mark_replaced(run.folder, entity=entity, project=project)
+                print(
+                    f"[{number}/{len(runs)}] {printable(run.folder.path.name)}: {outcome}",
+                    flush=True,
+                )
         print(f"{len(report.tables)} tables: {upload_tables(report, place)}")
     return report.skipped
 
 
 def logged_to(runs: Sequence[Run], key: str) -> str | None:
-    names = sorted({run.config.get("logger", {}).get(key) for run in runs} - {None})
+    names = sorted({run.config.get("logger", {}).get(key) for run in runs} - {None, ""})
     if len(names) > 1:
         raise UserError(f"logger.{key} differs: {', '.join(names)}. Choose one with --{key}.")
     return names[0] if names else None
@@ -59,8 +75,12 @@ def logged_to(runs: Sequence[Run], key: str) -> str | None:
 
 def upload_run(run: Run, group: str | None, place: dict[str, Any]) -> str:
     """A run that W&B already has, in whole or in part, gets only what it lacks."""
-    log, name = read_log(run.folder.log), run.folder.path.name
-    details: dict[str, Any] = {"name": name, "group": group, "config": columns(run.config)}
+    log, name = read_log(run.folder.latest_log), run.folder.path.name
+    details: dict[str, Any] = {
+        "name": name,
+        "group": group,
+        "config": columns(run.config, run.folder.path),
+    }
     with start_run(run.folder.wandb_id, job_type="train", **place, **details) as remote:
         if remote.summary.get("weights_sha256") == run.result["weights_sha256"]:
             return "already there"
@@ -78,28 +98,18 @@ def upload_tables(report: Report, place: dict[str, Any]) -> str:
     name = f"report-{home.parent.resolve().name}"
     with start_run(home / "wandb_id.txt", name=name, job_type="report", **place) as remote:
         tables = {table.name: table for table in report.tables}
-        remote.log({f"tables/{n}": wandb.Table([*t.header], t.rows) for n, t in tables.items()})
+        remote.log({table_key(n): wandb.Table([*t.header], t.rows) for n, t in tables.items()})
         remote.summary["captions"] = {
             name: " ".join([table.caption, *table.notes]) for name, table in tables.items()
         }
         return remote.url or "written offline"
 
 
-def read_log(path: Path) -> list[LogEntry]:
-    try:
-        with path.open(encoding="utf-8", newline="") as file:
-            lines = groupby(csv.DictReader(file), lambda x: (x["task"], x["epoch"], x["step"]))
-            return [
-                LogEntry(
-                    task=int(task),
-                    epoch=int(epoch),
-                    step=int(step),
-                    values={line["name"]: float(line["value"]) for line in together},
-                )
-                for (task, epoch, step), together in lines
-            ]
-    except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
-        raise DamagedFileError(f"Cannot read {path}: {error}.") from error
+def table_key(name: str) -> str:
+    """The client makes a file's name of it, which on Windows must stay short."""
+    if len(name) > LONGEST_KEY:
+        name = f"{name[:24]}-{hashlib.sha256(name.encode()).hexdigest()[:6]}-{name[-24:]}"
+    return f"tables/{name}"
 
 
 def sweeps_by_run(folder: Path) -> dict[Path, str]:

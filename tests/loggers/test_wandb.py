@@ -8,22 +8,27 @@ from pathlib import Path
 
 import pytest
 import wandb
+from click.testing import CliRunner
 from toys import ROOT, SHORT, Crash, CrashAt, experiment, results, train
+from wandb.cli import cli
 from wandb.util import get_core_path
 from wandb_service import Service
 
 from rcl import dashboard, upload
+from rcl.config.loading import load_config
 from rcl.loggers.wandb_view import WandbView
 from rcl.record.watcher import Watcher
 from rcl.reporting import read_tables
+from rcl.reporting.wandb_upload import table_key
 
 
 @pytest.fixture(autouse=True)
 def service(monkeypatch, tmp_path_factory):
     """Logged out, and pointed away from the live service."""
     home, service = tmp_path_factory.mktemp("home"), Service()
-    for name in ("WANDB_API_KEY", "WANDB_MODE", "WANDB_IDENTITY_TOKEN_FILE"):
-        monkeypatch.delenv(name, raising=False)
+    for name in "API_KEY MODE IDENTITY_TOKEN_FILE PROJECT ENTITY RUN_GROUP DIR SWEEP_ID".split():  # noqa: SIM905
+        monkeypatch.delenv(f"WANDB_{name}", raising=False)
+    monkeypatch.chdir(home)
     for name in ("HOME", "WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
         monkeypatch.setenv(name, str(home))
     monkeypatch.setenv("NETRC", str(home / "netrc"))
@@ -244,3 +249,100 @@ def test_every_metric_that_a_panel_names_is_logged(tmp_path, service, logged_in)
     assert checked > 20
     (grouping,) = spec["runSets"][0]["grouping"]
     assert grouping["name"].removesuffix(".value") in single.about["config"]["update"]
+
+
+QUICK = ("strategy=ncm", "dataset.tasks=1", "backbone.width=8", "logger=wandb")
+
+
+def counted(service):
+    """Each run's job type and variant, which decide whether a mean has it."""
+    return {
+        key: (run["jobType"], json.loads(run["config"])["variant"]["value"].partition("-")[0])
+        for key, run in service.runs.items()
+        if run["jobType"] != "report"
+    }
+
+
+def stored_id():
+    (file,) = Path("outputs").glob("*/wandb_id.txt")
+    return file.read_text()
+
+
+def test_the_environment_names_the_project_unless_one_is_typed(stored, monkeypatch):
+    monkeypatch.setenv("WANDB_PROJECT", "thesis")
+    assert load_config("logger=wandb")["logger"]["project"] == "thesis"
+    assert load_config("logger=wandb", "logger.project=x")["logger"]["project"] == "x"
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    assert upload.main([str(stored)]) == 0
+    assert [run.about["project"] for run in read_back(stored)] == ["thesis"] * 2
+
+
+def test_the_dashboard_names_the_mode_that_stops_it(logged_in, monkeypatch, capsys):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    assert dashboard.main([]) == 2
+    assert "set to offline" in capsys.readouterr().err
+
+
+def test_a_project_that_the_client_refuses_is_refused_before_training(command, monkeypatch):
+    with pytest.raises(wandb.errors.UsageError):
+        wandb.Settings(project="lab/thesis")
+    status, _, err = command(*QUICK, "logger.project=lab/thesis")
+    assert (status, "The team goes in logger.entity" in err) == (2, True)
+    monkeypatch.setenv("WANDB_PROJECT", "a:b")
+    assert "WANDB_PROJECT=a:b cannot name" in command(*QUICK).err
+    assert not Path("outputs").exists()
+
+
+def test_a_bare_sync_sends_an_offline_run_and_not_the_one_that_it_replaced(
+    command, service, logged_in
+):
+    for _ in range(2):
+        assert command(*QUICK, "logger.mode=offline", "rerun=true").status == 0
+    assert CliRunner().invoke(cli.sync, ["--yes"]).exit_code == 0
+    assert counted(service) == {stored_id(): ("train", "ncm")}
+
+
+def test_a_replaced_run_leaves_the_means_when_its_replacement_is_whole(
+    tmp_path, service, logged_in
+):
+    def kinds():
+        return [kind for kind, _ in counted(service).values()]
+
+    run = experiment(epochs=1, checkpoint_seconds=0)
+    train(run, tmp_path, view())
+    with pytest.raises(Crash):
+        train(run, tmp_path, view(), CrashAt(3), rerun=True)
+    assert kinds() == ["train", "train"]
+    train(run, tmp_path, view(), rerun=True)
+    assert [*counted(service).values()] == [("replaced",) * 2, ("train", "ExperienceReplay")]
+
+    train(run, tmp_path, rerun=True)
+    assert upload.main([str(tmp_path), "--project", "test"]) == 0
+    assert kinds() == ["replaced", "replaced", "train"]
+    assert not list(tmp_path.glob("wandb_replaced*"))
+
+
+def test_under_an_agent_its_id_is_stored_and_a_finished_point_gets_its_score(
+    command, service, logged_in, monkeypatch
+):
+    monkeypatch.setenv("WANDB_SWEEP_ID", "sweep")
+    monkeypatch.setenv("WANDB_PROJECT", "search")
+    for point in ("first", "second"):
+        monkeypatch.setenv("WANDB_RUN_ID", point)
+        assert command(*QUICK).status == 0
+        wandb.teardown()
+        summary = json.loads(service.runs[point]["summary"])
+        assert summary["class_il"] == results()[0]["summary"]["class_il"]
+    assert stored_id() == "first"
+    assert counted(service) == {"first": ("train", "ncm"), "second": ("repeat", "repeat")}
+
+
+def test_on_windows_the_clients_paths_stay_short(stored, monkeypatch):
+    monkeypatch.setattr("rcl.base.files.on_windows", lambda: True)
+    assert upload.main([str(stored), "--offline"]) == 0
+    assert (len(read_back(stored)), len(read_back("."))) == (0, 2)
+    name = read_tables(stored).tables[0].name
+    longest = table_key("x" * 80 + "-inferred-labels")
+    (file,) = Path().glob(f"wandb/offline-run-*/files/media/table/tables/{name}_*")
+    assert len(str(file).replace(f"tables/{name}", longest)) <= 170
+    assert table_key("x" * 40 + "y" + "x" * 39 + "-inferred-labels") != longest
