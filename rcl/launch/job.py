@@ -3,11 +3,14 @@
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from rcl.base.errors import RclError, RunBusyError, UserError, system_refusal
+from rcl.base.files import make_folder
 from rcl.base.heap import keep_freed_memory, release_freed_memory
-from rcl.config.schema import Config, own_settings
+from rcl.base.terminal_text import printable
+from rcl.config.schema import Config, own_settings, parts_in
 from rcl.loggers.terminal import Terminal
 from rcl.loggers.wandb_view import WandbView
 from rcl.record.folder import RunFolder
@@ -41,7 +44,16 @@ def skip_if_finished(config: Config) -> bool:
     if sources == "gone":
         terminal.tell("Its data files are not under data_root, so they were not compared.")
     note_missing_features(config, terminal)
+    for view in views_of(config, terminal):
+        with closing(view):
+            view.skipped(folder)
     return True
+
+
+def views_of(config: Config, terminal: Terminal) -> list[Watcher]:
+    if config["logger"]["name"] == "none" or parts_in(config["logger"]):  # Lightning's
+        return []
+    return [WandbView(**own_settings(config["logger"]), tell=terminal.tell)]
 
 
 def note_missing_features(config: Config, terminal: Terminal) -> None:
@@ -56,10 +68,8 @@ def run_job(config: Config) -> None:
 
     experiment, folder, terminal = build_experiment(config), folder_of(config), Terminal()
     stamps = stamp(experiment.stream.sources, Path(config["data_root"]))
-    watchers: list[Watcher] = [terminal]
     experiment.loggers = build_loggers(config, folder.path)
-    if config["logger"]["name"] != "none" and not experiment.loggers:
-        watchers.append(WandbView(**own_settings(config["logger"]), tell=terminal.tell))
+    watchers = [terminal, *views_of(config, terminal)]
     keep_freed_memory()
     experiment.run(folder.path, rerun=config["rerun"], watchers=watchers)
     remember_sources(folder, stamps)
@@ -98,11 +108,12 @@ def tell_failure(config: Config, error: Exception) -> RclError:
         failure = RclError(f"{type(error).__name__}: {error}")
     try:
         with folder.locked():
-            if not folder.finished and not isinstance(error, RunBusyError):
-                folder.write_failure(error)
+            if (config["rerun"] or not folder.finished) and not isinstance(error, RunBusyError):
+                make_folder(folder.rerun_folder.path)
+                folder.rerun_folder.write_failure(error)
     except RunBusyError as busy:
         failure = RunBusyError(str(busy))
     except UserError:
         pass  # a folder that cannot be written must not hide the first error
-    print(f"{folder.path.name}: {failure}", file=sys.stderr, flush=True)
+    print(printable(f"{folder.path.name}: {failure}"), file=sys.stderr, flush=True)
     return failure

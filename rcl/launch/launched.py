@@ -23,7 +23,7 @@ def slurm_job(composed: DictConfig) -> float | None:
     granted = int(os.environ["SLURM_CPUS_ON_NODE"])
     config["threads"] = config["threads"] or min(granted, usable_cores())
     while True:
-        # A requeued job goes on with the fresh run that it began.
+        # A job may be requeued just after its rerun has finished.
         config["rerun"] &= folder_of(config).rerun_pending.exists()
         # Slurm's SIGTERM is a warning: the run saves, and then lives on until it is killed or gets
         # the signal on which submitit requeues it.

@@ -22,6 +22,7 @@ from hydra.types import HydraContext, RunMode
 
 from rcl.base.errors import UserError, first_line
 from rcl.base.files import make_folder, write_json
+from rcl.base.terminal_text import printable
 from rcl.config.arguments import is_for_hydra, quoted, rewrite, with_paths_listed
 from rcl.config.catalog import Catalog, explained
 from rcl.config.checks import refuse_sharing
@@ -31,6 +32,7 @@ from rcl.launch.job_callbacks import JobCallbacks
 from rcl.launch.launched import launched_job
 from rcl.launch.search import is_search, plan_search
 from rcl.launch.slots import Slot, plan_slots
+from rcl.launch.sweep_rerun import SweepRerun
 from rcl.launch.tally import Tally
 from rcl.launch.workers import may_break_process, run_in_workers
 from rcl.record.folder import JOB_LIST_FORMAT
@@ -95,14 +97,18 @@ def sweep(
         return
     job_list = job_list_of(jobs)
     jobs = [in_group(job, sweep_name(job_list, arguments)) for job in jobs]
-    missing = [job for job in jobs if not is_done(job)]
+    rerun = SweepRerun(job_list, jobs, arguments)
+    missing = [job for job in rerun.narrowed(jobs) if not is_done(job)]
     tally = Tally(len(jobs), done=len(jobs) - len(missing))
     launch = prepare_launch(launcher, missing, batch_size, tally) if missing else None
     write_job_list(job_list, jobs, arguments)
+    rerun.begin()
     tally.open()
     if launch:
         launch()
     tally.close()
+    if not tally.failures:
+        rerun.end()
     if jobs[0].config["report"]:
         end_with_report(Path(jobs[0].config["out"]))
     tally.raise_failures()
@@ -165,7 +171,7 @@ def end_with_report(out: Path) -> None:
         return
     report.show()
     for message in report.skipped:
-        print(f"Left out of the report. {message}", file=sys.stderr)
+        print(printable(f"Left out of the report. {message}"), file=sys.stderr)
     print(f"Report: {report.page}")
 
 

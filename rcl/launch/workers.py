@@ -18,6 +18,7 @@ from rcl.base.signals import deferred_signals
 from rcl.config.schema import Config
 from rcl.launch.job import attempt_job, tell_failure
 from rcl.launch.job_callbacks import JobCallbacks
+from rcl.launch.lifeline import stop_when_cut
 from rcl.launch.slots import Slot
 from rcl.launch.tally import Tally
 
@@ -29,9 +30,11 @@ class Worker:
         context = multiprocessing.get_context("spawn")
         self.slot = slot
         self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=serve, args=(far_end,))
+        held_end, self.lifeline = context.Pipe(duplex=False)
+        self.process = context.Process(target=serve, args=(far_end, held_end))
         self.process.start()
         far_end.close()
+        held_end.close()
 
     def start(self, config: Config, label: str) -> None:
         self.config = config | self.slot
@@ -41,6 +44,7 @@ class Worker:
     def dismiss(self) -> None:
         self.pipe.close()
         self.process.join()
+        self.lifeline.close()
 
     def death(self) -> RclError:
         self.process.join()
@@ -106,13 +110,15 @@ def run_in_workers(
                             idle.append(worker)
         finally:
             for worker in busy.values():
-                worker.process.terminate()  # it saves first
+                worker.lifeline.close()  # it saves, and stops
             for worker in (*idle, *busy.values()):
                 worker.dismiss()
 
 
-def serve(pipe: Connection) -> None:
+def serve(pipe: Connection, lifeline: Connection | None = None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes it on
+    if lifeline:
+        stop_when_cut(lifeline)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     with suppress(EOFError, ConnectionError, Interrupted):

@@ -92,8 +92,7 @@ def test_a_worker_takes_no_further_job_after_an_unforeseen_error(command):
     assert "2 done, 2 failed" in command("-m", *SHORT, *arguments).out
 
 
-@posix_only
-def test_ctrl_c_saves_every_workers_run(command, tmp_path):
+def start_long_sweep(tmp_path):
     arguments = ["-m", "seed=0,1,2", "epochs=999", "device=cpu", f"out={tmp_path / 'out'}"]
     line = [sys.executable, "-m", "rcl.run", *arguments, "jobs_per_device=2"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -102,6 +101,24 @@ def test_ctrl_c_saves_every_workers_run(command, tmp_path):
     while started < 2:
         assert sweep.poll() is None, sweep.stderr.read()
         started += "Device" in sweep.stdout.readline()
+    return sweep
+
+
+@posix_only
+def test_the_workers_of_a_killed_sweep_save_and_end(tmp_path):
+    sweep = start_long_sweep(tmp_path)
+    sweep.kill()
+    try:
+        shown = sweep.communicate(timeout=50)[0]  # the pipe closes when the last worker has ended
+    except subprocess.TimeoutExpired:
+        os.killpg(sweep.pid, signal.SIGKILL)
+        raise
+    assert shown.count("Saved after step") == 2
+
+
+@posix_only
+def test_ctrl_c_saves_every_workers_run(command, tmp_path):
+    sweep = start_long_sweep(tmp_path)
     os.killpg(sweep.pid, signal.SIGINT)
     assert sweep.communicate()[1] == "Stopped. The same command goes on from here.\n"
     assert sweep.returncode == 130
