@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
-from rich.text import Text
 
+from rcl.base.terminal_text import condensed
 from rcl.base.wording import counted
 from rcl.reporting.figures.picture import Lot, Picture
-from rcl.reporting.formats.console import print_table
+from rcl.reporting.formats.console import plain, print_table
 from rcl.reporting.formats.latex import as_document, as_latex
 from rcl.reporting.formats.markdown import as_markdown
 from rcl.reporting.formats.page import as_page
@@ -23,7 +23,9 @@ from rcl.reporting.tables.best_settings import best_settings_table
 from rcl.reporting.tables.cost import cost_table
 from rcl.reporting.tables.gaps import gaps_table
 from rcl.reporting.tables.leads import leads_table
+from rcl.reporting.tables.own_metrics import own_metrics_table
 from rcl.reporting.tables.published import published_table
+from rcl.reporting.tables.run_warnings import warning_lines, warnings_table
 from rcl.reporting.tables.scores import score_tables
 from rcl.reporting.tables.settings import settings_table
 from rcl.reporting.tables.table import Table
@@ -40,6 +42,10 @@ class Section:
     details: list[Table]
     figures: list[Picture] = field(default_factory=list)
     configs: dict[str, str] = field(default_factory=dict)  # tuned files, by path in the report
+
+    @property
+    def warnings(self) -> list[str]:
+        return warning_lines(self.benchmark)
 
 
 @dataclass
@@ -70,10 +76,12 @@ class Report:
             for table in main + [t for t in section.results if t.name.endswith("-best-settings")]:
                 print_table(table, console)
                 console.print()
+            for line in section.warnings:
+                console.print(plain(line), soft_wrap=True)
         lacking = any(table.name.endswith("-missing") for table in self.tables)
         remedy = " The report has the commands that fill the gaps." * lacking
-        for line in (*self.records.copies, self.tally + remedy):
-            console.print(Text(line), soft_wrap=True)
+        for line in (*condensed(self.records.copies), self.tally + remedy):
+            console.print(plain(line), soft_wrap=True)
 
 
 def read_tables(folder: Path) -> Report:
@@ -114,7 +122,8 @@ def section_of(benchmark: Benchmark) -> Section:
         return Section(benchmark, [gaps_table(benchmark)], [settings_table(benchmark)])
     main, second, *further = score_tables(benchmark)
     results = [main, published_table(benchmark), leads_table(benchmark), second]
-    results.append(gaps_table(benchmark))
+    results += [own_metrics_table(benchmark), gaps_table(benchmark)]
+    further.insert(0, warnings_table(benchmark))
     further += [details.domains_table(benchmark), details.inferred_labels_table(benchmark)]
     further += [details.findings_table(benchmark), cost_table(benchmark)]
     further += [settings_table(benchmark), details.tasks_table(benchmark)]
@@ -145,7 +154,7 @@ def files_of(report: Report) -> dict[str, bytes]:
     texts[report.page.name] = as_page(
         title=report.page.parents[1].resolve().name,
         tally=report.tally,
-        warnings=report.skipped + report.records.copies,
+        warnings=report.skipped + condensed(report.records.copies),
         sections=report.sections,
     )
     files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}

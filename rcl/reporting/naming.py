@@ -6,6 +6,7 @@ from typing import Any
 
 from rcl.record.formatting import LABELS, unit_of
 from rcl.reporting.runs import Settings, fingerprint, setting_of
+from rcl.reporting.shipped import shipped_file
 
 # In the papers' order. Any other strategy goes by its own name, after these.
 METHODS = {
@@ -34,6 +35,7 @@ METHODS = {
     "blp_no_herding": "BLP, no herding",
     "blp": "BLP",
 }
+Budget = float | str  # a buffer's size, or words such as "20 per class"
 LONGEST_WHOLE_NUMBER = 10**15
 PLACES = {name: place for place, name in enumerate(METHODS)}
 
@@ -43,7 +45,9 @@ def metric_title(metric: str, *, multi_label: bool) -> str:
     return label[0].upper() + label[1:] + (f" ({sign})" if sign else "")
 
 
-def buffer_name(size: float) -> str:
+def buffer_name(size: Budget) -> str:
+    if isinstance(size, str):
+        return size
     return "none" if not size else f"{100 * size:g}%" if size < 1 else f"{size:.0f}"
 
 
@@ -64,7 +68,19 @@ def value_text(value: Any) -> str:
 
 
 def settings_text(settings: Settings, keys: Iterable[str]) -> str:
-    return ", ".join(f"{typed_key(key)}={value_text(setting_of(settings, key))}" for key in keys)
+    return ", ".join(f"{typed_key(key)}={setting_text(settings, key)}" for key in keys)
+
+
+def setting_text(settings: Settings, key: str) -> str:
+    """A backbone goes by what ran, also where other settings made it another than its name says."""
+    text = value_text(setting_of(settings, key))
+    if key == "backbone.name":
+        own = shipped_file(f"backbone/{text}")
+        for defining in ("architecture", "model")[: 1 if text == "timm" else 2]:
+            ran = settings.get(f"backbone.{defining}")
+            if ran and own.get(defining, ran) != ran:
+                return f"{ran} (recorded as {text})"
+    return text
 
 
 def varying_keys(alternatives: Sequence[Settings]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from rcl.base.errors import UserError
-from rcl.base.files import read_json, write_json, write_whole
+from rcl.base.files import FileInUseError, read_json, write_json, write_whole
 from rcl.reporting.shapes import checked
 
 CONTENTS_FORMAT = 1
@@ -19,13 +19,19 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
         folder.mkdir(exist_ok=True)
         with FileLock(folder / ".lock"):  # two sweeps into one folder may end together
             stale = written_before(contents) - files.keys()
+            in_use: list[FileInUseError] = []
             for name, content in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                write_whole(folder / name, content)
+                try:
+                    write_whole(folder / name, content)
+                except FileInUseError as error:  # one table in Excel must not hold up the rest
+                    in_use.append(error)
             for path in list(folder.rglob("*")):
                 if path.relative_to(folder).as_posix() in stale:
                     path.unlink()
             write_json({"files": list(files)}, contents, CONTENTS_FORMAT)
+            if in_use:
+                raise in_use[0]
     except OSError as error:
         raise UserError(
             f"Cannot write {error.filename or folder}: {error.strerror}. "

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rcl.reporting.estimates import Estimate, estimate
-from rcl.reporting.naming import METHODS, PLACES, file_name, settings_text, varying_keys
+from rcl.reporting.naming import METHODS, PLACES, Budget, file_name, settings_text, varying_keys
 from rcl.reporting.runs import RATIO, Run, Settings, fingerprint
 
 Member = TypeVar("Member")
@@ -44,6 +44,12 @@ class Row:
     @property
     def buffer(self) -> float:
         return self.settings.get("buffer.size", 0)
+
+    @property
+    def budget(self) -> Budget:
+        """A buffer that grows with the classes is smaller than a fixed one until the last task."""
+        per_class = self.settings.get("buffer.per_class")
+        return f"{per_class} per class" if per_class else self.buffer
 
     @property
     def hidden(self) -> str | None:
@@ -97,10 +103,10 @@ class Benchmark:
         return "f1" if self.multi_label else "class_il"
 
     @property
-    def budgets(self) -> dict[float, list[Row]]:
+    def budgets(self) -> dict[Budget, list[Row]]:
         """The rows that each buffer size admits. A method without a buffer fits every size."""
-        sizes = sorted({row.buffer for row in self.rows} - {0}) or [0]
-        return {size: [row for row in self.rows if row.buffer in (0, size)] for size in sizes}
+        sizes = [row.budget for row in sorted(self.rows, key=place_of) if row.buffer] or [0]
+        return {size: [row for row in self.rows if row.budget in (0, size)] for size in sizes}
 
 
 def grouped(members: Iterable[Member], key: Callable[[Member], Key]) -> dict[Key, list[Member]]:
@@ -156,7 +162,7 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
         for run in sorted(members, key=lambda run: run.seed):
             row.cells[run.settings.get(RATIO)].runs.append(run)
         rows.append(row)
-    for namesakes in grouped(rows, lambda row: (row.strategy, row.buffer)).values():
+    for namesakes in grouped(rows, lambda row: (row.strategy, row.budget)).values():
         keys = varying_keys([row.settings for row in namesakes])
         for row in namesakes:
             # Counting hidden labels as absent makes another method, even in a row of its own.
@@ -170,7 +176,8 @@ def place_of(row: Row) -> tuple[object, ...]:
         (key, value, "") if isinstance(value, int | float) else (key, 0, str(value))
         for key, value in sorted(row.settings.items())
     ]
-    return row.buffer, PLACES.get(row.strategy, len(PLACES)), row.strategy, values
+    size = (row.buffer, row.settings.get("buffer.per_class", 0))
+    return size, PLACES.get(row.strategy, len(PLACES)), row.strategy, values
 
 
 def add_relative_gaps(benchmark: Benchmark) -> None:

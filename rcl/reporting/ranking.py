@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rcl.reporting.estimates import Lead, paired_lead
+from rcl.reporting.naming import Budget
 from rcl.reporting.pooling import Benchmark, Ratio, Row
 
 LOWER_IS_BETTER = ("forgetting", "relative_gap")
 
 
 class Contest(NamedTuple):
-    buffer: float
+    buffer: Budget
     ratio: Ratio
     metric: str
     best: list[Row]  # several, if they tie

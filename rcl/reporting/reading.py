@@ -9,8 +9,9 @@ import yaml
 
 from rcl.base.errors import UserError
 from rcl.base.files import DamagedFileError, read_json
-from rcl.record.folder import FAILURE_FORMAT, JOB_LIST_FORMAT, RESULT_FORMAT, RunFolder
+from rcl.record.folder import FAILURE_FORMAT, JOB_LIST_FORMAT, REPLACEMENT, RESULT_FORMAT, RunFolder
 from rcl.reporting import shapes
+from rcl.reporting.families import name_families
 from rcl.reporting.runs import Run, fingerprint
 
 JOB_LISTS = f"sweeps/{'[0-9a-f]' * 10}.json"
@@ -39,6 +40,8 @@ def read_records(folder: Path) -> Records:
     links = [path for path in folder.glob("*") if path.is_symlink()]  # rglob does not enter them
     paths = sorted({path for root in (folder, *links) for path in root.rglob("*.json")})
     for path in dict.fromkeys(path.parent for path in paths if path.name in SIGNS_OF_A_RUN):
+        if path.name == REPLACEMENT and RunFolder(path.parent).config.exists():
+            continue  # a rerun counts once it has replaced its run
         with records.skipping_damage():
             found += read_run(RunFolder(path))
     for path in paths:
@@ -49,11 +52,14 @@ def read_records(folder: Path) -> Records:
     distinct: dict[str, Run] = {}
     for run in sorted(found, key=lambda run: not run.result):
         first = distinct.setdefault(fingerprint([run.settings, run.seed]), run)
+        if run.typed is not None:
+            first.typed = run.typed | (first.typed or frozenset())
         if first is not run and run.result:
             records.copies.append(
                 f"{run.folder.path} is left out, as {first.folder.path} has its settings and seed."
             )
     records.runs = list(distinct.values())
+    name_families(records.runs)
     if not records.runs:
         remedy = "Restore the above" if records.skipped else f"Train with out={folder} first"
         empty = f"{folder} holds no run to report. {remedy}."
@@ -104,5 +110,13 @@ def unfinished_run(folder: RunFolder, config: dict[str, object]) -> Run:
 
 
 def planned_runs(path: Path) -> list[Run]:
-    jobs = shapes.checked(read_json(path, JOB_LIST_FORMAT), shapes.JOB_LIST, path)["jobs"]
-    return [unfinished_run(RunFolder(path.parents[1] / j["folder"]), j["config"]) for j in jobs]
+    listing, runs = shapes.checked(read_json(path, JOB_LIST_FORMAT), shapes.JOB_LIST, path), []
+    for job in listing["jobs"]:
+        runs.append(unfinished_run(RunFolder(path.parents[1] / job["folder"]), job["config"]))
+        if listing.get("arguments"):  # a job's overrides lack those that have no effect on it
+            runs[-1].typed = keys_of(listing["arguments"]) & keys_of(job.get("overrides") or [])
+    return runs
+
+
+def keys_of(arguments: list[str]) -> frozenset[str]:
+    return frozenset(argument.lstrip("+").partition("=")[0] for argument in arguments)

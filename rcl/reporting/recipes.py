@@ -43,7 +43,12 @@ def shipped_settings(*overrides: str) -> Settings | None:
 def recipe_of(run: Run, *overrides: str, with_buffer: bool = True) -> Settings | None:
     """What the run's data set, protocol, strategy and buffer size give when nothing else is set."""
     keys = [key for key in (*CHOSEN_FIRST, *["buffer.size"] * with_buffer) if run.settings.get(key)]
-    return shipped_settings(*(override(key, run.settings[key]) for key in keys), *overrides)
+    return shipped_settings(*(override(key, typed_settings(run)[key]) for key in keys), *overrides)
+
+
+def typed_settings(run: Run) -> Settings:
+    """Its own parent, where the settings name those of all its seeds."""
+    return run.settings | {key: run.recorded[key] for key in {"continue_from"} & {*run.settings}}
 
 
 def departures(run: Run, recipe: Settings) -> list[str]:
@@ -51,11 +56,16 @@ def departures(run: Run, recipe: Settings) -> list[str]:
     return [key for key, value in run.recorded.items() if recipe.get(key) != value]
 
 
-def choices_of(run: Run) -> list[str]:
-    """The group options that must be typed, beyond data set, protocol and strategy."""
+def chosen_keys(run: Run) -> list[str]:
+    """The groups whose options must be typed, beyond data set, protocol and strategy."""
     recipe = recipe_of(run) or {}
-    keys = [key for key in CHOSEN_NEXT if key in run.settings]
-    return [override(k, run.settings[k]) for k in keys if run.settings[k] != recipe.get(k)]
+    return [k for k in CHOSEN_NEXT if k in run.settings and run.settings[k] != recipe.get(k)]
+
+
+def choices_of(run: Run, keys: Sequence[str] | None = None) -> list[str]:
+    return [
+        override(key, run.settings[key]) for key in (chosen_keys(run) if keys is None else keys)
+    ]
 
 
 def own_values(run: Run) -> Settings:
@@ -83,7 +93,7 @@ def command_for(run: Run, seeds: Sequence[int], changes: Mapping[str, Any]) -> s
     """A shell line that trains this run's settings into its folder's parent."""
     if not run.from_command:
         return "(made from Python)"
-    settings = run.settings
+    settings = typed_settings(run)
     first = {key: settings[key] for key in (*CHOSEN_FIRST, RATIO, "buffer.size") if key in settings}
     values = first | own_values(run) | dict(changes)
     if "buffer.per_class" in values or not settings.get("buffer.size"):

@@ -21,6 +21,7 @@ class Run:
     status: str  # finished, failed, damaged, unfinished or missing
     result: dict[str, Any] = field(default_factory=dict)
     error: str = ""
+    typed: frozenset[str] | None = None  # the keys that its sweep's command set, if a list says
 
     @cached_property
     def recorded(self) -> Settings:

@@ -42,9 +42,11 @@ RESULT = {
     "inferred_labels?": [{"stream?": INFERRED, "memory?": INFERRED}],
     "findings?": [FINDING],
     "notes?": [str],
+    "warnings?": [str],
+    "metrics?": {"*": [SCORE]},
     "cost?": {"*": SCORE},
 }
-JOB_LIST = {"jobs": [{"folder": str, "config": CONFIG}]}
+JOB_LIST = {"jobs": [{"folder": str, "config": CONFIG, "overrides?": [str]}], "arguments?": [str]}
 FAILURE = {"error": str, "message": str}
 MANIFEST = {"class_names": [str], "tasks": [{**TASK, "positives": [int]}]}
 BUFFER_COUNTS = {"class_names": [str], "counts": [[int]]}

@@ -1,33 +1,27 @@
 """The best settings as a folder for --config-dir."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
 
+from rcl.base.terminal_text import printable
 from rcl.config.schema import CONF_FOLDER
 from rcl.reporting.pooling import grouped
-from rcl.reporting.recipes import KEPT_UNHASHED, choices_of, literal, own_values, recipe_of
-from rcl.reporting.runs import RATIO, Settings, flattened
+from rcl.reporting.recipes import choices_of, literal, recipe_of
+from rcl.reporting.runs import Settings
+from rcl.reporting.shipped import shipped_file
 from rcl.reporting.tuning import Choice
+from rcl.reporting.winning_settings import given_keys, is_tunable, must_be_typed, words_to_type
 
-NEVER_TUNED = (
-    *("split", RATIO, "buffer.size", "buffer.per_class", "continue_from", "bootstrap"),
-    *("precision", "deterministic", *KEPT_UNHASHED),
-)
 HEADING = "# @package _global_\n# Chosen on split=val by python -m rcl.report.\n"
-
-
-def shipped(name: str) -> Settings:
-    path = CONF_FOLDER / f"{name}.yaml"
-    content = OmegaConf.to_container(OmegaConf.load(path)) if path.is_file() else {}
-    return flattened(cast(Settings, content))
 
 
 def parents() -> dict[str, str]:
     """The strategies that read another's tuned file, as an ablation does."""
-    files = {f.stem: shipped(f"strategy/{f.stem}") for f in CONF_FOLDER.glob("strategy/*.yaml")}
+    files = {
+        f.stem: shipped_file(f"strategy/{f.stem}") for f in CONF_FOLDER.glob("strategy/*.yaml")
+    }
     return {
         name: parent
         for name, settings in sorted(files.items())
@@ -41,10 +35,10 @@ def tuned_files(choices: Sequence[Choice], dataset: str) -> dict[str, str]:
     parent_of = parents()
 
     def values_of(name: str) -> Settings:
-        inherited = shipped(f"tuned/{name}/{dataset}")
+        inherited = shipped_file(f"tuned/{name}/{dataset}")
         if name in parent_of:
             # Tuned values win over a strategy's file, and would undo what makes it an ablation.
-            own = shipped(f"strategy/{name}")
+            own = shipped_file(f"strategy/{name}")
             inherited = values_of(parent_of[name])
             inherited = {
                 k: v for k, v in inherited.items() if not {k, k.partition(".")[2]} & {*own}
@@ -62,23 +56,27 @@ def tuned_files(choices: Sequence[Choice], dataset: str) -> dict[str, str]:
 
 def heading(by_size: Sequence[Choice]) -> str:
     """A tuned file sets values, and cannot choose a group's option."""
-    options = dict.fromkeys(" ".join(choices_of(choice.run)) for choice in by_size)
-    return HEADING + "".join(
-        f"# They won with {typed}, so type that too.\n" for typed in options if typed
-    )
+    options = dict.fromkeys(words_to_type(choice) for choice in by_size)
+    lines = [f"They won with {typed}, so type that too." for typed in options if typed]
+    if not all(recipe_of(choice.run, *choices_of(choice.run)) for choice in by_size):
+        lines.append("It holds what was searched, and what a sweep's command set.")
+    return HEADING + "".join(f"# {printable(' '.join(line.splitlines()))}\n" for line in lines)
 
 
 def chosen_values(by_size: Sequence[Choice], also: Sequence[str]) -> Settings:
-    """The winners' values for what was searched, what is not a default, and the keys in `also`."""
-    keys = [key for choice in by_size for key in (*choice.searched, *own_values(choice.run), *also)]
+    """The winners' values for what was searched or typed, and for the keys in `also`."""
+    keys = [key for choice in by_size for key in (*given_keys(choice), *filter(is_tunable, also))]
     values = {}
     for key in dict.fromkeys(keys):
-        if key in NEVER_TUNED or key.startswith("dataset.") or key.endswith((".name", "._target_")):
-            continue
-        options = {c.row.buffer: typed_value(c, key) for c in by_size if key in c.run.recorded}
-        if options:
+        holders = [c for c in by_size if key in c.run.recorded and not must_be_typed(c, key)]
+        # A file sees only the total size, so there a fixed buffer outranks one per class.
+        if options := {c.row.buffer: typed_value(c, key) for c in sorted(holders, key=is_fixed)}:
             values[key] = by_buffer_size(options)
     return values
+
+
+def is_fixed(choice: Choice) -> bool:
+    return "buffer.per_class" not in choice.row.settings
 
 
 def typed_value(choice: Choice, key: str) -> Any:

@@ -40,7 +40,7 @@ def choices(benchmark: Benchmark) -> Iterator[Choice]:
     """A buffer size is a budget and a ratio belongs to the data, so neither is ever chosen."""
     if benchmark.settings.get("split") != "val":
         return
-    for rows in grouped(benchmark.rows, lambda row: (row.strategy, row.buffer)).values():
+    for rows in grouped(benchmark.rows, lambda row: (row.strategy, row.budget)).values():
         if len(rows) > 1 and (
             choice := best_of(rows, benchmark.headline) or best_of(rows, "task_il")
         ):

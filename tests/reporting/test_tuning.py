@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import yaml
 from reporting.test_records import changed, column, lines_of, save, save_seeds, table_of
@@ -83,3 +85,47 @@ def test_a_winning_group_option_is_named_for_the_command_line(tmp_path):
     save(tmp_path, shipped("strategy=er", "split=val", "buffer=herding"), 0.6)
     table = table_of(read_tables(tmp_path), "best-settings")
     assert column(table, "Also type") == {"ER": "buffer=herding"}
+
+
+def search(folder, catalog, typed, axis):
+    """A sweep's records and job list. The axis's last value wins."""
+    key, values = axis.split("=")
+    jobs = [plan_job(catalog, [*typed, f"{key}={value}"]) for value in values.split(",")]
+    listed = []
+    for place, job in enumerate(jobs):
+        name = save(folder, job.config, (place + 1) / 10).name
+        listed.append({"folder": name, "overrides": job.overrides, "config": job.config})
+    (folder / "sweeps").mkdir()
+    listing = {"format": 1, "arguments": [*typed, axis], "jobs": listed}
+    (folder / "sweeps" / "0123456789.json").write_text(json.dumps(listing))
+    (file,) = write_report(folder, figures=False).page.parent.glob("tuned/*/digits_lt.yaml")
+    return file.read_text()
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    """A config folder with a method of the user's."""
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "mine/strategy").mkdir(parents=True)
+    (tmp_path / "mine/strategy/own.yaml").write_text(
+        "_target_: rcl.strategies.derpp.DarkReplayPlus\nalpha: 0.5\nbeta: 0.5\n"
+        "supports: {single_label: [reservoir]}"
+    )
+    return tmp_path / "mine"
+
+
+@pytest.mark.parametrize("strategy", ["own", "derpp"])
+def test_a_tuned_file_holds_only_what_was_searched_or_typed(tmp_path, mine, strategy):
+    typed = [f"strategy={strategy}", "split=val", "protocol=quick", "strategy.alpha=0.7"]
+    text = search(tmp_path / "search", Catalog.open(mine), typed, "batch_size=8,64")
+    assert yaml.safe_load(text) == {"batch_size": 64, "strategy": {"alpha": 0.7}}
+    assert "type that too" not in text
+
+
+def test_what_names_a_backbone_is_left_to_the_command_line(tmp_path, mine):
+    typed = ["strategy=own", "split=val", "backbone=timm", "backbone.frozen=true", "epochs=2"]
+    text = search(
+        tmp_path / "search", Catalog.open(mine), typed, "backbone.model=resnet26,resnet34"
+    )
+    assert yaml.safe_load(text) == {"epochs": 2}
+    assert "won with backbone=timm backbone.model=resnet34 backbone.frozen=true, so" in text

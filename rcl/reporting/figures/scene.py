@@ -8,7 +8,7 @@ from typing import Any
 from rcl.record.formatting import Unit, unit_of
 from rcl.reporting.estimates import estimate
 from rcl.reporting.figures.style import Look, row_looks
-from rcl.reporting.naming import buffer_name
+from rcl.reporting.naming import Budget, buffer_name
 from rcl.reporting.pooling import Benchmark, Ratio, Row, grouped
 from rcl.reporting.ranking import ranked
 from rcl.reporting.reading import Records
@@ -25,7 +25,7 @@ class Scene:
     records: Records
 
     @cached_property
-    def budgets(self) -> dict[float, list[Row]]:
+    def budgets(self) -> dict[Budget, list[Row]]:
         budgets = {}
         for size, admitted in self.benchmark.budgets.items():
             rows = [row for row in admitted if any(run.result for run in row.runs)]
@@ -37,7 +37,7 @@ class Scene:
         return budgets
 
     @cached_property
-    def focus(self) -> tuple[Ratio, float]:
+    def focus(self) -> tuple[Ratio, Budget]:
         """The ratio and buffer size with the most finished rows, and of those the hardest."""
         places = [(ratio, size) for ratio in self.benchmark.ratios for size in self.budgets]
         return max(places, key=lambda place: len(self.rows_at(*place)))
@@ -64,7 +64,7 @@ class Scene:
     def score_name(self) -> str:
         return "F1" if self.benchmark.multi_label else "Class-IL accuracy (%)"
 
-    def rows_at(self, ratio: Ratio, size: float) -> list[Row]:
+    def rows_at(self, ratio: Ratio, size: Budget) -> list[Row]:
         return [row for row in self.budgets[size] if row.cells[ratio].finished]
 
     def runs_of(self, row: Row) -> Sequence[Run]:

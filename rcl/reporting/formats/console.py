@@ -7,9 +7,14 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
+from rcl.base.terminal_text import printable
 from rcl.reporting.tables.table import Table
 
 UNLIMITED = 10_000
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
 
 
 def print_table(table: Table, console: Console) -> None:
@@ -19,14 +24,14 @@ def print_table(table: Table, console: Console) -> None:
         places = list(enumerate(table.columns))
         groups = dict.fromkeys(column.group for column in table.columns if column.group)
         parts = [[at for at, column in places if column.group in ("", group)] for group in groups]
-    console.print(Text(table.caption), soft_wrap=not console.is_terminal)
+    console.print(plain(table.caption), soft_wrap=not console.is_terminal)
     for part in parts:
         shown = grid(table, part)
         # A pipe has no width to keep to, and a folded number is hard to read.
         shown.width = None if console.is_terminal else width_of(shown)
         console.print(shown, crop=False)
     for note in table.notes:
-        console.print(Text(note), soft_wrap=True)  # it may hold something to copy
+        console.print(plain(note), soft_wrap=True)  # it may hold something to copy
 
 
 def width_of(shown: Grid) -> int:
@@ -36,12 +41,12 @@ def width_of(shown: Grid) -> int:
 def grid(table: Table, places: Sequence[int]) -> Grid:
     shown = Grid(box=box.HORIZONTALS, pad_edge=False, padding=(0, 1, 0, 0))
     for column in (table.columns[place] for place in places):
-        title = Text(f"{column.group}\n{column.title}".strip())
+        title = plain(f"{column.group}\n{column.title}".strip())
         shown.add_column(
             title, justify="right" if column.kind == "number" else "left", overflow="fold"
         )
     for block in table.blocks:
         for line in block:
-            shown.add_row(*(Text(str(line[at]), "bold" * line[at].best) for at in places))
+            shown.add_row(*(plain(str(line[at]), "bold" * line[at].best) for at in places))
         shown.add_section()
     return shown

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from rcl.base.terminal_text import printable
 from rcl.reporting.tables.table import Column, Entry, Table
 
 ESCAPES = str.maketrans(
@@ -27,7 +28,7 @@ PREAMBLE = r"""\documentclass{article}
 
 
 def escaped(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", " ".join(text.split()).translate(ESCAPES))
+    return re.sub(r"-(?=-)", "-{}", printable(" ".join(text.split())).translate(ESCAPES))
 
 
 def cell(entry: Entry, column: Column) -> str:

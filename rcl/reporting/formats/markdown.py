@@ -2,6 +2,7 @@
 
 import re
 
+from rcl.base.terminal_text import printable
 from rcl.reporting.tables.table import Column, Entry, Table
 
 # An underscore within a word is no emphasis, so snake_case stays readable.
@@ -10,7 +11,7 @@ ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def escaped(text: str) -> str:
-    return SPECIAL.sub(r"\\\g<0>", " ".join(text.split())).translate(ENTITIES)
+    return SPECIAL.sub(r"\\\g<0>", printable(" ".join(text.split()))).translate(ENTITIES)
 
 
 def cell(entry: Entry, column: Column) -> str:

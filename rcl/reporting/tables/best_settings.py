@@ -9,11 +9,11 @@ from rcl.record.formatting import unit_of
 from rcl.reporting.estimates import paired_lead
 from rcl.reporting.naming import METHODS, buffer_name, metric_title, settings_text
 from rcl.reporting.pooling import Benchmark, grouped
-from rcl.reporting.recipes import choices_of
 from rcl.reporting.tables import entries
 from rcl.reporting.tables.leads import verdict
 from rcl.reporting.tables.table import Column, Entry, Table
 from rcl.reporting.tuning import Choice
+from rcl.reporting.winning_settings import words_to_type
 
 COLUMNS = [
     *(*entries.ROW_COLUMNS, Column("Best settings"), Column("Metric")),
@@ -52,7 +52,7 @@ def line_of(choice: Choice, *, multi_label: bool) -> list[Entry]:
         METHODS.get(row.strategy, row.strategy),
     )
     return [
-        Entry(buffer_name(row.buffer)),
+        Entry(buffer_name(row.budget)),
         Entry(method, (method, row.strategy)),
         Entry(settings_text(row.settings, choice.searched)),
         Entry(metric_title(choice.metric, multi_label=multi_label)),
@@ -61,5 +61,5 @@ def line_of(choice: Choice, *, multi_label: bool) -> list[Entry]:
         entries.number_entry(len(choice.tried)),
         entries.scaled_entry(lead.mean, unit, signed=True),
         Entry(verdict(lead) if others else "no rival"),
-        Entry(" ".join(choices_of(choice.run)) if choice.fits_a_file else ""),
+        Entry(words_to_type(choice) if choice.fits_a_file else ""),
     ]

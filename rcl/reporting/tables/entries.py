@@ -24,7 +24,7 @@ MARKS = {
 
 
 def row_entries(row: Row) -> list[Entry]:
-    return [Entry(buffer_name(row.buffer)), Entry(row.label, (row.label, row.strategy))]
+    return [Entry(buffer_name(row.budget)), Entry(row.label, (row.label, row.strategy))]
 
 
 def ratio_entry(ratio: Ratio) -> Entry:

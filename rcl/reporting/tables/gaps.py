@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rcl.reporting.pooling import Benchmark, Ratio, Row, grouped
 from rcl.reporting.recipes import command_for
-from rcl.reporting.runs import RATIO
+from rcl.reporting.runs import RATIO, Run
 from rcl.reporting.tables import entries
 from rcl.reporting.tables.table import Column, Entry, Table
 
@@ -31,11 +31,16 @@ def gaps_of(row: Row, ratio: Ratio) -> Iterator[tuple[str, str, str, str]]:
     def listed(seeds: list[int]) -> str:
         return ", ".join(map(str, seeds))
 
+    def parent(run: Run) -> str:
+        return str(run.config.get("continue_from"))
+
     runs = row.cells[ratio].runs
     if not runs:  # no job list asked for it, so it takes the seeds of the row's other cells
-        seeds = sorted({run.seed for run in row.runs})
-        yield listed(seeds), "missing", "", command_for(row.runs[0], seeds, {RATIO: ratio})
-    for status, alike in grouped((r for r in runs if not r.result), lambda r: r.status).items():
+        for alike in grouped(row.runs, parent).values():
+            seeds = sorted({run.seed for run in alike})
+            yield listed(seeds), "missing", "", command_for(alike[0], seeds, {RATIO: ratio})
+    lacking = (run for run in runs if not run.result)
+    for (status, _), alike in grouped(lacking, lambda run: (run.status, parent(run))).items():
         seeds, changes = [run.seed for run in alike], {"rerun": True} if status == "damaged" else {}
         errors = " ".join(dict.fromkeys(run.error for run in alike))
         yield listed(seeds), status, errors, command_for(alike[0], seeds, changes)

@@ -62,7 +62,7 @@ def published_table(benchmark: Benchmark) -> Table:
         for metric in metrics:
             line += beside(row.cells[ratio], metric, printed.get(metric), multi_label=multi_label)
         body.append(line)
-        place = f"{row.label}, buffer {buffer_name(row.buffer)}" + f", ratio {ratio}" * bool(ratio)
+        place = f"{row.label}, buffer {buffer_name(row.budget)}" + f", ratio {ratio}" * bool(ratio)
         notes += [
             f"{DOUBTFUL} {place}, {metric_title(metric, multi_label=multi_label)}: {cell.doubt}."
             for metric, cell in printed.items()

@@ -87,7 +87,9 @@ def cautions(benchmark: Benchmark) -> list[str]:
         notes.append("The data changed between these runs: they do not all have the same classes.")
     if any("left out" in note for run in finished for note in run.result.get("notes") or []):
         notes.append("Some scores are undefined and left out of the means: see the runs' notes.")
-    methods = grouped(benchmark.rows, lambda row: (row.strategy, row.buffer, row.hidden))
+    if warned := sum(bool(run.result.get("warnings")) for run in finished):
+        notes.append(f"There are warnings in {warned} of {len(finished)} runs: see their table.")
+    methods = grouped(benchmark.rows, lambda row: (row.strategy, row.budget, row.hidden))
     if benchmark.settings.get("split") == "test" and len(methods) < len(benchmark.rows):
         notes.append("Choosing settings by these rows would leak the test set. Tune on split=val.")
     return notes

@@ -4,13 +4,13 @@ from rcl.config.checks import WITHOUT_STEPS
 from rcl.reporting.naming import (
     METHODS,
     buffer_name,
+    setting_text,
     settings_text,
     typed_key,
-    value_text,
     varying_keys,
 )
 from rcl.reporting.pooling import Benchmark, Row, grouped
-from rcl.reporting.runs import Settings, setting_of
+from rcl.reporting.runs import Settings
 from rcl.reporting.tables import entries
 from rcl.reporting.tables.table import Column, Entry, Table
 
@@ -31,7 +31,7 @@ ONLY_WHERE_SET = ("replay_batch_size",)
 def values_by_row(benchmark: Benchmark, key: str) -> dict[Row, str]:
     """Without the rows on which the setting has no effect, whatever their records hold."""
     return {
-        row: value_text(setting_of(row.settings, key))
+        row: setting_text(row.settings, key)
         for row in benchmark.rows
         if (row.takes_steps or key not in WITHOUT_STEPS)
         and (key in row.settings or key not in ONLY_WHERE_SET)
@@ -72,7 +72,7 @@ def names_of(rows: list[Row], benchmark: Benchmark) -> str:
         if len(own) == sum(row.strategy == strategy for row in benchmark.rows):
             names.append(METHODS.get(strategy, strategy))
         else:
-            names += [f"{row.label} at buffer {buffer_name(row.buffer)}" for row in own]
+            names += [f"{row.label} at buffer {buffer_name(row.budget)}" for row in own]
     return ", ".join(names)
 
 

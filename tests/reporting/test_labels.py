@@ -1,0 +1,122 @@
+"""A report says what ran, and what its runs warn of."""
+
+import io
+import shlex
+import shutil
+
+from reporting.test_records import (
+    changed,
+    column,
+    config_of,
+    lines_of,
+    plan,
+    save,
+    save_seeds,
+    table_of,
+)
+from reporting.test_tables import CLASS_IL, bold
+from rich.console import Console
+
+from rcl.loggers.terminal import Terminal
+from rcl.loggers.wandb_run import columns
+from rcl.record.folder import RunFolder
+from rcl.reporting import read_tables, write_report
+
+LEAK = "3 test images are copies of training images, such as <b>\x1b[2J.png."
+
+
+def shown(show):
+    screen = Console(file=io.StringIO(), _environ={})
+    show(screen)
+    return screen.file.getvalue()
+
+
+def test_a_backbone_is_named_by_what_ran(tmp_path):
+    save_seeds(tmp_path, "er", [0.5], {"backbone.name": "resnet18"})
+    caption = read_tables(tmp_path).tables[0].caption
+    assert "Trained with backbone=convnet (recorded as resnet18)" in caption
+
+
+def test_exemplars_per_class_are_a_budget_of_their_own(tmp_path):
+    for strategy, per_class, score in (("er", None, 0.6), ("er", 20, 0.4), ("pbr", 20, 0.5)):
+        save_seeds(tmp_path, strategy, [score], {"buffer.size": 200, "buffer.per_class": per_class})
+    table = read_tables(tmp_path).tables[0]
+    labels = [["200", "ER"], ["20 per class", "ER"], ["20 per class", "PBR"]]
+    assert [row[:2] for row in table.rows] == labels
+    assert ("20 per class", "PBR", CLASS_IL) in bold(table)
+
+
+def test_warnings_are_shown_by_a_skip_and_in_the_report(tmp_path):
+    many = [f"Class c{n} says yes to nearly every image of the test split." for n in range(100)]
+    run, _ = save_seeds(tmp_path, "er", [0.5, 0.6], parts={"warnings": [LEAK, *many]})
+    save_seeds(tmp_path, "pbr", [0.5])  # from before results had warnings
+    report = write_report(tmp_path, figures=False)
+    for text in (shown(report.show), shown(lambda s: Terminal(s).skipped(RunFolder(run)))):
+        assert [line for line in text.splitlines() if line.startswith("Warning")] == [
+            "Warning: 3 test images are copies of training images, such as <b>\\x1b[2J.png.",
+            f"Warning: {many[0]} (And 99 more of this kind.)",
+        ]
+    assert "<p>Warning: 3 test images are copies of training images, such as &lt;b&gt;" in (
+        report.page.read_text()
+    )
+    first, *others = table_of(report, "warnings").rows
+    assert (first, len(others)) == ([LEAK, "2", "ER", "0, 1"], 100)
+    assert "warnings in 2 of 3 runs" in report.tables[0].notes[-1]
+
+
+def test_control_characters_in_a_name_reach_neither_the_terminal_nor_latex(tmp_path):
+    save_seeds(tmp_path, "\x1b]0;x\x07mine", [0.5])
+    report = write_report(tmp_path, figures=False)
+    for text in (shown(report.show), (tmp_path / "report/tables.tex").read_text()):
+        assert ("x07mine" in text, "\x1b" in text) == (True, False)
+
+
+def continued(folder, parent, seed, score):
+    return save(folder, config_of("er", seed, {"continue_from": str(parent)}), score)
+
+
+def continued_scores(folder):
+    (section,) = (s for s in read_tables(folder).sections if "continued" in s.benchmark.settings)
+    return sorted(column(section.results[0], CLASS_IL).values())
+
+
+def test_seeds_that_each_continue_their_own_parent_are_pooled(tmp_path):
+    out = tmp_path / "outputs"
+    first, second = save_seeds(out, "er", [0.1, 0.1])
+    (unlike,) = save_seeds(out, "er", {2: 0.1}, {"lr": 0.5})
+    children = [continued(out, first, 0, 0.4), continued(out, f"outputs/{second.name}", 1, 0.6)]
+    children.append(continued(out, unlike, 2, 0.9))
+    assert continued_scores(out) == ["50.00 ± 14.14 (2)", "90.00 (1)"]
+    configs = [RunFolder(child).read_result()["config"] for child in children]
+    variants = [columns(*pair)["variant"] for pair in zip(configs, children, strict=True)]
+    assert variants[0] == variants[1] != variants[2]
+
+    for seed, child in enumerate(children[:2]):
+        continued(out, child, seed, 0.2)
+    moved = shutil.move(out, tmp_path / "moved")
+    assert continued_scores(moved) == ["20.00 ± 0.00 (2)", "50.00 ± 14.14 (2)", "90.00 (1)"]
+
+
+def test_one_seed_on_two_parents_is_no_pair_of_seeds(tmp_path):
+    for parent, score in zip(save_seeds(tmp_path, "er", [0.1, 0.1]), (0.4, 0.6), strict=True):
+        continued(tmp_path, parent, 0, score)
+    assert continued_scores(tmp_path) == ["40.00 (1)", "60.00 (1)"]
+
+
+def test_each_missing_seed_is_told_its_own_parent(tmp_path):
+    parents = save_seeds(tmp_path, "er", [0.1, 0.1])
+    jobs = [changed(config_of("er", n), {"continue_from": str(p)}) for n, p in enumerate(parents)]
+    plan(tmp_path, jobs)
+    gaps = lines_of(table_of(read_tables(tmp_path), "missing"))
+    for seed, (gap, parent) in enumerate(zip(gaps, parents, strict=True)):
+        assert {f"seed={seed}", f"continue_from={parent}"} <= set(shlex.split(gap["Command"]))
+
+
+def test_a_users_metrics_get_a_table_of_plain_numbers(tmp_path):
+    for seed, (error, count) in enumerate([(0.002, 1500), (0.004, 2500)]):
+        metrics = {"ece": [0.9, error], "50%_sure": [None, count], "never": [None, None]}
+        save(tmp_path, config_of("er", seed), 0.5, {"metrics": metrics})
+    save_seeds(tmp_path, "pbr", [0.5])
+    (line,) = lines_of(table_of(read_tables(tmp_path), "metrics"))
+    scores = (line["ece"], line["50%_sure"], line["never"])
+    assert scores == ("0.00300 ± 0.00141 (2)", "2000.0 ± 707.1 (2)", "-")
