@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rcl.record.formatting import LABELS, unit_of
-from rcl.reporting.runs import Settings, fingerprint, setting_of
+from rcl.reporting.runs import LISTS_OF_PARTS, WORD_OR_PART, Settings, fingerprint, setting_of
 from rcl.reporting.shipped import shipped_file
 
 # In the papers' order. Any other strategy goes by its own name, after these.
@@ -90,7 +90,8 @@ def varying_keys(alternatives: Sequence[Settings]) -> list[str]:
         return len({fingerprint(settings.get(key)) for settings in among}) > 1
 
     def tells_apart(key: str) -> bool:
-        option = f"{key.partition('.')[0]}.name"
+        group = key.partition(".")[0]
+        option = group if group in (*WORD_OR_PART, *LISTS_OF_PARTS) else f"{group}.name"
         if key == option:
             return varies(key, alternatives)
         names = {fingerprint(settings.get(option)) for settings in alternatives}

@@ -119,4 +119,6 @@ def planned_runs(path: Path) -> list[Run]:
 
 
 def keys_of(arguments: list[str]) -> frozenset[str]:
-    return frozenset(argument.lstrip("+").partition("=")[0] for argument in arguments)
+    """A setting that was added to a part is there with its plus sign too."""
+    keys = {argument.partition("=")[0].replace("++", "+") for argument in arguments}
+    return frozenset(keys | {key.lstrip("+") for key in keys})

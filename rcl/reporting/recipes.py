@@ -11,17 +11,25 @@ from rcl.config.arguments import TEXT_KEYS, quoted
 from rcl.config.catalog import Catalog
 from rcl.config.checks import WITHOUT_STEPS
 from rcl.config.plan import plan_job
-from rcl.config.schema import CONF_FOLDER
 from rcl.record.identity import LATER_KEYS
 from rcl.reporting.naming import typed_key, value_text
-from rcl.reporting.runs import RATIO, Run, Settings, flattened, setting_of
+from rcl.reporting.runs import (
+    LISTS_OF_PARTS,
+    RATIO,
+    WORD_OR_PART,
+    Run,
+    Settings,
+    as_typed,
+    setting_of,
+)
+from rcl.reporting.shipped import shipped_paths
 
 # The ratio is left out, as no other setting depends on it.
 CHOSEN_FIRST = (
     *("dataset.name", "protocol", "strategy.name", "continue_from", "dataset.class_columns"),
     *(key for key in TEXT_KEYS if key.startswith("dataset.")),  # where a user's own data is
 )
-CHOSEN_NEXT = ("buffer.name", "loss.name", "backbone.name")
+CHOSEN_NEXT = ("buffer.name", "loss.name", "backbone.name", "head.name")
 KEPT_UNHASHED = ("data_root", "keep_features")
 PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
 
@@ -35,7 +43,7 @@ def catalog() -> Catalog:
 def shipped_settings(*overrides: str) -> Settings | None:
     """None where the overrides name something that rcl does not ship."""
     try:
-        return flattened(plan_job(catalog(), overrides).config)
+        return as_typed(plan_job(catalog(), overrides).config)
     except UserError:
         return None
 
@@ -58,19 +66,20 @@ def departures(run: Run, recipe: Settings) -> list[str]:
 
 def chosen_keys(run: Run) -> list[str]:
     """The groups whose options must be typed, beyond data set, protocol and strategy."""
-    recipe = recipe_of(run) or {}
-    return [k for k in CHOSEN_NEXT if k in run.settings and run.settings[k] != recipe.get(k)]
+    recipe = recipe_of(run) or as_typed(LATER_KEYS)
+    parts = [k for k in (*WORD_OR_PART, *LISTS_OF_PARTS) if isinstance(run.config.get(k), dict)]
+    keys = [key for key in (*CHOSEN_NEXT, *parts) if key in run.recorded]
+    return [key for key in keys if run.recorded[key] != recipe.get(key)]
 
 
 def choices_of(run: Run, keys: Sequence[str] | None = None) -> list[str]:
-    return [
-        override(key, run.settings[key]) for key in (chosen_keys(run) if keys is None else keys)
-    ]
+    keys = chosen_keys(run) if keys is None else keys
+    return [override(key, run.recorded[key]) for key in keys]
 
 
 def own_values(run: Run) -> Settings:
     """The values that must be set once the groups are chosen."""
-    recipe = recipe_of(run, *choices_of(run))
+    recipe, chosen = recipe_of(run, *choices_of(run)), chosen_keys(run)
     placement = {key: run.config[key] for key in KEPT_UNHASHED if run.config.get(key)}
     values = {
         key: value
@@ -78,15 +87,20 @@ def own_values(run: Run) -> Settings:
         if value != (recipe or {}).get(key)
         and not (value is None and key in LATER_KEYS)
         and not key.endswith((".name", "._target_"))
+        and key not in chosen
     }
-    return {key: values[key] for key in values if recipe or key not in idle_keys(run)}
+    idle = [] if recipe else idle_keys(run)
+    return {key: value for key, value in values.items() if key not in idle}
 
 
 def idle_keys(run: Run) -> list[str]:
     """The command refuses a key that has no effect, and only a recipe would hide these."""
     if all(setting_of(run.settings, key) == value for key, value in WITHOUT_STEPS.items()):
-        return list(WITHOUT_STEPS)
-    return ["momentum"] * (run.settings.get("optimizer") != "sgd")
+        idle = list(WITHOUT_STEPS)
+    else:
+        idle = ["momentum"] * (run.settings.get("optimizer") != "sgd")
+    unused = [key for key in as_typed(LATER_KEYS) if key not in run.settings]
+    return idle + [key for key in unused if key not in (run.typed or ())]
 
 
 def command_for(run: Run, seeds: Sequence[int], changes: Mapping[str, Any]) -> str:
@@ -98,16 +112,27 @@ def command_for(run: Run, seeds: Sequence[int], changes: Mapping[str, Any]) -> s
     values = first | own_values(run) | dict(changes)
     if "buffer.per_class" in values or not settings.get("buffer.size"):
         values.pop("buffer.size", None)
-    words = [override(key, value) for key, value in values.items()] + choices_of(run)
+    words = ["+" * was_added(run, key) + override(key, value) for key, value in values.items()]
+    words += choices_of(run)
     words += [f"seed={','.join(map(str, seeds))}", f"out={run.folder.path.resolve().parent}"]
     options = ["-m"] * (len(seeds) > 1)
-    if not all(is_shipped(key, settings[key]) for key in settings if key.endswith(".name")):
+    chosen = ("dataset.name", "protocol", "strategy.name", *chosen_keys(run))
+    if not all(is_shipped(key, run.recorded[key]) for key in chosen):
         options += ["--config-dir", "YOUR_CONFIG_DIR"]
     return shlex.join(["python", "-m", "rcl.run", *options, *words])
 
 
-def is_shipped(key: str, option: str) -> bool:
-    return f"{option}.yaml" in {file.name for file in CONF_FOLDER.glob(f"{typed_key(key)}/*")}
+def was_added(run: Run, key: str) -> bool:
+    """A setting that its part's file does not list."""
+    if f"+{key}" in (run.typed or ()):
+        return True
+    recipe = recipe_of(run, *choices_of(run))
+    return recipe is not None and "." in key and key not in recipe
+
+
+def is_shipped(key: str, option: str | list[str]) -> bool:
+    names = option if isinstance(option, list) else [option]
+    return all(f"{typed_key(key)}/{name}" in shipped_paths() for name in names)
 
 
 def override(key: str, value: Any) -> str:

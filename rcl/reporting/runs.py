@@ -12,6 +12,8 @@ from rcl.record.identity import LATER_KEYS, UNHASHED, result_settings
 
 Settings = dict[str, Any]  # by dotted key, as typed on the command line
 RATIO = "imbalance_ratio.value"
+WORD_OR_PART = ("schedule", "augmentation")
+LISTS_OF_PARTS = ("metrics", "callbacks")
 
 
 @dataclass(eq=False)
@@ -26,12 +28,12 @@ class Run:
     @cached_property
     def recorded(self) -> Settings:
         """All that affects the result but for the seed, as it was written, nulls included."""
-        return flattened({k: v for k, v in self.config.items() if k not in (*UNHASHED, "seed")})
+        return as_typed({k: v for k, v in self.config.items() if k not in (*UNHASHED, "seed")})
 
     @cached_property
     def settings(self) -> Settings:
         """The same, in the form in which equal settings are equal."""
-        settings = flattened(result_settings(self.config | {"seed": None}))
+        settings = as_typed(result_settings(self.config | {"seed": None}))
         if not self.from_command and self.result:
             # A record from Python does not say how its stream was cut, so the tasks must.
             settings["stream"] = outline_name(self.tasks)
@@ -69,9 +71,19 @@ def flattened(nested: Mapping[str, Any], prefix: str = "") -> Settings:
     return flat
 
 
+def as_typed(config: Mapping[str, Any]) -> Settings:
+    """Flattened, with a key such as `schedule` or `metrics` holding what one types after it."""
+    settings = flattened(config)
+    for key in (*WORD_OR_PART, *LISTS_OF_PARTS):
+        if isinstance(part := config.get(key), Mapping):
+            name = settings.pop(f"{key}.name", part.get("_target_"))
+            settings[key] = list(part) if key in LISTS_OF_PARTS else name
+    return settings
+
+
 def setting_of(settings: Settings, key: str) -> Any:
     """A later key that the settings lack has the value that it had before it existed."""
-    return settings.get(key, flattened(LATER_KEYS).get(key))
+    return settings.get(key, as_typed(LATER_KEYS).get(key))
 
 
 def fingerprint(value: Any) -> str:

@@ -10,13 +10,14 @@ from rcl.reporting.recipes import (
     override,
     own_values,
     recipe_of,
+    was_added,
 )
-from rcl.reporting.runs import RATIO, Run
+from rcl.reporting.runs import LISTS_OF_PARTS, RATIO, WORD_OR_PART, Run
 from rcl.reporting.tuning import Choice
 
 NEVER_TUNED = (
     *("split", RATIO, "buffer.size", "buffer.per_class", "continue_from", "bootstrap", "protocol"),
-    *("precision", "deterministic", *KEPT_UNHASHED),
+    *("precision", "deterministic", "metrics", *KEPT_UNHASHED),
 )
 # In a file, these would turn whichever backbone is typed later into the winner's.
 NAMES_A_BACKBONE = ("backbone.architecture", "backbone.model", "backbone.weights")
@@ -65,10 +66,18 @@ def option_keys(choice: Choice) -> list[str]:
 def must_be_typed(choice: Choice, key: str) -> bool:
     """An option's settings go with it, as the default option may not have them."""
     groups = {option.partition(".")[0] for option in option_keys(choice)}
-    return key in NAMES_A_BACKBONE or key.partition(".")[0] in groups
+    group, dot, _ = key.partition(".")
+    is_part = group in LISTS_OF_PARTS or (dot and group in WORD_OR_PART)
+    return key in NAMES_A_BACKBONE or group in groups or bool(is_part)
 
 
 def words_to_type(choice: Choice) -> str:
-    keys = [key for key in given_keys(choice) if must_be_typed(choice, key)]
+    keys = [
+        key
+        for key in given_keys(choice)
+        if must_be_typed(choice, key) and choice.run.recorded[key] != []
+    ]
     words = choices_of(choice.run, option_keys(choice))
-    return shlex.join([*words, *(override(key, choice.run.recorded[key]) for key in keys)])
+    run = choice.run
+    words += ["+" * was_added(run, key) + override(key, run.recorded[key]) for key in keys]
+    return shlex.join(dict.fromkeys(words))
