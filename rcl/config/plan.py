@@ -18,6 +18,7 @@ from rcl.config.overrides import DROPPABLE_FILES, is_removable, parsed, remove
 from rcl.config.own_data import is_own, survey
 from rcl.config.pairing import DEFAULT_LOSSES, pair
 from rcl.config.schema import GROUPS, LISTED_GROUPS, Config, own_settings
+from rcl.config.tuned import untuned_backbone
 from rcl.record.identity import settings_hash
 
 
@@ -70,7 +71,9 @@ def plan_job(catalog: Catalog, arguments: Sequence[str], new_keys: Collection[st
     defaults = catalog.chosen(groups)
     composed = copy.deepcopy(defaults)
     strays = [f"{g}.{name}" for g in listed for name in defaults[g] if name not in listed[g]]
-    strays += protocols_width(catalog, groups)
+    restoring, foreign = untuned_backbone(catalog, groups, asked)
+    values = parsed(catalog, restoring) | values
+    strays += protocols_width(catalog, groups) + foreign
     removals = [line for key in strays for line in remove(composed, key)]
     kept: dict[str, list[str]] = {}
     for key, override in values.items():

@@ -5,6 +5,7 @@ import yaml
 from reporting.test_records import changed, column, lines_of, save, save_seeds, table_of
 from reporting.test_tables import shipped
 
+from rcl.base.errors import UserError
 from rcl.config.catalog import Catalog
 from rcl.config.plan import plan_job
 from rcl.record.identity import run_name
@@ -129,3 +130,33 @@ def test_what_names_a_backbone_is_left_to_the_command_line(tmp_path, mine):
     )
     assert yaml.safe_load(text) == {"epochs": 2}
     assert "won with backbone=timm backbone.model=resnet34 backbone.frozen=true, so" in text
+
+
+def test_a_part_and_its_settings_are_typed_and_the_first_tasks_go_in_the_file(tmp_path):
+    typed = ["strategy=er", "split=val", "augmentation=rand_augment", "first_task.epochs=3"]
+    typed += ["schedule=step", "milestones=[1,2]"]
+    text = search(tmp_path, Catalog.open(), typed, "augmentation.magnitude=9,5")
+    expected = {"first_task": {"epochs": 3}, "schedule": "step", "milestones": [1, 2]}
+    assert yaml.safe_load(text) == expected
+    assert "won with augmentation=rand_augment augmentation.magnitude=5, so" in text
+
+
+def test_the_command_line_wins_over_a_file_that_an_earlier_report_wrote(mine):
+    (mine / "tuned/own").mkdir(parents=True)
+    (mine / "tuned/own/digits_lt.yaml").write_text(
+        "# @package _global_\nlr: 0.5\nprotocol: paper\n"
+        "backbone: {architecture: convnet, width: 16}"
+    )
+    catalog = Catalog.open(mine)
+    for option in ("backbone=resnet18", "backbone=densenet121"):
+        job = plan_job(catalog, ["strategy=own", option])
+        assert (job.config["backbone"], job.config["lr"]) == (shipped(option)["backbone"], 0.5)
+        on_a_node = catalog.compose(job.overrides).backbone
+        assert on_a_node.architecture == job.config["backbone"]["architecture"]
+    with pytest.raises(UserError, match=r"tuned/own/digits_lt\.yaml sets protocol"):
+        plan_job(catalog, ["strategy=own", "protocol=quick"])
+
+    (mine / "tuned/own/digits_lt.yaml").write_text("# @package _global_\nbackbone: {model: vgg11}")
+    for option, model in (("timm", "vgg11"), ("densenet121", "densenet121.tv_in1k")):
+        config = plan_job(Catalog.open(mine), ["strategy=own", f"backbone={option}"]).config
+        assert config["backbone"]["model"] == model
