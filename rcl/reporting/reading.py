@@ -1,5 +1,6 @@
 """Find the runs and the planned jobs under a folder, and name what cannot be read."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -120,5 +121,5 @@ def planned_runs(path: Path) -> list[Run]:
 
 def keys_of(arguments: list[str]) -> frozenset[str]:
     """A setting that was added to a part is there with its plus sign too."""
-    keys = {argument.partition("=")[0].replace("++", "+") for argument in arguments}
+    keys = {re.split("[=@]", argument)[0].replace("++", "+") for argument in arguments}
     return frozenset(keys | {key.lstrip("+") for key in keys})

@@ -4,7 +4,9 @@ import io
 import shlex
 import shutil
 
+import pytest
 from reporting.test_records import (
+    ROOT,
     changed,
     column,
     config_of,
@@ -17,9 +19,11 @@ from reporting.test_records import (
 from reporting.test_tables import CLASS_IL, bold
 from rich.console import Console
 
+from rcl.config.loading import load_config
 from rcl.loggers.terminal import Terminal
 from rcl.loggers.wandb_run import columns
 from rcl.record.folder import RunFolder
+from rcl.record.identity import run_name
 from rcl.reporting import read_tables, write_report
 
 LEAK = "3 test images are copies of training images, such as <b>\x1b[2J.png."
@@ -120,3 +124,42 @@ def test_a_users_metrics_get_a_table_of_plain_numbers(tmp_path):
     (line,) = lines_of(table_of(read_tables(tmp_path), "metrics"))
     scores = (line["ece"], line["50%_sure"], line["never"])
     assert scores == ("0.00300 ± 0.00141 (2)", "2000.0 ± 707.1 (2)", "-")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "strategy=er head=cosine head.temperature=0.2 augmentation=rand_augment schedule=step "
+        "augmentation.magnitude=3 milestones=[2,4] first_task.lr=0.2 first_task.milestones=[1] "
+        "warmup_epochs=1",
+        "strategy=er backbone=perceptron schedule=exponential metrics=[top2] metrics.top2.k=3",
+        "strategy=growing callbacks=[early_stopping,weight_norm] first_task.epochs=2",
+    ],
+)
+def test_a_gaps_command_is_accepted_and_names_the_same_run(tmp_path, monkeypatch, typed):
+    monkeypatch.syspath_prepend(tmp_path)  # restores the path that a catalog extends
+    examples = ROOT / "docs/examples"
+    config = load_config(*typed.split(), config_dir=examples)
+    plan(tmp_path, [config])
+    (gap,) = lines_of(read_tables(tmp_path).tables[0])
+    words = [word for word in shlex.split(gap["Command"]) if "=" in word]
+    needs_folder = "--config-dir" in gap["Command"]
+    assert needs_folder == ("cosine" not in typed)
+    again = load_config(*words, config_dir=examples if needs_folder else None)
+    assert run_name(again) == run_name(config)
+
+
+def test_a_part_is_labelled_as_it_is_typed(tmp_path):
+    part = {"name": "rand_augment", "_target_": "x.Y", "magnitude": 9}
+    save_seeds(tmp_path, "er", [0.5], {"augmentation": "flip"})
+    save_seeds(tmp_path, "er", [0.5], {"augmentation": part, "metrics": {"a": {"_target_": "x.a"}}})
+    labels = set(column(read_tables(tmp_path).tables[0], CLASS_IL))
+    assert labels == {"ER (augmentation=flip)", "ER (augmentation=rand_augment, metrics=[a])"}
+
+
+def test_times_with_and_without_the_task_hooks_are_not_compared(tmp_path):
+    save_seeds(tmp_path, "er", [0.5])
+    save_seeds(tmp_path, "pbr", [0.5], parts={"cost.reused_steps": 4})
+    table = table_of(read_tables(tmp_path), "cost")
+    assert column(table, "Setup") == {"PBR": "1", "ER": "2"}
+    assert table.notes[-1].startswith("1 run reused another's first task")

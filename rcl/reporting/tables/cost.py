@@ -26,6 +26,12 @@ def conditions_of(run: Run) -> str:
     return ", ".join(filter(None, words))
 
 
+def setup_of(run: Run) -> str:
+    """Records from before `reused_steps` existed timed the steps without the task hooks."""
+    has_hooks = "reused_steps" in (run.result.get("cost") or {})
+    return conditions_of(run) + ", timed without the task hooks" * (not has_hooks)
+
+
 def mean_cost(cell: Cell, key: str) -> float | None:
     cost = estimate((run.result.get("cost") or {}).get(key) for run in cell.runs)
     return cost.mean if cost else None
@@ -35,7 +41,7 @@ def cost_table(benchmark: Benchmark) -> Table:
     metric, multi_label = benchmark.headline, benchmark.multi_label
     unit, setups = (
         unit_of(metric, multi_label=multi_label),
-        grouped(benchmark.finished, conditions_of),
+        grouped(benchmark.finished, setup_of),
     )
     body, notes = [], []
     for number, setup in enumerate(sorted(setups), start=1):
@@ -65,12 +71,16 @@ def cost_table(benchmark: Benchmark) -> Table:
     columns += [Column(title, "number", "Training") for title in ("Seconds", "Over fastest")]
     columns += [Column(title, "number", "Memory (MB)") for title in MEMORY.values()]
     caption = (
-        f"Mean cost on {benchmark.title}. Times cover the steps alone, and are compared only "
-        "within one setup and ratio. On a CPU the peak is the process's, which in a sweep "
-        "includes its earlier jobs."
+        f"Mean cost on {benchmark.title}. Times cover the steps and the task hooks, and are "
+        "compared only within one setup and ratio. On a CPU the peak is the process's, which "
+        "in a sweep includes its earlier jobs."
     )
     if multi_label:
         caption += f" Always answering yes gives an F1 of {entries.floor_entry(benchmark)}."
+    if sharing := sum(bool(mean_cost(Cell([r]), "reused_steps")) for r in benchmark.finished):
+        notes.append(
+            f"{counted(sharing, 'run')} reused another's first task. Its time counts for each."
+        )
     notes += entries.mark_notes(body)
     name = f"{benchmark.name}-cost"
     table = Table(name, "Time and memory", caption, columns, body, notes, in_blocks=True)
