@@ -6,7 +6,7 @@ from typing import Any
 
 from rcl.record.formatting import LABELS, unit_of
 from rcl.reporting.runs import LISTS_OF_PARTS, WORD_OR_PART, Settings, fingerprint, setting_of
-from rcl.reporting.shipped import shipped_file
+from rcl.reporting.shipped_files import shipped
 
 # In the papers' order. Any other strategy goes by its own name, after these.
 METHODS = {
@@ -75,7 +75,7 @@ def setting_text(settings: Settings, key: str) -> str:
     """A backbone goes by what ran, also where other settings made it another than its name says."""
     text = value_text(setting_of(settings, key))
     if key == "backbone.name":
-        own = shipped_file(f"backbone/{text}")
+        own = shipped(f"backbone/{text}")
         for defining in ("architecture", "model")[: 1 if text == "timm" else 2]:
             ran = settings.get(f"backbone.{defining}")
             if ran and own.get(defining, ran) != ran:

@@ -22,7 +22,7 @@ from rcl.reporting.runs import (
     as_typed,
     setting_of,
 )
-from rcl.reporting.shipped import shipped_paths
+from rcl.reporting.shipped_files import shipped_paths
 
 # The ratio is left out, as no other setting depends on it.
 CHOSEN_FIRST = (

@@ -10,8 +10,9 @@ from rcl.config.schema import CONF_FOLDER
 from rcl.reporting.pooling import grouped
 from rcl.reporting.recipes import choices_of, literal, recipe_of
 from rcl.reporting.runs import Settings
-from rcl.reporting.shipped import shipped_file
+from rcl.reporting.shipped_files import shipped
 from rcl.reporting.tuning import Choice
+from rcl.reporting.winning_settings import NEVER_TUNED as NEVER_TUNED
 from rcl.reporting.winning_settings import given_keys, is_tunable, must_be_typed, words_to_type
 
 HEADING = "# @package _global_\n# Chosen on split=val by python -m rcl.report.\n"
@@ -19,9 +20,7 @@ HEADING = "# @package _global_\n# Chosen on split=val by python -m rcl.report.\n
 
 def parents() -> dict[str, str]:
     """The strategies that read another's tuned file, as an ablation does."""
-    files = {
-        f.stem: shipped_file(f"strategy/{f.stem}") for f in CONF_FOLDER.glob("strategy/*.yaml")
-    }
+    files = {f.stem: shipped(f"strategy/{f.stem}") for f in CONF_FOLDER.glob("strategy/*.yaml")}
     return {
         name: parent
         for name, settings in sorted(files.items())
@@ -35,10 +34,10 @@ def tuned_files(choices: Sequence[Choice], dataset: str) -> dict[str, str]:
     parent_of = parents()
 
     def values_of(name: str) -> Settings:
-        inherited = shipped_file(f"tuned/{name}/{dataset}")
+        inherited = shipped(f"tuned/{name}/{dataset}")
         if name in parent_of:
             # Tuned values win over a strategy's file, and would undo what makes it an ablation.
-            own = shipped_file(f"strategy/{name}")
+            own = shipped(f"strategy/{name}")
             inherited = values_of(parent_of[name])
             inherited = {
                 k: v for k, v in inherited.items() if not {k, k.partition(".")[2]} & {*own}

@@ -18,7 +18,7 @@ def shipped_paths() -> dict[str, Path]:
 
 
 @cache
-def shipped_file(name: str) -> Settings:
+def shipped(name: str) -> Settings:
     """Empty where there is none. The result is shared between callers."""
     path = shipped_paths().get(name)
     return flattened(cast(Settings, OmegaConf.to_container(OmegaConf.load(path)))) if path else {}
