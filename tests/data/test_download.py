@@ -3,6 +3,7 @@ import io
 import socket
 import tarfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -31,19 +32,31 @@ ANSWERS = {  # status, declared length, body
     "page": (200, 20, b"<html>Sign in</html>"),
     "short": (200, len(PACKED), PACKED[:40]),
 }
+STARTS = []  # the first byte that each request asked for
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        status, length, body = ANSWERS[self.path.split("/")[1]]
+        answer = self.path.split("/")[1]
+        STARTS.append(start := int(self.headers.get("Range", "bytes=0-")[6:-1]))
+        rest = PACKED[start:]
+        status, length, body = ANSWERS.get(answer, (206 if start else 200, len(rest), rest))
         self.send_response(status)
         if length is not None:
             self.send_header("Content-Length", str(length))
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body[:40] if answer == "stalling" else body)
+        if answer == "stalling":
+            self.rfile.read()  # until the client gives up
 
     def log_message(self, *_):
         pass
+
+
+@pytest.fixture(autouse=True)
+def without_pauses(monkeypatch):
+    monkeypatch.setattr(download, "PAUSES", (0,))
+    STARTS.clear()
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +85,29 @@ def test_a_terminal_shows_a_bar(archive, tmp_path, monkeypatch):
     assert "100%" in console.file.getvalue()
 
 
-@pytest.mark.parametrize(
-    ("answer", "cause"), [("missing", "404"), ("page", "checksum"), ("short", "checksum")]
-)
+def test_a_download_goes_on_after_each_stall(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.3)
+    install(archive("stalling"), tmp_path)
+    assert STARTS == [0, 40, 80]
+    assert (tmp_path / "set" / "batch.bin").read_bytes() == b"hello"
+
+
+@pytest.mark.parametrize("answer", ["ranged", "good"])
+def test_a_failed_download_is_kept_for_the_next_command(archive, tmp_path, answer):
+    with pytest.raises(UserError, match=r"bytes early.*\nRepeat the command to go on"):
+        install(archive("short"), tmp_path)
+    STARTS.clear()
+    install(archive(answer), tmp_path)  # "good" ignores the range, and sends it all
+    assert (STARTS, [path.name for path in tmp_path.iterdir()]) == ([40], ["set"])
+
+
+def test_parallel_jobs_download_once(archive, tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(install, [archive("good")] * 4, [tmp_path] * 4))
+    assert (STARTS, [path.name for path in tmp_path.iterdir()]) == ([0], ["set"])
+
+
+@pytest.mark.parametrize(("answer", "cause"), [("missing", "404"), ("page", "checksum")])
 def test_a_bad_download_gives_the_manual_steps_and_no_cache(archive, tmp_path, answer, cause):
     with pytest.raises(UserError, match=f"{cause}.*\nDownload http.* and unpack it"):
         install(archive(answer), tmp_path)
