@@ -44,3 +44,22 @@ def splits_by_file(stream):
 
 def task_classes(stream):
     return [task["classes"] for task in stream.outline()["tasks"]]
+
+
+def write_dicom(file, values, kind="MONOCHROME2", bits=12, **tags):
+    from pydicom import Dataset
+    from pydicom.uid import SecondaryCaptureImageStorage
+
+    scan = Dataset()
+    scan.set_pixel_data(values, kind, bits)
+    scan.SOPClassUID = SecondaryCaptureImageStorage
+    scan.update(tags)
+    file.parent.mkdir(exist_ok=True)
+    scan.save_as(file, enforce_file_format=True)
+    return file
+
+
+def photograph(number, size=(48, 48)):
+    """Smooth, as real pictures are."""
+    coarse = np.random.RandomState(number).randint(256, size=(6, 6, 3), dtype=np.uint8)
+    return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)

@@ -15,9 +15,15 @@ dataset:
   image_size: 224
   channels: 3  # 1: grey, in a third of the space
   fit: stretch  # or crop, or pad
+  # For grey images of more than 8 bits. With neither, a file's own window or its bits' whole range.
+  window: null  # center and width: [40,400]
+  percentiles: null  # of each image, those that become black and white: [0.5,99.5]
+  exclude_classes: null  # a list of names
+  min_images: null  # a class with fewer is left out
   test_share: 0.2  # of each class, where that split is not given
   val_share: 0.1
   dicom_patients: true  # a DICOM file's patient never spans two splits
+  group_copies: false  # true: a picture that was saved again is drawn into its original's split
 
 buffer:
   size: 200

@@ -1,6 +1,9 @@
 """Counts and lists within a sentence."""
 
+import re
 from collections.abc import Collection
+
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def counted(number: int, noun: str) -> str:
@@ -9,4 +12,10 @@ def counted(number: int, noun: str) -> str:
 
 def some(names: Collection[object], most: int = 20) -> str:
     rest = len(names) - most
-    return ", ".join(map(str, [*names][:most])) + (f" and {rest:,} more" if rest > 0 else "")
+    shown = printable(", ".join(map(str, [*names][:most])))
+    return shown + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def printable(text: str) -> str:
+    """With its control characters spelled out, as a terminal would obey them."""
+    return CONTROL_CHARACTER.sub(lambda found: ascii(found[0])[1:-1], text)

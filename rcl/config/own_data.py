@@ -43,8 +43,31 @@ def survey(composed: DictConfig) -> None:
 
         folders = class_folders(Path(path), for_multi_label=bool(was_multi))
         multi_label, names = False, tuple(name for _, name in folders.values())
+    if settings.get("exclude_classes") or settings.get("min_images") is not None:
+        names = chosen_classes(settings, dataset.traits.reads, known, multi_label)
     dataset.traits.labels = "multi_label" if multi_label else "single_label"
     dataset.traits.classes = max(1, len({*known, *names}))
+
+
+def chosen_classes(
+    settings: dict[str, Any], reads: str, known: list[str], multi_label: bool
+) -> tuple[str, ...]:
+    """Those that are not left out, which takes a count of the images."""
+    from rcl.data.earlier import Earlier
+    from rcl.data.own.choice import ClassChoice
+    from rcl.data.own.columns import TableFormat
+    from rcl.data.own.folders import read_folders
+    from rcl.data.own.table import read_table
+
+    choice = ClassChoice(**{key.name: settings.get(key.name) for key in fields(ClassChoice)})
+    path, earlier = Path(absolute(settings["path"])), None
+    if known:  # a listing needs only the classes
+        form: dict[str, Any] = {key: settings[key] for key in ("image_size", "channels", "fit")}
+        earlier = Earlier(class_names=tuple(known), multi_label=multi_label, splits={}, **form)
+    if reads != "table":
+        return read_folders(path, earlier, choice).class_names
+    table = TableFormat(**{key.name: settings[key.name] for key in fields(TableFormat)})
+    return read_table(path, table, earlier, choice).class_names
 
 
 @lru_cache(maxsize=8)

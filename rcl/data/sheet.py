@@ -12,6 +12,7 @@ from typing import NamedTuple
 from zipfile import BadZipFile
 
 from rcl.base.errors import UserError
+from rcl.base.wording import some
 
 MAX_ROWS = 2_000_000
 TITLE_LINES = 50  # that may stand above the header
@@ -70,7 +71,9 @@ def read_sheet(
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read {file} as a table: {cause}.") from error
     if header is None:
-        raise UserError(f"{file}, line 1: no header with {wanted} is there or just below. Add it.")
+        top_line = first_cells(file, encoding)
+        found = f" Its first row holds: {some([cell[:40] for cell in top_line])}." * bool(top_line)
+        raise UserError(f"{file}, line 1: no header with {wanted} is there or just below.{found}")
     if not body:
         cause = "no row follows the header"
         raise Sheet(file, header, body).fault(header, cause, "Add one for each image.")
@@ -79,6 +82,17 @@ def read_sheet(
     for row in body:
         row.cells.extend([""] * (len(header.cells) - len(row.cells)))
     return Sheet(file, header, body)
+
+
+def first_cells(file: Path, encoding: str) -> list[str]:
+    """Those of the first row that has several, for a user whose header was not recognised."""
+    if file.suffix.lower() == ".xlsx":
+        rows = [cells for _, cells in islice(workbook_rows(file), TITLE_LINES)]
+    else:
+        with file.open(encoding=encoding, errors="replace") as lines:
+            rows = [re.split(f"[{SEPARATORS}]", line) for line in islice(lines, TITLE_LINES)]
+    filled = ([name for cell in cells if (name := cell.strip('" \n'))] for cells in rows)
+    return next((cells for cells in filled if len(cells) > 1), [])
 
 
 def text_rows(file: Path, is_header: IsHeader, encoding: str) -> Iterator[tuple[int, list[str]]]:

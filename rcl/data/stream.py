@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from rcl.data.augment import ROTATION_DEGREES
+from rcl.data.decoding import DEFAULT_DECODING, READER_VERSION
 from rcl.data.examples import Examples
 
 HASHED_IMAGES = 256  # at a time
@@ -31,6 +32,13 @@ class Origin(NamedTuple):
     group: str  # such as the patient. It never spans two splits
     split: str
     digest: str = ""  # of the file's content, where the reader takes one
+
+
+class Sketch(NamedTuple):
+    """What a later run needs to know a copy of a picture, when the file is gone."""
+
+    cells: bytes  # a row of rcl.data.sketches.sketch
+    label: int = -1  # its class, in a single-label stream
 
 
 class Past(NamedTuple):
@@ -58,7 +66,10 @@ class Stream:
     origins: Mapping[int, Origin] = field(default_factory=dict)  # by id, where images are files
     root: Path = Path()  # where the origins' paths start
     fit: str = "stretch"  # how a file was brought to the images' shape
-    decoding: Mapping[str, Any] = field(default_factory=dict)  # how it was read, beyond `fit`
+    decoding: Mapping[str, Any] = field(default_factory=DEFAULT_DECODING.saved)  # beyond `fit`
+    sketches: Mapping[int, Sketch] = field(default_factory=dict)  # by id, as the origins
+    reader_version: int = READER_VERSION  # by which the files were chosen
+    split: str = "test"  # of the origins that are scored
     remarks: tuple[str, ...] = ()  # what the reader has to tell the user
     warnings: tuple[str, ...] = ()  # are told too, and the record keeps them
     past: Past = field(default_factory=Past)
@@ -139,4 +150,5 @@ class Stream:
             manifest["tasks"], self.tasks, self.positives(), strict=True
         ):
             entry |= {"positives": counts, "ids": self.train.ids[task.members].tolist()}
+        manifest["reader_version"] = self.reader_version
         return {"class_names": self.class_names, "multi_label": self.multi_label, **manifest}

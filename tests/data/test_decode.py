@@ -1,28 +1,19 @@
+import shutil
 import struct
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
+from pictures import photograph, write_classes, write_dicom
 from PIL import Image
-from pydicom import Dataset
-from pydicom.uid import SecondaryCaptureImageStorage
 
 from rcl.base.errors import UserError
-from rcl.data.decode import decode
+from rcl.data.decode import decode, reads_heic
 from rcl.data.own.stream import folder
 
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
-
-
-def write_dicom(file, values, kind="MONOCHROME2", bits=12, **tags):
-    scan = Dataset()
-    scan.set_pixel_data(values, kind, bits)
-    scan.SOPClassUID = SecondaryCaptureImageStorage
-    scan.update(tags)
-    file.parent.mkdir(exist_ok=True)
-    scan.save_as(file, enforce_file_format=True)
-    return file
 
 
 def test_a_wide_picture_is_stretched_cropped_or_padded(tmp_path):
@@ -95,3 +86,41 @@ def test_huge_floating_and_many_frame_images_are_refused_by_name(tmp_path):
     huge.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
     with pytest.raises(UserError, match=r"film.*3 frames.*float.*32-bit.*huge.*150,000,000 pixels"):
         folder(path=tmp_path, image_size=8)
+
+
+def test_avif_is_read_and_heic_with_its_extra(tmp_path, monkeypatch):
+    write_classes(tmp_path, {"a": 5, "b": 5})
+    photograph(0).save(tmp_path / "a/new.avif", quality=95)
+    assert np.abs(decode(tmp_path / "a/new.avif", 48, 3) - np.int16(photograph(0))).mean() < 4
+    # Red, green, blue and black quarters, stored on their side.
+    heic = Path(shutil.copy(Path(__file__).parents[1] / "fixtures/quarters.heic", tmp_path / "b"))
+    quarters = decode(heic, 32, 3)[8::16, 8::16].reshape(4, 3)
+    assert np.abs(quarters - 255 * np.eye(4, 3)).max() <= 2
+    assert len(folder(path=tmp_path, image_size=8).origins) == 12
+    assert len(folder(path=tmp_path, image_size=8, reader_version=1).origins) == 10
+
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    reads_heic.cache_clear()
+    try:
+        (warning,) = folder(path=tmp_path, image_size=8).warnings
+    finally:
+        reads_heic.cache_clear()
+    assert ("heic extra" in warning, "quarters.heic" in warning) == (True, True)
+
+
+def test_each_kind_of_distortion_is_told_once(tmp_path):
+    write_classes(tmp_path, {"a": 5, "b": 5})
+    for number in range(4):
+        photograph(number, (60, 40)).save(tmp_path / f"a/wide{number}.png")
+    photograph(5).save(tmp_path / "b/film.gif", save_all=True, append_images=[photograph(6)])
+    Image.new("RGBA", (8, 8)).save(tmp_path / "b/clear.png")
+    for _ in range(2):  # the cache remembers
+        stream = folder(path=tmp_path, image_size=8, channels=1)
+        stretched, frames = stream.warnings
+        assert "1.5 times (4 images: a/wide0.png, a/wide1.png, a/wide2.png and 1 more)" in stretched
+        assert "first of several frames or pages is read (1 image: b/film.gif)" in frames
+        assert "Transparent pixels are made white (1 image: b/clear.png)." in stream.remarks
+        assert any("Colours are made grey (15 images" in line for line in stream.remarks)
+    cropped = folder(path=tmp_path, image_size=8, fit="crop")
+    assert len(cropped.warnings) == 1
+    assert any("leaves out up to 33%" in line for line in cropped.remarks)

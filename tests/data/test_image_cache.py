@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +9,7 @@ from PIL import Image
 
 from rcl.base.errors import UserError
 from rcl.data import image_cache
-from rcl.data.decode import decode
+from rcl.data.decode import decode, read_image
 from rcl.data.image_cache import ImageCache
 
 NAMES = [f"{number}.png" for number in range(12)]
@@ -26,7 +27,9 @@ def cache(tmp_path):
 def decoded(monkeypatch):
     names = []
     monkeypatch.setattr(
-        image_cache, "decode", lambda file, *shape: names.append(file.name) or decode(file, *shape)
+        image_cache,
+        "read_image",
+        lambda file, *how: names.append(file.name) or read_image(file, *how),
     )
     return names
 
@@ -66,6 +69,28 @@ def test_a_changed_file_is_decoded_again_and_a_running_job_keeps_the_old(cache, 
     assert decoded[12:] == ["3.png"]
     assert mapped[rows[3], 0, 0, 0] == 3
     assert sorted(path.name for path in cache.root.iterdir()) == sorted(NAMES)
+
+
+@pytest.mark.parametrize("tick", [0, image_cache.CLOCK_TICK_NS])
+def test_the_content_decides_where_name_size_and_time_stay(cache, decoded, monkeypatch, tick):
+    monkeypatch.setattr(image_cache, "CLOCK_TICK_NS", tick)
+    names = ["a.bmp", "b.bmp", "c.bmp"]
+    a, b, c = files = [cache.root / name for name in names]
+
+    def write(file, shade):
+        Image.new("L", (4, 4), shade).save(file)
+        os.utime(file, (0, 0))  # as an archive without times unpacks
+
+    for shade, file in enumerate(files):
+        write(file, shade)
+    assert shades(cache, names) == [0, 1, 2]
+    a.rename(cache.root / "aside"), b.rename(a), (cache.root / "aside").rename(b)
+    assert shades(cache, names) == [1, 0, 2]
+    write(c, 9)
+    assert shades(cache, names) == [1, 0, 9]
+    a.touch()
+    assert shades(cache, names) == [1, 0, 9]
+    assert len(decoded) == 6
 
 
 def test_a_kill_keeps_the_finished_batches(cache, decoded, monkeypatch):
@@ -108,8 +133,9 @@ def test_all_unreadable_images_are_named_at_once(cache):
         cache.load(NAMES)
     for name in NAMES[4:]:
         (cache.root / name).write_bytes(b"")
-    with pytest.raises(UserError, match="6 more, all listed in"):
+    with pytest.raises(UserError, match="6 more, all listed in") as caught:
         cache.load(NAMES)
+    assert str(caught.value).count("cannot identify") == 1
     assert len((cache.folder / "unreadable.txt").read_text("utf-8").splitlines()) == 11
 
 

@@ -69,13 +69,13 @@ def test_split_folders_match_classes_by_name_and_litter_is_passed_over(tmp_path)
     assert len(clean.validation["default"]) == 2  # lent by the training images
 
     write_classes(tmp_path / "__MACOSX", {"cat": 1})
-    for name in (".DS_Store", "Training/cat/._0.png", "Training/Thumbs.db", "TEST/cat/a.heic"):
+    for name in (".DS_Store", "Training/cat/._0.png", "Training/Thumbs.db", "TEST/cat/a.cr2"):
         (tmp_path / name).write_text("litter")
     (tmp_path / "Training/cat/0.png").rename(tmp_path / "Training/cat/zz.PNG")
     (tmp_path / "Training/cat/loop").symlink_to(tmp_path / "Training/cat")
     littered = read(tmp_path)
     assert littered.hash == clean.hash
-    assert any("1 .heic" in line for line in littered.remarks)
+    assert any("1 .cr2" in line for line in littered.remarks)
 
 
 def test_a_class_may_be_called_train(tmp_path):
@@ -116,12 +116,51 @@ def test_too_many_classes_are_refused(tmp_path, monkeypatch):
     assert "the limit is 2" in refusal(tmp_path)
 
 
-def test_a_test_picture_that_is_in_training_gets_a_warning_in_any_format(tmp_path):
-    write_classes(tmp_path / "train", {"cat": 3, "dog": 3})
-    write_classes(tmp_path / "test", {"cat": 1}, first=9)
-    assert not any("Warning" in line for line in read(tmp_path).remarks)
-    Image.open(tmp_path / "train/cat/1.png").save(tmp_path / "test/cat/copy.bmp")
-    assert "test/cat/copy.bmp = train/cat/1.png" in read(tmp_path).remarks[-1]
+@pytest.mark.parametrize("out", ["outputs", "runs/first", "."])
+def test_what_rcl_writes_is_no_class(tmp_path, out):
+    write_classes(tmp_path, {"cat": 5, "dog": 5})
+    clean = read(tmp_path)
+    (tmp_path / "outputs").mkdir()
+    assert read(tmp_path).hash == clean.hash
+    write_classes(tmp_path / out, {"report/figures": 2})
+    (tmp_path / out / "folder-ncm-paper-seed0-0123456789").mkdir()
+    (tmp_path / out / "sweeps").mkdir()
+    (tmp_path / out / "sweeps/0123456789.json").touch()
+    for _ in range(2):  # the second time, the cache is there too
+        stream = read(tmp_path, cache_root=tmp_path / "decoded")
+        assert stream.hash == clean.hash
+    assert sum("rcl's own output" in line for line in stream.remarks) == 1
+
+
+def test_a_class_may_be_called_outputs_or_report(tmp_path):
+    write_classes(tmp_path, {"outputs/day 1": 5, "report": 5, "sweeps": 5})
+    assert read(tmp_path).class_names == ("outputs", "report", "sweeps")
+
+
+def test_classes_are_left_out_by_name_or_by_count(tmp_path):
+    write_classes(tmp_path / "all", {"a": 10, "b": 5, "c": 4, "A": 9, "empty": 0})
+    (tmp_path / "all/empty").mkdir()
+    (tmp_path / "all/A/broken.png").touch()
+    write_classes(tmp_path / "two", {"a": 10, "b": 5})
+    stream = read(tmp_path / "all", exclude_classes=["A"], min_images=5)
+    assert stream.hash == read(tmp_path / "two").hash
+    assert "Classes left out, with under 5 images: c, empty." in stream.remarks
+    assert "names x" in refusal(tmp_path / "two", exclude_classes=["x"])
+    assert "leave no class" in refusal(tmp_path / "two", min_images=11)
+
+
+def test_a_hundred_files_left_out_are_one_line_and_no_name_commands_the_terminal(tmp_path):
+    odd = "\x1b]0;title\x07\x9b2J"
+    write_classes(tmp_path, {"a": 5, odd: 5})
+    for number in range(100):
+        (tmp_path / odd / f".{number}.png").touch()
+    remarks = read(tmp_path).remarks
+    (line,) = (line for line in remarks if "begin with a dot" in line)
+    assert ("100 names" in line, "97 more" in line) == (True, True)
+    (tmp_path / odd / "new\nline.png").touch()
+    message = refusal(tmp_path)
+    assert all(line.isprintable() for line in [*remarks, *message.split("\n")])
+    assert (message.count("\n"), r"\x1b]0;title" in message) == (1, True)
 
 
 def test_tasks_go_by_frequency_then_name_or_by_lists(tmp_path):
@@ -150,6 +189,7 @@ def test_a_ratio_thins_only_the_training_images(tmp_path):
 def test_tuning_keeps_the_splits_scores_no_test_image_and_reads_no_file_again(
     tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(image_cache, "CLOCK_TICK_NS", 0)
     write_classes(tmp_path, {"a": 10, "b": 10})
     final = read(tmp_path)
     assert splits_by_file(read(tmp_path, image_size=16, fit="pad")) == splits_by_file(final)

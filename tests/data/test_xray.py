@@ -81,12 +81,31 @@ def test_chexperts_labels_are_its_tables(clean, uncertain, cell):
     ]
 
 
-def test_chexpert_gives_the_first_frontal_view_or_else_the_first(clean):
-    cohort = Recipe(keep_normal=True).cohort("CheXpert", read_chexpert(clean).radiographs)
+@pytest.mark.parametrize(("version", "study"), [(2, 10), (1, 2)])
+def test_chexpert_gives_its_tables_first_frontal_view_or_else_the_first(root, version, study):
+    table = next(root.rglob("train.csv"))
+    edit(table, 5, lambda line, _: line.replace(",Lateral,", ",Frontal,"))
+    cohort = Recipe(keep_normal=True).cohort("CheXpert", read_chexpert(root, version).radiographs)
     chosen = {image.patient: image.name for images in cohort.values() for image in images}
     assert chosen[1] == "patient00001/study10/view1_frontal.jpg"
-    assert chosen[3] == "patient00003/study2/view1_lateral.jpg"
+    assert chosen[2].startswith(f"patient00002/study{study}/")
+    assert chosen[3] == f"patient00003/study{study}/view1_lateral.jpg"
     assert [len(images) for images in cohort.values()] == [32, 4, 4]
+
+
+def test_chexpert_plus_is_named(tmp_path):
+    (tmp_path / "chexpert").mkdir()
+    (tmp_path / "chexpert/df_chexpert_plus_240401.csv").touch()
+    with pytest.raises(UserError, match="belongs to CheXpert Plus"):
+        read_chexpert(tmp_path)
+
+
+def test_a_radiograph_in_two_splits_gets_a_warning(root):
+    clean = stream_of(root)
+    files = {origin.split: origin.file for origin in clean.origins.values()}
+    shutil.copy(root / files["val"], root / files["test"])
+    (warning,) = stream_of(root).warnings
+    assert (clean.warnings, f"{files['test']} = {files['val']}" in warning) == ((), True)
 
 
 @pytest.mark.parametrize("layout", ["bare", "batches"])
@@ -106,7 +125,9 @@ def test_tables_that_a_spreadsheet_sorted_and_saved_read_the_same(clean, root, s
             csv.writer(file, delimiter=separator).writerows(
                 [["Labels, 2024"], header, *rows, blank]
             )
-    assert stream_of(root).hash == stream_of(clean).hash
+    resorted = stream_of(root, one_per_patient=False)
+    assert resorted.hash == stream_of(clean, one_per_patient=False).hash
+    assert "not in its published order" in resorted.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from rcl.base.wording import counted, some
+from rcl.base.wording import counted, printable, some
+from rcl.data.copies import Picture, class_warnings, pairs_of_copies, split_warnings
+from rcl.data.messages import WARNING
 from rcl.data.own.listing import SPLITS, Entry, Listing
 from rcl.data.own.tasks import Dealt
 
@@ -57,6 +59,7 @@ def class_table(
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """A table as lines: names on the left, and numbers to the right."""
+    rows = [[*map(printable, row)] for row in rows]
     widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
     return [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
@@ -66,20 +69,23 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 def copy_warnings(
     entries: Sequence[Entry], splits: Sequence[str], likenesses: Sequence[Hashable]
 ) -> list[str]:
-    rows = list(zip(entries, splits, likenesses, strict=True))
-    trained = {likeness: entry.file for entry, split, likeness in rows if split == "train"}
-    lines = []
-    for held_out in ("test", "val"):
-        if copies := [
-            f"{entry.file} = {trained[likeness]}"
-            for entry, split, likeness in rows
-            if split == held_out and likeness in trained
-        ]:
-            lines.append(
-                f"Warning: the same picture is in the training and {held_out} splits, which "
-                f"flatters the scores ({counted(len(copies), 'image')}): {some(copies, 5)}."
-            )
-    return lines
+    return split_warnings(pairs_of_copies(pictures_of(entries, splits), likenesses))
+
+
+def pictures_of(entries: Sequence[Entry], splits: Sequence[str]) -> list[Picture]:
+    return [
+        Picture(entry.file, split, entry.positive, entry.unknown, entry.task)
+        for entry, split in zip(entries, splits, strict=True)
+    ]
+
+
+def picture_warnings(listing: Listing, splits: Sequence[str], sets: Sequence[int]) -> list[str]:
+    pairs = pairs_of_copies(pictures_of(listing.entries, splits), sets)
+    typed = {entry.file for entry in listing.entries if entry.split}
+    remedy = " Keep one of each."
+    if any(one.split != other.split and one.file not in typed for one, other in pairs):
+        remedy = " dataset.group_copies=true draws such copies into one split."
+    return split_warnings(pairs, remedy) + class_warnings(pairs, multi_label=listing.multi_label)
 
 
 def negative_warnings(
@@ -92,5 +98,5 @@ def negative_warnings(
             n for row in task.rows for n in entries[row].positive + entries[row].unknown
         )
         if always := [name for name in task.classes if other[name] == len(task.rows)]:
-            lines.append(f"Warning: task {number} has no negative image of {some(always)}.")
-    return lines
+            lines.append(f"task {number} has no negative image of {some(always, 5)}")
+    return [f"{WARNING}{some(lines, 5)}."] * bool(lines)

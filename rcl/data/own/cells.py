@@ -6,10 +6,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
+from rcl.base.errors import UserError
 from rcl.base.wording import some
-from rcl.data.own.columns import TableFormat, named_column
+from rcl.data.own.columns import BOOKKEEPING, TableFormat, named_column
 from rcl.data.own.listing import clean_name, without_zero_fraction
-from rcl.data.sheet import Sheet
+from rcl.data.own.lists import holds_lists, names_in
+from rcl.data.sheet import Row, Sheet, column_key
 
 JOINERS = ("|", ";")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f]")
@@ -19,6 +21,9 @@ MARKS = {
     **dict.fromkeys(["", "na", "n/a", "#n/a", "nan", "null"], "blank"),
     "-1": "uncertain",
 }
+NAME_THE_COLUMNS = (
+    "Name the labels' column with dataset.label_column, or the classes' with dataset.class_columns."
+)
 
 Names = tuple[str, ...]
 
@@ -34,50 +39,89 @@ class TableLabels(NamedTuple):
 def named_labels(sheet: Sheet, place: int, form: TableFormat, multi: bool | None) -> TableLabels:
     """`multi` is None where the cells decide."""
     cells = {row.cells[place]: row for row in reversed(sheet.rows)}  # each with its first row
-    title, joiner = sheet.header.cells[place], form.label_separator
+    title = sheet.header.cells[place]
+    if holds_lists(cells, quoted_only=multi is False):
+        parts = listed_names(sheet, cells)
+        is_joined, reading = any(len(p) != 1 for p in parts.values()), f"{title} as lists of labels"
+    else:
+        joiner = joiner_in(sheet, cells, form, multi)
+        parts = {cell: cell.split(joiner) if joiner else [cell] for cell in cells}
+        is_joined = joiner is not None
+        reading = f"{title} as labels joined by {joiner}" if joiner else f"{title} as the label"
     for cell, row in cells.items():
-        if CONTROL_CHARACTER.search(cell):
+        if any(map(CONTROL_CHARACTER.search, parts[cell])):
             raise sheet.fault(row, f"the label {cell[:40]!r} holds a line break or a control code")
-    if joiner is None and form.label_type != "single_label":
-        used = {j: row for j in (*JOINERS, ",") for cell, row in cells.items() if j in cell}
-        joiner = next((j for j in JOINERS if j in used), None)
-        if joiner is None and "," in used and multi is not False:
-            raise sheet.fault(
-                used[","],
-                f"'{used[','].cells[place]}' may be one class or several",
-                "Give dataset.label_separator=, or dataset.label_type=single_label.",
-            )
-    multi_label = joiner is not None if multi is None else multi
+    multi_label = is_joined if multi is None else multi
     nothing = {"", clean_name(form.no_label or "").casefold()} if multi_label else {""}
 
     def classes_in(cell: str) -> Names:
-        names = map(clean_name, cell.split(joiner) if joiner else [cell])
+        names = map(clean_name, parts[cell])
         return tuple(sorted({name for name in names if name.casefold() not in nothing}))
 
     labels = {cell: (classes_in(cell), ()) for cell in cells}
-    reading = f"{title} as labels joined by {joiner}" if joiner else f"{title} as the label"
-    if multi_label and any(cell and not labels[cell][0] for cell in cells):
+    if multi_label and any(any(parts[cell]) and not labels[cell][0] for cell in cells):
         reading += f" ({form.no_label} means none)"
     class_names = sorted({name for names, _ in labels.values() for name in names})
     rows = [labels[row.cells[place]] for row in sheet.rows]
     return TableLabels([*rows], class_names, multi_label, [place], reading)
 
 
+def joiner_in(
+    sheet: Sheet, cells: dict[str, Row], form: TableFormat, multi: bool | None
+) -> str | None:
+    if form.label_separator is not None or form.label_type == "single_label":
+        return form.label_separator
+    used = {j: (cell, row) for j in (*JOINERS, ",") for cell, row in cells.items() if j in cell}
+    joiner = next((j for j in JOINERS if j in used), None)
+    if joiner is None and "," in used and multi is not False:
+        cell, row = used[","]
+        raise sheet.fault(
+            row,
+            f"'{cell}' may be one class or several",
+            "Give dataset.label_separator=, for several, or dataset.label_type=single_label.",
+        )
+    return joiner
+
+
+def listed_names(sheet: Sheet, cells: dict[str, Row]) -> dict[str, list[str]]:
+    parts = {}
+    for cell, row in sorted(cells.items(), key=lambda item: item[1].line):
+        if (names := names_in(cell)) is None:
+            remedy = 'Write it as cat|dog or ["cat", "dog"], or give another dataset.label_column.'
+            raise sheet.fault(row, f"{cell[:60]!r} is no list of class names", remedy)
+        marks = [*map(mark, names)]
+        if {*marks} <= {"positive", "negative", "uncertain"} and len({*marks}) < len(marks):
+            remedy = "Give each class a column of its own, or write the names as in cat|dog."
+            raise sheet.fault(row, f"{cell[:60]!r} holds marks, and names no class", remedy)
+        parts[cell] = names
+    return parts
+
+
+def class_places(sheet: Sheet, taken: Collection[int], form: TableFormat) -> list[int]:
+    """The columns that each hold a class's marks."""
+    return [named_column(sheet, name, "class_columns") for name in form.class_columns or []] or [
+        place
+        for place, name in enumerate(sheet.header.cells)
+        if name
+        and place not in taken
+        and not BOOKKEEPING.fullmatch(column_key(name))
+        and holds_marks(sheet, place)
+    ]
+
+
+def no_labels(sheet: Sheet) -> UserError:
+    return sheet.fault(
+        sheet.header,
+        f"none of {some([*filter(None, sheet.header.cells)])} is known to hold labels",
+        NAME_THE_COLUMNS,
+    )
+
+
 def marked_labels(
     sheet: Sheet, taken: Collection[int], form: TableFormat, multi: bool | None
 ) -> TableLabels:
-    places = [named_column(sheet, name, "class_columns") for name in form.class_columns or []]
-    places = places or [
-        place
-        for place, name in enumerate(sheet.header.cells)
-        if name and place not in taken and holds_marks(sheet, place)
-    ]
-    if not places:
-        raise sheet.fault(
-            sheet.header,
-            f"none of {some([*filter(None, sheet.header.cells)])} is known to hold labels",
-            "Name their column with dataset.label_column.",
-        )
+    if not (places := class_places(sheet, taken, form)):
+        raise no_labels(sheet)
     columns = sorted((clean_name(sheet.header.cells[place]), place) for place in {*places})
     class_names = [name for name, _ in columns]
     if twice := [name for name, count in Counter(class_names).items() if count > 1]:
@@ -95,7 +139,8 @@ def marked_labels(
                     raise sheet.fault(
                         row,
                         f"column {name} holds '{cell}', and not 1, 0, -1 or a blank",
-                        "Correct it, or list the classes with dataset.class_columns.",
+                        f"Correct it, if that is a class. The columns are "
+                        f"{some([*filter(None, sheet.header.cells)])}. {NAME_THE_COLUMNS}",
                     )
                 by_state[meanings.get(state, state)].append(name)
             read[cells] = (tuple(by_state["positive"]), tuple(by_state["unknown"]))

@@ -1,6 +1,7 @@
 """Which column of a label table means what."""
 
 import codecs
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -28,6 +29,18 @@ USUAL_NAMES = {
     "domain": ("domain",),
     "group": ("group groupid patient patientid subject subjectid",),
 }
+# These give the label only where no column of marks does.
+LAST_LABEL_NAMES = ("dx", "choice", "choices")
+# What annotation tools and data frames record of their own. None is taken for a class.
+BOOKKEEPING = re.compile(
+    r"id|index|unnamed:\d+|(annotat(or|ion)|reviewer|labell?er|worker|user|project)(id)?"
+    r"|(created|updated|completed)(at|by)|leadtime|agreement|groundtruth|wascancelled"
+)
+# Images that share one of these show the same thing, or nearly.
+GROUP_LIKE = re.compile(
+    r"(lesion|patient|person|participant|case|study|series|exam|slide|specimen|video|animal)"
+    r"(id|no|number|instanceuid)"
+)
 NO_COLUMN = "none"
 
 

@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from rcl.base.wording import some
 from rcl.data.own.listing import Listing
 
+LEAVE_OUT = "leave such classes out with dataset.min_images=1"
+
 
 def class_faults(listing: Listing, splits: Sequence[str], known: Collection[str]) -> list[str]:
     """A line for each kind. `known` classes were learned earlier, and need no image now."""
@@ -17,18 +19,18 @@ def class_faults(listing: Listing, splits: Sequence[str], known: Collection[str]
     new = [name for name in listing.class_names if name not in known]
     faults = []
     if empty := [name for name in new if name not in anywhere]:
-        faults.append(f"Classes with no image: {some(empty)}. Add images, or take the classes out.")
+        faults.append(f"Classes with no image: {some(empty)}. Add images, or {LEAVE_OUT}.")
     if untrained := [name for name in new if name in anywhere and not positives[name]]:
         faults.append(
             f"Classes found only in the test or val split: {some(untrained)}. "
-            "Add training images, or correct their names."
+            f"Add training images, correct their names, or {LEAVE_OUT}."
         )
     if listing.multi_label:
         if always := [n for n in new if positives[n] and positives[n] + unknown[n] == len(train)]:
             blank = ", or give dataset.blank=negative if a blank means absent" * bool(unknown)
             faults.append(
                 f"Classes with no negative in training: {some(always)}. "
-                f"Add images without them{blank}."
+                f"Add images without them{blank}, or name them in dataset.exclude_classes."
             )
     elif len({*known, *new}) < 2:
         faults.append(

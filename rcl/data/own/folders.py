@@ -1,49 +1,59 @@
 """Read a folder for each class, with or without train, val and test above them."""
 
-from collections import Counter
 from pathlib import Path
 
 from rcl.base.errors import UserError
 from rcl.base.wording import counted, some
+from rcl.data.decoding import READER_VERSION
 from rcl.data.earlier import Earlier
-from rcl.data.own.files import contents, is_image, walk
+from rcl.data.messages import printable_errors
+from rcl.data.own.choice import ALL_CLASSES, ClassChoice
+from rcl.data.own.files import LeftOut, contents, is_image, walk
 from rcl.data.own.listing import SPLIT_NAMES, Entry, Listing, clean_name, refuse_lookalikes
 from rcl.data.sheet import MAX_ROWS
 
 
-def read_folders(root: Path, earlier: Earlier | None = None) -> Listing:
+@printable_errors()
+def read_folders(
+    root: Path,
+    earlier: Earlier | None = None,
+    choice: ClassChoice = ALL_CLASSES,
+    version: int = READER_VERSION,
+) -> Listing:
     classes = class_folders(root, for_multi_label=bool(earlier and earlier.multi_label))
-    known = earlier.class_names if earlier else ()
-    refuse_lookalikes([*known, *(name for _, name in classes.values())], "class", root)
     sources = [*dict.fromkeys([root, *(root / name for name in split_folders(root))])]
     entries: list[Entry] = []
-    others: Counter[str] = Counter()
+    left_out = LeftOut()
+    for folder in sources:
+        for file in contents(folder, left_out)[1]:
+            is_image(folder, file, left_out)  # which counts it
     for top, (split, name) in classes.items():
-        for folder, files in walk(top):
+        for folder, files in walk(top, left_out=left_out):
             sources.append(folder)
             prefix, positive = folder.relative_to(root).as_posix(), (name,)
-            for file in files:
-                if is_image(folder, file):
-                    entries.append(Entry(f"{prefix}/{file}", positive, split=split))
-                else:
-                    others[Path(file).suffix.lower() or "without a suffix"] += 1
+            images = (file for file in files if is_image(folder, file, left_out, version))
+            entries += (Entry(f"{prefix}/{file}", positive, split=split) for file in images)
             if len(entries) > MAX_ROWS:
                 raise UserError(f"{root} has more than {MAX_ROWS:,} images, which is the limit.")
     refuse_undecodable([*(entry.file for entry in entries), *map(str, sources)])
-    kinds = some([f"{count:,} {suffix}" for suffix, count in others.most_common()])
-    if others and not entries:
-        raise UserError(f"{root} holds no image of a known format, only {kinds}. Convert them.")
+    if not entries and left_out.lines():
+        raise UserError(f"{root} holds no image that rcl reads.\n{' '.join(left_out.lines())}")
+    known, found = earlier.class_names if earlier else (), {name for _, name in classes.values()}
+    entries, class_names, remarks = choice.apply(entries, sorted(found), known, multi_label=False)
+    kept = {*class_names}
+    refuse_lookalikes([*known, *(n for _, n in classes.values() if n in kept)], "class", root)
     return Listing(
         path=root,
         root=root,
         entries=entries,
-        class_names=tuple(sorted({name for _, name in classes.values()})),
+        class_names=class_names,
         multi_label=False,
         sources=tuple(sources),
-        remarks=(f"Files left out, as no known image format: {kinds}.",) if others else (),
+        remarks=(*left_out.lines(), *remarks),
     )
 
 
+@printable_errors()
 def class_folders(root: Path, *, for_multi_label: bool) -> dict[Path, tuple[str, str]]:
     """Each class folder's split and class."""
     if not root.is_dir():

@@ -41,7 +41,7 @@ class Listing:
     class_names: tuple[str, ...]  # sorted
     multi_label: bool
     sources: tuple[Path, ...]  # whose times change when an image is added or taken out
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()  # those that begin with WARNING go into the record
 
     def __post_init__(self) -> None:
         images, classes = len(self.entries), len(self.class_names)

@@ -1,11 +1,14 @@
 """The settings that folders and tables share. Free of torch, for config checks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice, check_literal_fields, check_range
+from rcl.data.decoding import READER_VERSION, Decoding
 from rcl.data.imbalance import check_ratio
+from rcl.data.own.choice import ClassChoice
 from rcl.data.own.tasks import TaskSetting
 
 
@@ -15,12 +18,18 @@ class Recipe:
     image_size: int = 224
     channels: Literal[1, 3] = 3
     fit: Literal["stretch", "crop", "pad"] = "stretch"
+    window: Sequence[float] | None = None  # these two are those of Decoding
+    percentiles: Sequence[float] | None = None
+    exclude_classes: Sequence[str] | None = None  # and these of ClassChoice
+    min_images: int | None = None
     test_share: float = 0.2
     val_share: float = 0.1
     dicom_patients: bool = True  # a DICOM file's patient is its group, unless a table gives one
+    group_copies: bool = False  # a copy that was saved again is drawn with its original too
     imbalance_ratio: float | None = None
     split: str = "test"
     seed: int = 0
+    reader_version: int = READER_VERSION
 
     def __post_init__(self) -> None:
         check_literal_fields("dataset", self)
@@ -32,6 +41,17 @@ class Recipe:
             raise UserError("dataset.test_share and val_share leave no training image. Lower them.")
         if self.imbalance_ratio is not None:
             check_ratio(self.imbalance_ratio)
+        check_choice("dataset.group_copies", self.group_copies, [True, False])
+        _ = self.decoding, self.choice  # which check themselves
+
+    @property
+    def decoding(self) -> Decoding:
+        version = self.reader_version
+        return Decoding(window=self.window, percentiles=self.percentiles, version=version)
+
+    @property
+    def choice(self) -> ClassChoice:
+        return ClassChoice(exclude_classes=self.exclude_classes, min_images=self.min_images)
 
     @property
     def shares(self) -> dict[str, float]:

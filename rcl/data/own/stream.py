@@ -9,6 +9,9 @@ import numpy as np
 import torch
 
 from rcl.base.errors import UserError
+from rcl.base.wording import printable
+from rcl.data.decoding import READER_VERSION, Decoding
+from rcl.data.distortions import Distortions
 from rcl.data.earlier import Earlier
 from rcl.data.examples import Examples
 from rcl.data.image_cache import Identity, ImageCache
@@ -16,7 +19,8 @@ from rcl.data.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root
 from rcl.data.mapped import MappedImages
-from rcl.data.own.account import account, copy_warnings, negative_warnings
+from rcl.data.messages import WARNING, printable_errors
+from rcl.data.own.account import account, negative_warnings, picture_warnings
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.faults import class_faults
 from rcl.data.own.folders import read_folders
@@ -25,7 +29,13 @@ from rcl.data.own.recipe import Recipe
 from rcl.data.own.splits import draw_splits, kept_splits, strata_of
 from rcl.data.own.table import read_table
 from rcl.data.own.tasks import by_frequency, deal, long_tailed
-from rcl.data.stream import Origin, Stream, Task
+from rcl.data.sketches import copy_sets, sketch
+from rcl.data.stream import Origin, Sketch, Stream, Task
+
+IF_MISSING = (
+    "Correct the table's paths, name the folder that holds the images with dataset.image_root, "
+    "or take those rows out."
+)
 
 
 def folder(
@@ -33,11 +43,14 @@ def folder(
     path: str | Path,
     earlier: Earlier | None = None,
     cache_root: str | Path | None = None,
+    reader_version: int = READER_VERSION,
     **settings: Any,
 ) -> Stream:
     """`settings` are the fields of `Recipe`."""
-    listing = read_folders(Path(path).expanduser().absolute(), earlier)
-    return own_stream("folder", listing, Recipe(**settings), earlier, cache_root)
+    recipe = Recipe(**settings, reader_version=reader_version)
+    root = Path(path).expanduser().absolute()
+    listing = read_folders(root, earlier, recipe.choice, reader_version)
+    return own_stream("folder", listing, recipe, earlier, cache_root)
 
 
 def table(
@@ -45,14 +58,18 @@ def table(
     path: str | Path,
     earlier: Earlier | None = None,
     cache_root: str | Path | None = None,
+    reader_version: int = READER_VERSION,
     **settings: Any,
 ) -> Stream:
     """`settings` are the fields of `TableFormat` and `Recipe`."""
     form = {key.name: settings.pop(key.name) for key in fields(TableFormat) if key.name in settings}
-    listing = read_table(Path(path).expanduser().absolute(), TableFormat(**form), earlier)
-    return own_stream("table", listing, Recipe(**settings), earlier, cache_root)
+    recipe = Recipe(**settings, reader_version=reader_version)
+    file = Path(path).expanduser().absolute()
+    listing = read_table(file, TableFormat(**form), earlier, recipe.choice)
+    return own_stream("table", listing, recipe, earlier, cache_root)
 
 
+@printable_errors()
 def own_stream(
     name: str,
     listing: Listing,
@@ -63,20 +80,24 @@ def own_stream(
     known = earlier.class_names if earlier else ()
     class_names = tuple(dict.fromkeys([*known, *listing.class_names]))
     shape = earlier or recipe
+    decoding = Decoding.from_saved(earlier.decoding) if earlier else recipe.decoding
     cache = ImageCache(
         listing.root,
         find_cache_root(cache_root),
         side=shape.image_size,
         channels=shape.channels,
         fit=shape.fit,
+        decoding=decoding,
     )
     listing, images, identities = read_images(listing, cache, recipe, known)
     entries, digests = listing.entries, [identity.digest for identity in identities]
-    likenesses = [identity.likeness for identity in identities]
+    sketches = sketch(images)
+    copies = copy_sets(sketches)
+    together = copies if recipe.group_copies else [identity.likeness for identity in identities]
 
     kept = kept_splits(entries, digests, earlier.splits if earlier else {})
     strata = strata_of(entries, listing.class_names if listing.multi_label else ())
-    splits = draw_splits(entries, kept, likenesses, strata, recipe.shares, recipe.seed)
+    splits = draw_splits(entries, kept, together, strata, recipe.shares, recipe.seed)
     if faults := class_faults(listing, splits, known):
         raise UserError("\n".join(faults))
     train = {row: entry for row, entry in enumerate(entries) if splits[row] == "train"}
@@ -94,22 +115,18 @@ def own_stream(
         Origin(entry.file, entry.group or digest, split, digest)
         for entry, digest, split in zip(entries, digests, splits, strict=True)
     ]
-    fitting, scored = held_out(origins, recipe, multi_label=listing.multi_label)
+    fitting, scored = held_out(
+        origins, recipe, multi_label=listing.multi_label, may_be_empty=bool(earlier)
+    )
     first_task = 1 + (earlier.tasks if earlier else 0)
-    remarks = account(listing, splits, dealt, first_task)
-    if any(
-        getattr(shape, key) != getattr(recipe, key) for key in ("image_size", "channels", "fit")
-    ):
-        remarks.append(
-            f"Images take the earlier run's form: image_size={shape.image_size}, "
-            f"channels={shape.channels}, fit={shape.fit}."
-        )
-    remarks += copy_warnings(entries, splits, likenesses)
+    lines = account(listing, splits, dealt, first_task)
+    lines += form_remarks(earlier, recipe) if earlier else []
+    lines += picture_warnings(listing, splits, copies)
     if listing.multi_label:
-        remarks += negative_warnings(entries, dealt, first_task)
-        remarks += ["Warning: with no validation image, new thresholds stay at 0.5."] * (
-            not fitting
-        )
+        lines += negative_warnings(entries, dealt, first_task)
+        if not fitting and len(class_names) > len(known):
+            lines.append(f"{WARNING}with no validation image, new thresholds stay at 0.5.")
+    lines = [*map(printable, lines)]
 
     everything = Examples(images, labels_of(listing, class_names), torch.arange(len(entries)))
     train_rows, index = torch.tensor([*train]), {name: i for i, name in enumerate(class_names)}
@@ -143,8 +160,29 @@ def own_stream(
         origins=dict(enumerate(origins)),
         root=listing.root,
         fit=shape.fit,
-        remarks=tuple(remarks),
+        decoding=decoding.saved(),
+        sketches={
+            row: Sketch(cells.tobytes(), -1 if listing.multi_label else index[entry.positive[0]])
+            for row, (entry, cells) in enumerate(zip(entries, sketches, strict=True))
+        },
+        reader_version=recipe.reader_version,
+        split=recipe.split,
+        remarks=tuple(line for line in lines if not line.startswith(WARNING)),
+        warnings=tuple(line for line in lines if line.startswith(WARNING)),
     )
+
+
+def form_remarks(earlier: Earlier, recipe: Recipe) -> list[str]:
+    keys, contrast = (
+        ("image_size", "channels", "fit"),
+        Decoding.from_saved(earlier.decoding).contrast,
+    )
+    form, typed = ({key: getattr(part, key) for key in keys} for part in (earlier, recipe))
+    if form | contrast == typed | recipe.decoding.contrast:
+        return []
+    settings = [f"{key}={value}" for key, value in (form | contrast).items()]
+    settings += [f"no {key}" for key in recipe.decoding.contrast if key not in contrast]
+    return [f"Images take the earlier run's form: {', '.join(settings)}."]
 
 
 def read_images(
@@ -152,8 +190,10 @@ def read_images(
 ) -> tuple[Listing, MappedImages, list[Identity]]:
     """In the order of the files' contents, so that their names and the rows' order play no part."""
     faults = class_faults(listing, [entry.split for entry in listing.entries], known)
+    files = [entry.file for entry in listing.entries]
+    remedy = "Mend their links." if listing.path == listing.root else IF_MISSING
     try:
-        pixels, rows, identities = cache.load_identified([entry.file for entry in listing.entries])
+        pixels, rows, identities, readings = cache.read(files, remedy)
     except UserError as error:
         faults.insert(0, str(error))
     if faults:
@@ -163,12 +203,15 @@ def read_images(
         for entry, identity in zip(listing.entries, identities, strict=True)
     ]
     order = sorted(range(len(entries)), key=lambda row: (identities[row].digest, entries[row][1:]))
-    listing = replace(listing, entries=[entries[row] for row in order])
+    distortions = Distortions(cache.fit, cache.decoding, is_fixed=bool(known)).of(files, readings)
+    listing = replace(
+        listing, entries=[entries[row] for row in order], remarks=(*listing.remarks, *distortions)
+    )
     return listing, MappedImages((pixels,), rows[order]), [identities[row] for row in order]
 
 
 def held_out(
-    origins: Sequence[Origin], recipe: Recipe, *, multi_label: bool
+    origins: Sequence[Origin], recipe: Recipe, *, multi_label: bool, may_be_empty: bool = False
 ) -> tuple[list[int], list[int]]:
     """The rows that validate, and those that are scored. Thresholds never meet the latter."""
     fitting = [row for row, origin in enumerate(origins) if origin.split == "val"]
@@ -177,7 +220,7 @@ def held_out(
         half = {*[*dict.fromkeys(origins[row].group for row in fitting)][1::2]}
         fitting = [row for row in fitting if origins[row].group in half]
         scored = [row for row in scored if origins[row].group not in half]
-    if not scored:
+    if not scored and not may_be_empty:
         groups = len({origin.group for origin in origins})
         raise UserError(
             f"The {recipe.split} split is empty, as there are few distinct pictures or groups "

@@ -2,13 +2,16 @@
 
 import posixpath
 import unicodedata
+from collections import defaultdict
 from pathlib import Path
 
 from rcl.base.errors import UserError
 from rcl.base.wording import counted, some
 from rcl.data.earlier import Earlier
-from rcl.data.own.cells import TableLabels, marked_labels, named_labels
-from rcl.data.own.columns import TableFormat, find_roles, open_table
+from rcl.data.messages import WARNING, printable_errors
+from rcl.data.own.cells import TableLabels, class_places, marked_labels, named_labels, no_labels
+from rcl.data.own.choice import ALL_CLASSES, ClassChoice
+from rcl.data.own.columns import GROUP_LIKE, LAST_LABEL_NAMES, TableFormat, find_roles, open_table
 from rcl.data.own.listing import (
     DEFAULT_DOMAIN,
     SPLIT_NAMES,
@@ -18,56 +21,120 @@ from rcl.data.own.listing import (
     refuse_lookalikes,
     without_zero_fraction,
 )
-from rcl.data.sheet import Row, Sheet
+from rcl.data.own.locate import locate, location_remarks
+from rcl.data.sheet import Row, Sheet, column_key
 
 
+@printable_errors()
 def read_labels(
     file: Path, form: TableFormat, was_multi: bool | None
 ) -> tuple[Sheet, dict[str, int], TableLabels]:
     """`was_multi` is the label type of a model that the table must suit, if there is one."""
     sheet = open_table(file, form)
     roles, multi = find_roles(sheet, form), wants_multi_label(form, was_multi)
+    if "label" not in roles and form.label_column is None:
+        places = columns_named_like_labels(sheet, roles)
+        if len(places) == 1 and not class_places(sheet, roles.values(), form):
+            roles["label"] = places[0]
     if "label" in roles:
         labels = named_labels(sheet, roles["label"], form, multi)
     else:
         labels = marked_labels(sheet, roles.values(), form, multi)
+        is_guess = not form.class_columns and was_multi is None
+        if is_guess and len(sheet.rows) > 1 and {*labels.rows} == {((*labels.class_names,), ())}:
+            raise no_labels(sheet)  # columns of nothing but 1 are no classes
     if not labels.multi_label:
         check_one_class_a_row(sheet, labels, has_model=was_multi is not None)
     return sheet, roles, labels
 
 
-def read_table(file: Path, form: TableFormat, earlier: Earlier | None = None) -> Listing:
+def columns_named_like_labels(sheet: Sheet, roles: dict[str, int]) -> list[int]:
+    return [
+        place
+        for place, name in enumerate(sheet.header.cells)
+        if column_key(name) in LAST_LABEL_NAMES and place not in roles.values()
+    ]
+
+
+@printable_errors()
+def read_table(
+    file: Path,
+    form: TableFormat,
+    earlier: Earlier | None = None,
+    choice: ClassChoice = ALL_CLASSES,
+) -> Listing:
     sheet, roles, labels = read_labels(file, form, earlier.multi_label if earlier else None)
     root = Path(form.image_root).expanduser().absolute() if form.image_root else file.parent
-
-    entries: dict[tuple[str, ...], tuple[Entry, int]] = {}
-    for row, (positive, unknown) in zip(sheet.rows, labels.rows, strict=True):
-        entry = entry_of(sheet, row, roles, root)._replace(positive=positive, unknown=unknown)
-        key = (entry.file, entry.split, entry.task, entry.domain)
-        first, line = entries.setdefault(key, (entry, row.line))
-        if first != entry:
-            raise sheet.fault(
-                row,
-                f"{entry.file} is on line {line} too, with other labels or another group",
-                "Give an image one row, and join its labels as in cat|dog.",
-            )
-    remarks = readings(sheet, roles, labels)
-    if repeats := len(sheet.rows) - len(entries):
-        remarks.append(f"Left out, for repeating an earlier row: {counted(repeats, 'row')}.")
+    if not root.is_dir():
+        raise UserError(f"dataset.image_root={root} is not a folder. Check the path.")
+    typed = [entry_of(sheet, row, roles, root) for row in sheet.rows]
+    found = locate(dict.fromkeys(entry.file for entry in typed), root)
+    by_row = [
+        entry._replace(file=found.get(entry.file, entry.file), positive=positive, unknown=unknown)
+        for entry, (positive, unknown) in zip(typed, labels.rows, strict=True)
+    ]
+    joins_rows = form.label_type == "multi_label" and "label" in roles
+    entries = one_entry_an_image(sheet, by_row, joins_rows=joins_rows)
+    remarks = readings(sheet, roles, labels) + location_remarks(found)
+    if repeats := len(by_row) - len(entries):
+        fate = "Joined to" if joins_rows else "Left out, for repeating"
+        remarks.append(f"{fate} an earlier row: {counted(repeats, 'row')}.")
+    if "group" not in roles and form.group_column is None:
+        remarks += group_warnings(sheet, by_row, {*roles.values(), *labels.columns})
+    known = earlier.class_names if earlier else ()
+    entries, class_names, chosen = choice.apply(
+        entries, labels.class_names, known, multi_label=labels.multi_label
+    )
     listing = Listing(
         path=file,
         root=root,
-        entries=[entry for entry, _ in entries.values()],
-        class_names=tuple(labels.class_names),
+        entries=entries,
+        class_names=class_names,
         multi_label=labels.multi_label,
         sources=(file,),
-        remarks=tuple(remarks),
+        remarks=(*remarks, *chosen),
     )
-    known = earlier.class_names if earlier else ()
-    refuse_lookalikes([*known, *labels.class_names], "class", file)
+    refuse_lookalikes([*known, *class_names], "class", file)
     for role in {"task", "domain", "group"} & roles.keys():
         refuse_lookalikes((getattr(entry, role) for entry in listing.entries), role, file)
     return listing
+
+
+def one_entry_an_image(sheet: Sheet, by_row: list[Entry], *, joins_rows: bool) -> list[Entry]:
+    entries: dict[tuple[str, ...], tuple[Entry, int]] = {}
+    for row, entry in zip(sheet.rows, by_row, strict=True):
+        key = (entry.file, entry.split, entry.task, entry.domain)
+        first, line = entries.setdefault(key, (entry, row.line))
+        if first.group != entry.group:
+            cause = f"{entry.file} is on line {line} too, in another group"
+            raise sheet.fault(row, cause, "Give an image one group.")
+        if first != entry and not joins_rows:
+            raise sheet.fault(
+                row,
+                f"{entry.file} is on line {line} too, with other labels",
+                "Keep the right row. If each row names one of the image's classes, give "
+                "dataset.label_type=multi_label.",
+            )
+        if first != entry:
+            positive = tuple(sorted({*first.positive, *entry.positive}))
+            entries[key] = first._replace(positive=positive), line
+    return [entry for entry, _ in entries.values()]
+
+
+def group_warnings(sheet: Sheet, by_row: list[Entry], used: set[int]) -> list[str]:
+    """An unused column may say that images belong together, as the views of one lesion do."""
+    for place, name in enumerate(sheet.header.cells):
+        if place not in used and GROUP_LIKE.fullmatch(column_key(name)):
+            groups: dict[str, set[object]] = defaultdict(set)
+            for row, entry in zip(sheet.rows, by_row, strict=True):
+                groups[row.cells[place]].add(entry.split or entry.file)
+            if parted := sum(len(parts) > 1 for cell, parts in groups.items() if cell):
+                return [
+                    f"{WARNING}images with the same {name} may be in different splits, which "
+                    f"flatters the scores ({counted(parted, 'group')}). "
+                    f"Give dataset.group_column={name} to keep them together, or none."
+                ]
+    return []
 
 
 def wants_multi_label(form: TableFormat, was_multi: bool | None) -> bool | None:
@@ -87,7 +154,8 @@ def check_one_class_a_row(sheet: Sheet, labels: TableLabels, *, has_model: bool)
             if has_model:
                 remedy = f"The model is single-label. {remedy}"
             else:
-                remedy += " For any number of classes, give dataset.label_type=multi_label."
+                case = "a blank means that it shows no class" if test(0) else "it may show several"
+                remedy += f" If {case}, give dataset.label_type=multi_label."
             where = f"line{'s' * (len(lines) > 1)} {some(lines)}"
             raise UserError(f"{sheet.file}, {where}: the image has {fault}.\n{remedy}")
 
@@ -131,4 +199,7 @@ def readings(sheet: Sheet, roles: dict[str, int], labels: TableLabels) -> list[s
     used = {*roles.values(), *labels.columns}
     if unused := [name for place, name in enumerate(header) if name and place not in used]:
         lines.append(f"Columns not used: {some(unused)}.")
+    if "label" not in roles and (places := {*columns_named_like_labels(sheet, roles)} - used):
+        name = header[min(places)]
+        lines.append(f"If {name} holds the labels, give dataset.label_column={name}.")
     return lines

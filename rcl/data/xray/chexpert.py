@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from rcl.base.errors import UserError
+from rcl.data.decoding import READER_VERSION
+from rcl.data.messages import WARNING, printable_errors
 from rcl.data.sheet import Row, Sheet, column_key, read_sheet
 from rcl.data.xray.radiograph import Hospital, Radiograph, refuse_duplicates, visible
 
@@ -22,11 +24,13 @@ PATH = re.compile(r"(patient([0-9]+))/(study([0-9]+)/[^/]+)$")
 POSITIVE, UNCERTAIN = 1, -1
 
 
-def read_chexpert(data_root: Path) -> Hospital:
+@printable_errors()
+def read_chexpert(data_root: Path, version: int = READER_VERSION) -> Hospital:
     folder = data_root / "chexpert"
     tables, patients = find_files(folder)
     for table in TABLES:
         if table not in tables:
+            refuse_plus(data_root)
             raise UserError(
                 f"There is no {table} under {folder}. Register for CheXpert at {URL}\n"
                 "and unpack it there, or use dataset=nih, which needs no agreement."
@@ -57,13 +61,29 @@ def read_chexpert(data_root: Path) -> Hospital:
                 *findings_in(sheet, row, columns),
                 frontal=row.cells[view].lower() == "frontal",
                 official_test=sheet is sheets[-1],
+                line=row.line if version > 1 else 0,
             )
             found.append(((image.patient, int(parts[4]), image.name), image, sheet, row))
     refuse_duplicates((image.name, sheet, row) for _, image, sheet, row in found)
     radiographs = [image for _, image, _, _ in sorted(found, key=lambda entry: entry[0])]
     homes = {home.rpartition("/")[0] for places in patients.values() for home in places}
     sources = (*(sheet.file for sheet in sheets), folder, *map(data_root.joinpath, sorted(homes)))
-    return Hospital("CheXpert", folder, radiographs, sources)
+    numbers = [image.patient for _, image, sheet, _ in found if sheet is sheets[0]]
+    warnings = (
+        f"{WARNING}{TABLES[0]} is not in its published order, which decides each patient's image. "
+        "The stream may differ from the paper's.",
+    ) * (version > 1 and numbers != sorted(numbers))
+    return Hospital("CheXpert", folder, radiographs, sources, warnings)
+
+
+def refuse_plus(data_root: Path) -> None:
+    for pattern in (f"{above}df_chexpert_plus*" for above in ("", "*/", "chexpert/*/")):
+        if table := next(data_root.glob(pattern), None):
+            raise UserError(
+                f"{table} belongs to CheXpert Plus, whose table holds reports and no findings.\n"
+                f"Put the original CheXpert ({URL}) under {data_root / 'chexpert'}, or join "
+                "CheXpert Plus's labels to its paths and use dataset=table."
+            )
 
 
 def find_files(folder: Path) -> tuple[dict[str, Path], dict[str, list[str]]]:

@@ -58,6 +58,6 @@ def representative(
     domain: str, images: list[Radiograph], random: np.random.RandomState
 ) -> Radiograph:
     if domain == "CheXpert":
-        return next((image for image in images if image.frontal), images[0])
+        return min(images, key=lambda image: (not image.frontal, image.line))
     preferred = [image for image in images if image.findings] or images
     return preferred[random.randint(len(preferred))]

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from rcl.base.errors import UserError, suggestion
+from rcl.data.messages import printable_errors
 from rcl.data.sheet import Row, Sheet, column_key, read_sheet
 from rcl.data.xray.radiograph import Hospital, Radiograph, refuse_duplicates, visible
 
@@ -28,6 +29,7 @@ NORMAL = "No Finding"
 BY_KEY = {column_key(name): name for name in (*FINDINGS, NORMAL)}
 
 
+@printable_errors()
 def read_nih(data_root: Path, *, official_test: bool = False) -> Hospital:
     folder = data_root / "nih"
     table = next((folder / name for name in TABLES if (folder / name).exists()), None)

@@ -17,6 +17,7 @@ class Radiograph(NamedTuple):
     uncertain: frozenset[str] = frozenset()
     frontal: bool = True
     official_test: bool = False
+    line: int = 0  # in its table, where that order decides which image stands for the patient
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Hospital:
     folder: Path
     radiographs: list[Radiograph]  # by patient and then in time, however the table was sorted
     sources: tuple[Path, ...]  # the tables, and the folders in which more images may appear
+    warnings: tuple[str, ...] = ()
 
     def present(self, *, partial: bool) -> list[Radiograph]:
         present = [image for image in self.radiographs if image.file]

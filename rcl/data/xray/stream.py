@@ -12,13 +12,19 @@ from torch import Tensor
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice, check_range
 from rcl.base.seeds import random_stream
+from rcl.base.wording import counted
+from rcl.data.copies import Picture, pairs_of_copies, split_warnings
+from rcl.data.decoding import READER_VERSION
+from rcl.data.distortions import Distortions
 from rcl.data.examples import Examples
 from rcl.data.image_cache import ImageCache
 from rcl.data.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.mapped import MappedImages
-from rcl.data.stream import Origin, Stream, Task
+from rcl.data.messages import WARNING, printable_errors
+from rcl.data.sketches import copy_sets, sketch
+from rcl.data.stream import Origin, Sketch, Stream, Task
 from rcl.data.xray.chexpert import read_chexpert
 from rcl.data.xray.cohort import Cohort, Recipe
 from rcl.data.xray.nih import read_nih
@@ -47,18 +53,18 @@ def chest_xray(
     cache_root: str | Path | None = None,
     official_test: bool = False,
     nih_batch_share: float = 1.0,
+    reader_version: int = READER_VERSION,
     **settings: Any,
 ) -> Stream:
     """Takes the settings of `xray_stream`."""
     root = find_data_root(data_root)
-    hospitals = [read_chexpert(root), read_nih(root, official_test=official_test)]
+    hospitals = [read_chexpert(root, reader_version), read_nih(root, official_test=official_test)]
     stream = xray_stream(
         "chest_xray", hospitals, cache_root, official_test=official_test, **settings
     )
     share = {"CheXpert": 1.0, "NIH": nih_batch_share}
-    return replace(
-        stream, tasks=tuple(replace(t, batch_share=share[t.domain]) for t in stream.tasks)
-    )
+    tasks = tuple(replace(task, batch_share=share[task.domain]) for task in stream.tasks)
+    return replace(stream, tasks=tasks, reader_version=reader_version)
 
 
 def nih(
@@ -73,6 +79,7 @@ def nih(
     return xray_stream("nih", [hospital], cache_root, official_test=official_test, **settings)
 
 
+@printable_errors()
 def xray_stream(
     name: str,
     hospitals: Sequence[Hospital],
@@ -87,6 +94,7 @@ def xray_stream(
     check_choice("split", split, ["test", "val"])
     check_range("dataset.image_size", image_size, at_least=32, at_most=1024)
     recipe, cohorts, remarks = Recipe(**choices), {}, []
+    unused_remarks = []
     for hospital in hospitals:
         present = hospital.present(partial=partial)
         cohorts[hospital.domain] = roles(recipe.cohort(hospital.domain, present), split)
@@ -95,6 +103,12 @@ def xray_stream(
                 f"{len(present):,} of the {len(hospital.radiographs):,} {hospital.domain} images "
                 "are present, and the stream is drawn from those."
             )
+        if unused := len(present) - sum(map(len, cohorts[hospital.domain].values())):
+            causes = ["one_per_patient=true"] * recipe.one_per_patient
+            causes += ["keep_normal=false"] * (not recipe.keep_normal)
+            causes += ["split=val"] * (split == "val")
+            left_out = counted(unused, f"{hospital.domain} image")
+            unused_remarks.append(f"Left out, by {' and '.join(causes)}: {left_out}.")
     class_names = tuple(dict.fromkeys(c for d, classes in TASKS if d in cohorts for c in classes))
     tasks = deal({d: cohort["train"] for d, cohort in cohorts.items()}, class_names, recipe.seed)
 
@@ -111,7 +125,12 @@ def xray_stream(
     }
     root, files = hospitals[0].folder.parent, [origin.file for origin in origins.values()]
     cache = ImageCache(root, find_cache_root(cache_root), side=image_size, channels=1)
-    pixels, rows = cache.load(files)
+    pixels, rows, _, readings = cache.read(files)
+    sketches = sketch(MappedImages((pixels,), rows))
+    pictures = [Picture(origin.file, origin.split) for origin in origins.values()]
+    lines = unused_remarks + [line for hospital in hospitals for line in hospital.warnings]
+    lines += Distortions(cache.fit, cache.decoding, is_fixed=True).of(files, readings)
+    lines += split_warnings(pairs_of_copies(pictures, copy_sets(sketches)))
     labels = Labels.cat(*(label(images, d, class_names) for (_, d), images in parts.items()))
     everything = Examples(MappedImages((pixels,), rows), labels, torch.arange(len(files)))
     ids = dict(zip(parts, everything.ids.split([*map(len, parts.values())]), strict=True))
@@ -131,7 +150,10 @@ def xray_stream(
         ),
         origins=origins,
         root=root,
-        remarks=tuple(remarks),
+        sketches={row: Sketch(cells.tobytes()) for row, cells in enumerate(sketches)},
+        split=split,
+        remarks=(*remarks, *(line for line in lines if not line.startswith(WARNING))),
+        warnings=tuple(line for line in lines if line.startswith(WARNING)),
     )
 
 

@@ -1,0 +1,93 @@
+"""The same picture in two splits or in two classes."""
+
+import io
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pictures import photograph, splits_by_file, write_table
+from PIL import Image
+
+from rcl.data.own.stream import folder, table
+from rcl.data.sketches import copy_sets, sketch
+
+SIDE = 32
+
+
+def sets_of(images):
+    squares = [image.resize((SIDE, SIDE), Image.Resampling.BILINEAR) for image in images]
+    return copy_sets(sketch(torch.from_numpy(np.stack(squares))))
+
+
+def write_photographs(root, classes, count=5, first=0):
+    for place, name in enumerate(classes):
+        (root / name).mkdir(parents=True)
+        for number in range(count):
+            photograph(first + 100 * place + number).save(root / name / f"{number}.png")
+
+
+def save_again(original, copy):
+    Image.open(original).resize((64, 64)).save(copy, quality=90)
+
+
+@given(
+    number=st.integers(0, 19),
+    kind=st.sampled_from(["JPEG", "WEBP"]),
+    quality=st.integers(75, 95),
+    side=st.integers(96, 200),
+)
+def test_a_copy_that_was_saved_again_is_found_and_nothing_else(number, kind, quality, side):
+    images, copy = [photograph(n, (128, 128)) for n in range(20)], io.BytesIO()
+    images[number].resize((side, side)).save(copy, kind, quality=quality)
+    sets = sets_of([*images, Image.open(copy)])
+    assert (len({*sets}), sets[-1]) == (20, sets[number])
+
+
+def test_pictures_from_a_fixed_camera_are_no_copies():
+    scene, random = np.int16(photograph(0)) // 2 + 60, np.random.RandomState(0)
+    noisy = [np.uint8(scene + random.randint(-20, 20, scene.shape)) for _ in range(30)]
+    assert len({*sets_of(map(Image.fromarray, noisy))}) == 30
+    flawed = scene.copy()
+    flawed[20:23, 20:23] += 50
+    assert sets_of(Image.fromarray(np.uint8(pixels)) for pixels in (scene, flawed)) in (
+        [0, 1],
+        [1, 0],
+    )
+
+
+@pytest.mark.parametrize(("one", "other"), [("train", "val"), ("train", "test"), ("val", "test")])
+def test_a_copy_between_any_two_splits_is_a_warning(tmp_path, one, other):
+    write_photographs(tmp_path, [f"{s}/{c}" for s in ("train", "val", "test") for c in "ab"], 2)
+    clean = folder(path=tmp_path, image_size=SIDE)
+    save_again(tmp_path / one / "a/1.png", tmp_path / other / "a/copy.jpg")
+    (warning,) = folder(path=tmp_path, image_size=SIDE).warnings
+    assert (clean.warnings, f"(1 image): {other}/a/copy.jpg = {one}/a/1.png." in warning) == (
+        (),
+        True,
+    )
+
+
+def test_copies_are_drawn_together_on_request(tmp_path):
+    write_photographs(tmp_path, "ab", 10)
+    for file in [*tmp_path.glob("*/*.png")]:
+        save_again(file, file.with_suffix(".jpg"))
+    assert "dataset.group_copies=true" in folder(path=tmp_path, image_size=SIDE).warnings[0]
+    stream = folder(path=tmp_path, image_size=SIDE, group_copies=True)
+    stems = {(file[:-4], split) for file, split in splits_by_file(stream).items()}
+    assert (len(stems), stream.warnings) == (20, ())
+
+
+def test_a_picture_in_two_classes_or_with_contrary_labels_is_a_warning(tmp_path):
+    write_photographs(tmp_path, "ab")
+    shutil.copy(tmp_path / "a/0.png", tmp_path / "b/twin.png")
+    (warning,) = folder(path=tmp_path, image_size=SIDE).warnings
+    assert "in two classes (1 image): b/twin.png (b) = a/0.png (a)." in warning
+
+    rows = [(f"{c}/{n}.png", int(c == "a"), int(c == "b")) for c in "ab" for n in range(5)]
+    for cells, count in ((("", 0), 0), ((0, 0), 1)):
+        file = write_table(tmp_path / "t.csv", ("path", "x", "y"), *rows, ("b/twin.png", *cells))
+        warnings = table(path=file, image_size=SIDE).warnings
+        assert sum("contradict" in line for line in warnings) == count
