@@ -12,7 +12,7 @@ from typing import NamedTuple
 from zipfile import BadZipFile
 
 from rcl.base.errors import UserError
-from rcl.base.wording import some
+from rcl.base.wording import printable, some
 
 MAX_ROWS = 2_000_000
 TITLE_LINES = 50  # that may stand above the header
@@ -39,7 +39,7 @@ class Sheet:
         return keys.index(column_key(name))
 
     def fault(self, row: Row, cause: str, remedy: str = "Correct it.") -> UserError:
-        return UserError(f"{self.file}, line {row.line}: {cause}. {remedy}")
+        return UserError(printable(f"{self.file}, line {row.line}: {cause}. {remedy}"))
 
 
 def column_key(name: str) -> str:

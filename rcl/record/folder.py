@@ -54,6 +54,7 @@ class RunFolder:
         self.manifest = path / "stream.json"
         self.sources = path / "sources.json"
         self.origins = path / "images.json"
+        self.sketches = path / "sketches.npz"
         self.predictions = path / "predictions.npz"
         self.log = path / "log.csv"
         self.spare_log = path / "log.latest.csv"  # only while log.csv is open in Excel
@@ -170,7 +171,8 @@ class RunFolder:
         """The result goes first, so that it never stands beside another run's files."""
         stale = [self.result, self.rerun_begun, self.rerun_moving, *self.checkpoints, self.failure]
         stale += [self.sources, self.predictions, self.buffer_counts, self.model, self.state]
-        for path in (*stale, self.origins, *self.result.parent.glob("features_task*.npz")):
+        stale += [self.origins, self.sketches]
+        for path in (*stale, *self.result.parent.glob("features_task*.npz")):
             remove(path)
         self.retire_wandb_id()
         for path in (self.log, self.spare_log):

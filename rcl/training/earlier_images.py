@@ -7,28 +7,56 @@ from typing import Any
 import numpy as np
 import torch
 
+from rcl.base.errors import UserError
 from rcl.base.tensor_files import load_arrays
+from rcl.data.decoding import Decoding
 from rcl.data.examples import Examples
 from rcl.data.image_cache import ImageCache, file_digest
 from rcl.data.labels import Labels
 from rcl.data.mapped import MappedImages
+from rcl.data.sketch_file import read_sketches
 from rcl.data.stream import Origin, Stream
 from rcl.record.folder import RunFolder
+from rcl.training.earlier_copies import earlier_copy_warnings, sketches_from_files
 from rcl.training.record import PREDICTIONS_FORMAT
 
 
 def with_earlier_images(stream: Stream, folder: RunFolder, cache_root: Path) -> Stream:
     """They get ids behind the stream's own. One that it scores itself only lends its labels."""
     root, images = folder.read_origins()
-    if not images or not stream.origins:
-        return stream
-    first = max(stream.origins) + 1
-    earlier = {first + number: Origin(*rest) for number, *rest in images}
-    split = stream.origins[int(torch.cat([part.ids for part in stream.scored.values()])[0])].split
+    if images and stream.origins:
+        first = max(stream.origins) + 1
+        earlier = {first + number: Origin(*rest) for number, *rest in images}
+        side, _, channels = stream.train.images.shape[1:]
+        how: dict[str, Any] = {"fit": stream.fit, "decoding": Decoding.from_saved(stream.decoding)}
+        cache = ImageCache(root, cache_root, side=side, channels=channels, **how)
+        sketches = {first + n: s for n, s in read_sketches(folder).items() if first + n in earlier}
+        sketches = sketches or sketches_from_files(
+            {n: origin for n, origin in earlier.items() if is_unchanged(root, origin)}, cache
+        )
+        warnings = earlier_copy_warnings(stream, earlier, sketches)
+        stream = scored_again(stream, earlier, folder, cache)
+        sketches = {n: sketch for n, sketch in sketches.items() if n in stream.origins}
+        stream = replace(
+            stream, sketches={**stream.sketches, **sketches}, warnings=(*stream.warnings, *warnings)
+        )
+    if not any(map(len, stream.scored.values())):
+        raise UserError(
+            f"Nothing can be scored: the new data has no {stream.split} image, and none that "
+            f"{folder.path} scored as such is still in place.\n"
+            f"Put those back, give that split yourself, or raise dataset.{stream.split}_share."
+        )
+    return stream
+
+
+def scored_again(
+    stream: Stream, earlier: dict[int, Origin], folder: RunFolder, cache: ImageCache
+) -> Stream:
+    root, first = cache.root, max(stream.origins) + 1
+    own_ids = torch.cat([part.ids for part in stream.scored.values()]).tolist()
+    split = stream.origins[own_ids[0]].split if own_ids else stream.split
     stored = load_arrays(folder.predictions, PREDICTIONS_FORMAT)
     ids, labels = (first + stored["ids"]).tolist(), grown_labels(stored, stream)
-    side, _, channels = stream.train.images.shape[1:]
-    cache = ImageCache(root, cache_root, side=side, channels=channels, fit=stream.fit)
 
     added: list[int] = []
     scored, gone = {}, 0

@@ -132,6 +132,12 @@ def test_what_rcl_writes_is_no_class(tmp_path, out):
     assert sum("rcl's own output" in line for line in stream.remarks) == 1
 
 
+def test_classes_that_are_spelled_nearly_alike_get_a_warning(tmp_path):
+    write_classes(tmp_path, {"leaf_rot": 5, "leaf rot.": 5, "1.5": 5, "15": 5})
+    (warning,) = read(tmp_path).warnings
+    assert warning == "Warning: 'leaf rot.' and 'leaf_rot' are learned as different classes."
+
+
 def test_a_class_may_be_called_outputs_or_report(tmp_path):
     write_classes(tmp_path, {"outputs/day 1": 5, "report": 5, "sweeps": 5})
     assert read(tmp_path).class_names == ("outputs", "report", "sweeps")

@@ -1,5 +1,7 @@
 """Tell the user what was understood."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
@@ -86,6 +88,16 @@ def picture_warnings(listing: Listing, splits: Sequence[str], sets: Sequence[int
     if any(one.split != other.split and one.file not in typed for one, other in pairs):
         remedy = " dataset.group_copies=true draws such copies into one split."
     return split_warnings(pairs, remedy) + class_warnings(pairs, multi_label=listing.multi_label)
+
+
+def spelling_warnings(class_names: Sequence[str]) -> list[str]:
+    """Names that differ only in a full stop, an underscore or the width of their letters."""
+    spellings: dict[str, list[str]] = {}
+    for name in class_names:
+        key = re.sub(r"[\s_]|\.$", "", unicodedata.normalize("NFKC", name)).casefold()
+        spellings.setdefault(key, []).append(name)
+    alike = [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]
+    return [f"{WARNING}{some(alike, 5)} are learned as different classes."] * bool(alike)
 
 
 def negative_warnings(

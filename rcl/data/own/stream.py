@@ -20,7 +20,7 @@ from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root
 from rcl.data.mapped import MappedImages
 from rcl.data.messages import WARNING, printable_errors
-from rcl.data.own.account import account, negative_warnings, picture_warnings
+from rcl.data.own.account import account, negative_warnings, picture_warnings, spelling_warnings
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.faults import class_faults
 from rcl.data.own.folders import read_folders
@@ -121,7 +121,7 @@ def own_stream(
     first_task = 1 + (earlier.tasks if earlier else 0)
     lines = account(listing, splits, dealt, first_task)
     lines += form_remarks(earlier, recipe) if earlier else []
-    lines += picture_warnings(listing, splits, copies)
+    lines += picture_warnings(listing, splits, copies) + spelling_warnings(class_names)
     if listing.multi_label:
         lines += negative_warnings(entries, dealt, first_task)
         if not fitting and len(class_names) > len(known):
