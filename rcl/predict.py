@@ -15,6 +15,7 @@ from rcl.base.command_line import exit_status
 from rcl.base.errors import Interrupted, UserError
 from rcl.base.rules import check_choice, check_range
 from rcl.base.spreadsheet_text import as_text
+from rcl.base.wording import printable, some
 
 if TYPE_CHECKING:
     from rcl.prediction.predictor import Prediction, Predictor
@@ -81,6 +82,7 @@ def command(argv: Sequence[str] | None) -> None:
     import torch
 
     from rcl.prediction.predictor import Predictor
+    from rcl.prediction.unreadable import Unreadable
 
     if options.threads is not None:
         check_range("--threads", options.threads, at_least=1, at_most=1024)
@@ -93,24 +95,21 @@ def command(argv: Sequence[str] | None) -> None:
         config_dir=options.config_dir,
     )
     card = open_scorecard(predictor, options) if options.labels else None
-    unreadable = 0
-
-    def tell(file: Path, cause: str) -> None:
-        nonlocal unreadable
-        unreadable += 1
-        print(f"Cannot read {file}: {cause}.", file=sys.stderr)
-
+    unreadable = Unreadable()
     if card and not options.paths:
-        predictions = predictor.predict_files(card.files, tell)
+        predictions = predictor.predict_files(card.files, unreadable)
     else:
-        predictions = predictor.predict(*options.paths, on_unreadable=tell)
+        predictions = predictor.predict(*options.paths, on_unreadable=unreadable)
     written = write_csv(predictor.class_names, predictions, card)
-    if card:
-        print(*card.lines(), sep="\n", file=sys.stderr)
-    if unreadable:
-        raise UserError(f"Unreadable files have no row: {unreadable:,}, beside {written:,} done.")
-    if not written:
-        raise UserError(f"No image is in {', '.join(options.paths)}. Check the path.")
+    remarks = [*unreadable.lines(), *predictor.remarks()]
+    if not written and not unreadable.count:
+        raise UserError(
+            " ".join([f"No image is in {some(options.paths)}. Check the path.", *remarks])
+        )
+    for line in remarks + [line for line in (card.lines() if card else ()) if line not in remarks]:
+        print(line, file=sys.stderr)
+    if count := unreadable.count:
+        raise UserError(f"Unreadable files have no row: {count:,}, beside {written:,} done.")
 
 
 def open_scorecard(predictor: "Predictor", options: argparse.Namespace) -> "Scorecard":
@@ -139,12 +138,14 @@ def write_csv(
     """Returns the number of rows."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # A terminal would obey the control characters in a name.
+    text = (lambda name: as_text(printable(name))) if sys.stdout.isatty() else as_text
     table, written = csv.writer(sys.stdout, lineterminator="\n"), 0
     try:
-        table.writerow(["path", "prediction", *map(as_text, class_names)])
+        table.writerow(["path", "prediction", *map(text, class_names)])
         for answer in predictions:
             texts = (str(answer.path), "|".join(answer.classes))
-            table.writerow([*map(as_text, texts), *(f"{s:.7g}" for s in answer.scores.values())])
+            table.writerow([*map(text, texts), *(f"{s:.7g}" for s in answer.scores.values())])
             written += 1
             if card:
                 card.count(answer)

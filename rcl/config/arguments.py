@@ -37,7 +37,10 @@ UNSUPPORTED = {
     "hydra.searchpath": "is not supported. Give --config-dir once for each folder.",
 }
 # The lists of such names, by how they begin. dataset.tasks=[50,10] holds numbers.
-NAME_LISTS = {"dataset.tasks": r"\s*\[\s*\[", "dataset.class_columns": r"\s*\["}
+NAME_LISTS = {
+    "dataset.tasks": r"\s*\[\s*\[",
+    **dict.fromkeys(["dataset.class_columns", "dataset.exclude_classes"], r"\s*\["),
+}
 QUOTED_NAME = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 LISTED_NAME = re.compile(rf"({QUOTED_NAME})|[^\s\[\],](?:[^\[\],]*[^\s\[\],])?")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

@@ -15,6 +15,7 @@ from rcl.base.rules import check_number
 from rcl.base.settings import HardwareSettings, TrainingSettings
 from rcl.buffers.policy import Policy
 from rcl.config.arguments import literal_text
+from rcl.config.reader_version import reader_version
 from rcl.config.schema import Config, own_settings, parts_in, settings_from
 from rcl.data.stream import Stream
 from rcl.models.backbones import BackboneSpec
@@ -33,6 +34,7 @@ def build_experiment(config: Config) -> Experiment:
     backbone_of(config)
     settings_of(config)
     offers = {key: config[key] for key in ("data_root", "cache_root")}
+    offers["reader_version"] = reader_version(config)
     cut = {key: config[key] for key in ("seed", "split")}
     arguments = inspect.signature(part_of(config["dataset"], "dataset").make).parameters.values()
     if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):

@@ -54,7 +54,8 @@ def read_image(
     unused = None
     if isinstance(image, DeepImage):
         shown = image.shown(decoding)
-        image, unused = Image.fromarray(shown), image.unused_contrast(shown)
+        unused = image.unused_contrast(shown)
+        image = Image.fromarray(shown)
         traits.append("deep")
     if image.has_transparency_data:  # what lies under a transparent pixel is arbitrary
         image = image.convert("RGBA")

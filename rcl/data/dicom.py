@@ -117,7 +117,8 @@ def shares_in_version_1(scan: "Dataset", stored: Values) -> Values:
 
 def stored_pixels(scan: "Dataset") -> Values:
     """GDCM is asked last, as it needs a process of its own."""
-    from pydicom.pixels import get_decoder, pixel_array
+    from pydicom.pixels.decoders.base import get_decoder
+    from pydicom.pixels.utils import pixel_array
 
     syntax = scan.file_meta.TransferSyntaxUID
     if not syntax.is_compressed or not isinstance(scan.filename, str):

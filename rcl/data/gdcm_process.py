@@ -50,7 +50,7 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # GDCM prints
     from pydicom import dcmread
-    from pydicom.pixels import pixel_array
+    from pydicom.pixels.utils import pixel_array
 
     while True:  # until the pipe closes
         file, pixels = pickle.load(sys.stdin.buffer), None

@@ -66,7 +66,8 @@ def copies_of(rows: Rows, sketches: Sketches, tree: KDTree) -> Rows:
     spread = np.where(np.isfinite(distances), np.sqrt((difference**2).mean(2)), np.inf)
     is_copy = (
         (distances <= COPY_DISTANCE)
-        & (detail(difference) <= DETAIL_SHARE * detail(own))
+        # The edges of padding are no detail, and they run in one direction.
+        & (detail(difference).mean(0) <= DETAIL_SHARE * detail(own).min(0))
         # A difference in one place is a difference in what is shown, such as a defect.
         & (np.abs(difference).max(2, initial=0) <= 2 + 5 * spread)
         # Where many pictures are alike, as from a fixed camera, a copy must stand out.
@@ -77,7 +78,6 @@ def copies_of(rows: Rows, sketches: Sketches, tree: KDTree) -> Rows:
 
 
 def detail(cells: NDArray[np.float32]) -> NDArray[np.float32]:
-    """How much neighbouring cells differ."""
+    """How much neighbouring cells differ: down, and across."""
     grid = cells.reshape(*cells.shape[:2], SIDE, SIDE)
-    across, down = ((np.diff(grid, axis=axis) ** 2).mean((2, 3)) for axis in (2, 3))
-    return np.sqrt(across + down)
+    return np.sqrt([(np.diff(grid, axis=axis) ** 2).mean((2, 3)) for axis in (2, 3)])

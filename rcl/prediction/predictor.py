@@ -18,8 +18,11 @@ from rcl.base.files import DamagedFileError
 from rcl.base.rules import check_range
 from rcl.base.settings import BATCHES_A_PASS, HardwareSettings
 from rcl.base.tensor_files import load_tensors
-from rcl.data.decode import decode, why_unreadable
-from rcl.data.own.files import image_files
+from rcl.base.wording import printable
+from rcl.data.decode import Reading, read_image, why_unreadable
+from rcl.data.decoding import Decoding
+from rcl.data.distortions import Distortions
+from rcl.data.own.files import LeftOut, image_files
 from rcl.models.saved import MODEL_FORMAT, network_from, require_no_task
 from rcl.models.trusted import TrustedCode
 from rcl.record.folder import RunFolder
@@ -36,7 +39,7 @@ class Prediction(NamedTuple):
 
 
 def refuse(file: Path, cause: str) -> None:
-    raise UserError(f"Cannot read {file}: {cause}.")
+    raise UserError(printable(f"Cannot read {file}: {cause}."))
 
 
 @contextmanager
@@ -89,6 +92,10 @@ class Predictor:
         with shortage_explained(f"The model does not fit on {self.device}. Use --device cpu."):
             self.net.to(self.device)
         self.fit: str = preprocessing.get("fit", "stretch")
+        self.decoding = Decoding.from_saved(preprocessing.get("decoding"))
+        self.on_decoded: list[Callable[[Path, NDArray[np.uint8]], None]] = []
+        self._left_out = LeftOut()
+        self._distortions = Distortions(self.fit, self.decoding, is_fixed=True)
         self.class_names, self.multi_label = self.net.class_names, self.net.multi_label
 
         was_bf16, pass_size, trained = False, self.net.pass_size, set(self.class_names)
@@ -108,7 +115,11 @@ class Predictor:
         self, *paths: str | Path, on_unreadable: Callable[[Path, str], None] = refuse
     ) -> Iterator[Prediction]:
         """For image files, and all those under folders."""
-        return self.predict_files(image_files(paths), on_unreadable)
+        return self.predict_files(image_files(paths, self._left_out), on_unreadable)
+
+    def remarks(self) -> list[str]:
+        """What has been left out of the folders so far, and done to the images."""
+        return self._left_out.lines() + self._distortions.lines()
 
     def predict_files(
         self, files: Iterable[Path], on_unreadable: Callable[[Path, str], None] = refuse
@@ -138,16 +149,20 @@ class Predictor:
     def _decoded(
         self, files: Iterator[Path], on_unreadable: Callable[[Path, str], None]
     ) -> Iterator[tuple[Path, NDArray[np.uint8]]]:
-        def attempt(file: Path) -> NDArray[np.uint8] | str:
+        def attempt(file: Path) -> tuple[NDArray[np.uint8], Reading] | str:
             try:
-                return decode(file, self.side, self.channels, self.fit)
+                return read_image(file, self.side, self.channels, self.fit, self.decoding)
             except Exception as error:  # each format's decoder has errors of its own
                 return why_unreadable(error)
 
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             while batch := list(islice(files, self.net.pass_size)):
-                for file, pixels in zip(batch, pool.map(attempt, batch), strict=True):
-                    if isinstance(pixels, str):
-                        on_unreadable(file, pixels)
-                    else:
-                        yield file, pixels
+                for file, image in zip(batch, pool.map(attempt, batch), strict=True):
+                    if isinstance(image, str):
+                        on_unreadable(file, image)
+                        continue
+                    pixels, reading = image
+                    self._distortions.add(file, reading)
+                    for listener in self.on_decoded:
+                        listener(file, pixels)
+                    yield file, pixels

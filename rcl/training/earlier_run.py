@@ -50,6 +50,7 @@ class EarlierRun:
             image_size=side,
             channels=channels,
             fit=self.model["preprocessing"].get("fit", "stretch"),
+            decoding=self.model["preprocessing"].get("decoding", {}),
             splits={k: o.split for o in origins for k in (o.group, o.digest) if k},
             tasks=len(self.result["stream"]["tasks"]),
         )

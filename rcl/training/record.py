@@ -6,6 +6,7 @@ import numpy as np
 
 from rcl.base.state import tensor_bytes
 from rcl.base.tensor_files import save_arrays, save_tensors
+from rcl.data.sketch_file import write_sketches
 from rcl.metrics.degenerate import one_answer_warnings, unlearned_notes
 from rcl.metrics.findings import findings
 from rcl.metrics.scoring import Predictions, by_domain, matrices, summarise, undefined_notes
@@ -32,6 +33,7 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     folder.write_buffer_counts(history.buffer_counts, stream.class_names)
     if stream.origins:
         folder.write_origins(stream.root, stream.origins)
+        write_sketches(folder, stream.sketches)
 
     positives = np.sum(stream.positives(), axis=0).tolist()
     train_counts = [positives[index] for task in stream.tasks for index in task.classes]

@@ -62,6 +62,13 @@ def test_a_class_that_recurs_in_another_domain_is_scored_in_each(command):
     assert results()[0]["matrices"]["class_il"] == [[1], [0, 1]]
 
 
+def test_classes_that_are_left_out_get_no_exemplars(tmp_path):
+    write_classes(tmp_path, {"007": 6, "b": 6, "c": 6, "d": 2})
+    leaving = ("dataset.exclude_classes=[007]", "dataset.min_images=3", "buffer.per_class=5")
+    config = load_config("dataset=folder", f"dataset.path={tmp_path}", *leaving)
+    assert config["buffer"]["size"] == 10
+
+
 def test_the_table_decides_loss_buffer_and_slots(tmp_path):
     file = write_table(tmp_path / "t.csv", ("path", "tags"), ("a", "x|y"), ("b", "z"))
     config = load_config("dataset=table", f"dataset.path={file}", "buffer.per_class=5")

@@ -87,7 +87,44 @@ def test_stdout_is_csv_that_stays_text_and_a_broken_file_costs_one_row(single, a
     assert header == ["path", "prediction", "007", "'=1+1", "é"]
     assert row[:2] == [str(tmp_path / "in/deep/a, b.PNG"), "'=1+1"]
     assert sum(map(float, row[2:])) == pytest.approx(1)
-    assert (status, "broken.jpg" in err, len(err.splitlines())) == (2, True, 2)
+    assert (status, "broken.jpg" in err, "1 .txt" in err, len(err.splitlines())) == (
+        2,
+        True,
+        True,
+        3,
+    )
+
+
+def test_what_is_left_out_or_unreadable_is_told_once(single, answer, tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "phone.avif")
+    for number in range(100):
+        (tmp_path / f"{number}.cr2").touch()
+        (tmp_path / f"\x1b[2J{number}.png").touch()
+    status, out, err = answer(single[0], tmp_path)
+    assert (status, "phone.avif" in out, "\x1b" in err, err.count("\n")) == (2, True, False, 8)
+    assert ("95 more files" in err, "100 .cr2" in err) == (True, True)
+
+
+def test_labels_with_only_negatives_give_specificity(multi, answer, tmp_path):
+    files = [multi[0].parent / row[0] for row in multi[1][36:]]
+    labels = write_table(
+        tmp_path / "t.csv", ("path", "labels"), *((f, "No Finding") for f in files)
+    )
+    status, out, err = answer(multi[0], "--labels", labels)
+    answers = [row[1].lstrip("'").split("|") for row in csv.reader(io.StringIO(out))][1:]
+    rates = [np.mean([name not in chosen for chosen in answers]) for name in NAMES]
+    assert [line.split()[-1] for line in err.splitlines()[1:4]] == [f"{r:.4f}" for r in rates]
+    assert (status, f"Mean specificity {np.mean(rates):.4f}" in err) == (0, True)
+
+
+def test_training_pictures_are_known_in_another_format(single, answer, tmp_path):
+    run, rows = single
+    splits = {row[1]: row[3] for row in json.loads((run / "images.json").read_bytes())["images"]}
+    for file, _, name in rows:
+        (tmp_path / name).mkdir(exist_ok=True)
+        Image.open(run.parent / file).save(tmp_path / name / f"{file}.bmp")
+    trained_on = [*splits.values()].count("train")
+    assert f"trained on {trained_on} of these" in answer(run, "--labels", tmp_path).err
 
 
 def test_single_label_scores_equal_scikit_learns(single, answer):
@@ -119,6 +156,7 @@ def test_multi_label_scores_skip_unknown_cells_and_warn_of_training_images(multi
         balanced.append(balanced_accuracy_score(*known))
     assert card.balanced_accuracy == pytest.approx(np.mean(balanced))
     assert "the run trained on" in card.lines()[-1]
+    assert "the run fitted its thresholds on" in card.lines()[-2]
 
 
 def test_files_are_taken_a_batch_at_a_time(single):
