@@ -9,6 +9,7 @@ from rcl.data.decoding import Decoding
 from rcl.data.messages import WARNING, Tally
 
 NOTICED_ASPECT = 1.05
+UNUSED_CONTRAST = f"{WARNING}most of the contrast is not used"
 BY_TRAIT = {
     "frames": f"{WARNING}only the first of several frames or pages is read",
     "dark_colours": (
@@ -47,7 +48,7 @@ class Distortions:
     def lines(self) -> list[str]:
         counts = self._tally.counts
         told = {
-            "contrast": f"{WARNING}most of the contrast is not used, as values from "
+            "contrast": f"{UNUSED_CONTRAST}, as values from "
             f"{self._lowest:g} to {self._highest:g} get at most {self._levels} of 256 grey levels",
             "stretch": f"{WARNING}stretching to a square distorts by up to {self._aspect:g} times",
             "crop": f"Cropping to a square leaves out up to {1 - 1 / self._aspect:.0%} of an image",

@@ -80,6 +80,15 @@ def test_unused_contrast_is_told_with_a_window_that_uses_it(tmp_path):
     assert stream.decoding == {"version": 2, "window": [2047.5, 4095]}
 
 
+def test_images_that_decode_alike_are_blamed_on_the_contrast(tmp_path):
+    for number in range(12):
+        (tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        values = np.uint16(7600 + 150 * (number % 2) + number + STEPS // 4)
+        Image.fromarray(values).save(tmp_path / "ab"[number % 2] / f"{number}.png")
+    with pytest.raises(UserError, match=r"test split is empty.*\n.*dataset.window="):
+        folder(path=tmp_path, image_size=8)
+
+
 def test_a_setting_without_a_deep_image_or_without_sense_is_told(tmp_path):
     write_classes(tmp_path, {"a": 5, "b": 5})
     (warning,) = folder(path=tmp_path, image_size=8, percentiles=[1, 99]).warnings

@@ -11,7 +11,7 @@ import torch
 from rcl.base.errors import UserError
 from rcl.base.wording import printable
 from rcl.data.decoding import READER_VERSION, Decoding
-from rcl.data.distortions import Distortions
+from rcl.data.distortions import UNUSED_CONTRAST, Distortions
 from rcl.data.earlier import Earlier
 from rcl.data.examples import Examples
 from rcl.data.image_cache import Identity, ImageCache
@@ -115,9 +115,9 @@ def own_stream(
         Origin(entry.file, entry.group or digest, split, digest)
         for entry, digest, split in zip(entries, digests, splits, strict=True)
     ]
-    fitting, scored = held_out(
-        origins, recipe, multi_label=listing.multi_label, may_be_empty=bool(earlier)
-    )
+    fitting, scored = held_out(origins, recipe, multi_label=listing.multi_label, may_be_empty=True)
+    if not scored and not earlier:  # whose own test images may remain
+        raise empty_split(origins, recipe.split, listing.remarks)
     first_task = 1 + (earlier.tasks if earlier else 0)
     lines = account(listing, splits, dealt, first_task)
     lines += form_remarks(earlier, recipe) if earlier else []
@@ -221,13 +221,20 @@ def held_out(
         fitting = [row for row in fitting if origins[row].group in half]
         scored = [row for row in scored if origins[row].group not in half]
     if not scored and not may_be_empty:
-        groups = len({origin.group for origin in origins})
-        raise UserError(
-            f"The {recipe.split} split is empty, as there are few distinct pictures or groups "
-            f"({groups:,}).\n"
-            f"Add images, give that split yourself, or raise dataset.{recipe.split}_share."
-        )
+        raise empty_split(origins, recipe.split, ())
     return fitting, scored
+
+
+def empty_split(origins: Sequence[Origin], split: str, remarks: Sequence[str]) -> UserError:
+    if flat := [line for line in remarks if line.startswith(UNUSED_CONTRAST)]:
+        return UserError(
+            f"The {split} split is empty, as too few decoded images differ.\n{flat[0]}"
+        )
+    groups = len({origin.group for origin in origins})
+    return UserError(
+        f"The {split} split is empty, as there are few distinct pictures or groups ({groups:,}).\n"
+        f"Add images, give that split yourself, or raise dataset.{split}_share."
+    )
 
 
 def labels_of(listing: Listing, class_names: Sequence[str]) -> Labels:
