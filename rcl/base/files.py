@@ -107,12 +107,12 @@ def with_known_format(record: Any, path: Path, version: int) -> dict[str, Any]:
     return record
 
 
-def stamp_names(names: Iterable[str], root: Path) -> dict[str, list[int]]:
-    """The size and modification time of each file under `root` that exists."""
+def stamp_names(names: Iterable[str], root: Path, parts: int = 2) -> dict[str, list[int]]:
+    """The size, modification time and, with three parts, change time of each file that exists."""
     stamps, start = {}, str(root)
     for name in names:
         with suppress(OSError):
             # A Path for each of 100,000 images would take longer than a skip may.
             stat = os.stat(os.path.join(start, name))  # noqa: PTH116, PTH118
-            stamps[name] = [stat.st_size, stat.st_mtime_ns]
+            stamps[name] = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns][:parts]
     return stamps

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable
 
-# Control characters, and those that turn the writing direction around. A terminal obeys both.
-CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from rcl.base import wording
+
 MOST_OF_A_KIND = 5
 SHARED_WORDS = 2 / 3
 
 
 def printable(text: str) -> str:
     """With each control character but the line break spelt out, as in \\x1b."""
-    return CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return "\n".join(map(wording.printable, text.split("\n")))
 
 
 def condensed(lines: Iterable[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+# With those that turn the writing direction around. A terminal obeys both.
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

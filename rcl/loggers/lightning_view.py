@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from lightning.pytorch.loggers import CSVLogger, Logger
+from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 
 from rcl.base.errors import UserError, first_line
 from rcl.record.folder import LogEntry, RunFolder
@@ -19,6 +20,8 @@ class LightningView(Watcher):
     def opened(self, opening: Opening) -> None:
         self.live = True
         with self._harmless():
+            if isinstance(self.logger, TensorBoardLogger) and not opening.log:
+                remove_events(Path(self.logger.log_dir), opening.folder)
             self.logger.log_hyperparams(opening.config)
         if isinstance(self.logger, CSVLogger):  # it starts its file anew
             for entry in opening.log:
@@ -54,3 +57,10 @@ class LightningView(Watcher):
             self.live = False
             name = type(self.logger).__name__
             self.say(f"{name}: {first_line(error)}. The run goes on without it.")
+
+
+def remove_events(log_dir: Path, folder: RunFolder) -> None:
+    """TensorBoard would draw an earlier attempt at this run into the same curves."""
+    if log_dir.resolve().is_relative_to(folder.path.resolve()):
+        for file in log_dir.glob("events.out.tfevents.*"):
+            file.unlink()

@@ -118,7 +118,8 @@ class Terminal(Watcher):
             self.tell(f"{name}: {'-' if score is None else format(score, '.4g')}")
         if "findings" in result:
             self._findings(result["findings"])
-        for note in condensed(result["notes"]):
+        warnings = result.get("warnings") or []
+        for note in condensed(note for note in result["notes"] if note not in warnings):
             self.tell(f"Note: {note}")
         self._warnings(result)
         cost = result["cost"]

@@ -9,14 +9,14 @@ from rcl.base.errors import UserError
 from rcl.base.files import read_json, stamp_names, write_json
 from rcl.record.folder import RunFolder
 
-SOURCES_FORMAT = 1
+SOURCES_FORMAT = 2  # 1 had no change time, which tells of a copy that kept the other time
 
-Stamps = dict[str, list[int]]  # by path under data_root: size and modification time
+Stamps = dict[str, list[int]]  # by path under data_root: size, modification time and change time
 
 
 def stamp(files: Iterable[Path], data_root: Path) -> Stamps:
     prefix = f"{data_root.as_posix()}/"
-    return stamp_names((file.as_posix().removeprefix(prefix) for file in files), data_root)
+    return stamp_names((file.as_posix().removeprefix(prefix) for file in files), data_root, 3)
 
 
 def remember_sources(folder: RunFolder, stamps: Stamps) -> None:
@@ -26,10 +26,11 @@ def remember_sources(folder: RunFolder, stamps: Stamps) -> None:
 
 def compare_sources(folder: RunFolder, data_root: Path) -> Literal["same", "gone", "unsure"]:
     try:
-        saved = read_json(folder.sources, SOURCES_FORMAT)["files"]
+        record = read_json(folder.sources, SOURCES_FORMAT)
     except UserError:
         return "unsure"
-    present = stamp_names(saved, data_root)
+    saved = record["files"]
+    present = stamp_names(saved, data_root, 2 if record["format"] == 1 else 3)
     if present == saved:
         return "same"
     return "unsure" if present else "gone"

@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024) for kernels and matrices. torch's own takes only matrices, in bf16."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -16,15 +16,13 @@ TINY = 1e-12
 
 
 class Muon(optim.Adam):
-    """Kernels and the given matrices take orthogonalised steps. All other weights take Adam's.
+    """Kernels and `matrices` take orthogonalised steps. All other weights take Adam's.
 
     A kernel keeps its norm. A matrix does not, as it may be pretrained or start from zeros.
     Each operation covers many weights, as a GPU would otherwise wait for its launches.
     """
 
-    def __init__(self, *arguments: Any, matrices: Iterable[Tensor] = (), **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.matrices = set(matrices)
+    matrices: Collection[Tensor] = frozenset()  # to be set after construction
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

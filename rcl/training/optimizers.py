@@ -57,7 +57,9 @@ def build_optimizer(
         raise UserError(f"A group has a momentum, and optimizer={settings.optimizer} takes none.")
     shared["capturable"] = device.type == "cuda"
     if settings.optimizer == "muon":
-        return Muon(groups, settings.lr, matrices=matrices, **shared)
+        muon = Muon(groups, settings.lr, **shared)
+        muon.matrices = set(matrices)
+        return muon
     return {"adam": optim.Adam, "adamw": optim.AdamW}[settings.optimizer](
         groups, settings.lr, **shared
     )

@@ -68,21 +68,18 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     }
     if any(any(task.values()) for task in history.inferred_labels):
         result["inferred_labels"] = history.inferred_labels
-    if stream.multi_label and (resamples := learner.settings.bootstrap):
-        thresholds = learner.net.thresholds.cpu()
-        result["findings"] = findings(stream, loop.predictions, thresholds, resamples)
     if stream.multi_label:
         thresholds = learner.net.thresholds.cpu()
         result["warnings"] += one_answer_warnings(stream, loop.predictions, thresholds)
+        if resamples := learner.settings.bootstrap:
+            result["findings"] = findings(stream, loop.predictions, thresholds, resamples)
     if loop.metrics:
         result["metrics"] = {name: [row[name] for row in history.metrics] for name in loop.metrics}
         result["summary"] |= history.metrics[-1]
     model["refusal"] = refusal_of(model, learner)
     if model["refusal"]:
         result["warnings"].append(f"rcl predict will refuse this run. {model['refusal']}")
-    for warning in result["warnings"][len(stream.warnings) :]:
-        loop.watcher.tell(f"Warning: {warning}")
-    result["notes"] += unlearned_notes(history.scores)
+    result["notes"] += unlearned_notes(history.scores) + result["warnings"]
     save_tensors(model, folder.model, MODEL_FORMAT)
     folder.finish(result)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from toys import results, train
+from toys import EXAMPLES, logged, results, train
 from training.test_continuing import DIGITS, origins, prepared, write_digits
 
 from rcl.base.errors import UserError
@@ -80,3 +80,29 @@ def test_a_format_1_run_can_be_continued(tmp_path):
     data, first = write_digits(tmp_path / "photos", [0, 9]), stored("model.pt").parent
     result = train(prepared(data, f"continue_from={first}", "epochs=1"), tmp_path / "next")
     assert [len(row) for row in result["matrices"]["class_il"]] == [5, 6]
+
+
+# A finished run of the growing example, and one of the balanced stage that stopped in that stage.
+FORMAT_3 = STORED.with_name("format3")
+FORMAT_3_ARGUMENTS = ["-cd", EXAMPLES, "epochs=1", "backbone.width=8", "dataset.tasks=2"]
+FORMAT_3_ARGUMENTS += ["dataset.head_size=20", "buffer.size=10", "precision=fp32", "threads=1"]
+
+
+def test_a_format_3_model_with_an_addition_gives_its_predictions():
+    (run,) = FORMAT_3.glob("*growing*")
+    net, predictions = load_model(run / "model.pt"), np.load(run / "predictions.npz")
+    logits = net.score(digits_lt().scored["default"].images)
+    assert (len(net.additions), net.sha256()) == (1, results(FORMAT_3)[0]["weights_sha256"])
+    assert logits.numpy() == pytest.approx(predictions["logits"], abs=1e-3)
+
+
+def test_a_format_2_checkpoint_resumes_within_its_stage(command):
+    shutil.copytree(FORMAT_3, "outputs")
+    assert (
+        "Resuming in task 1, after step 7."
+        in command(*FORMAT_3_ARGUMENTS, "strategy=balanced_stage").out
+    )
+    assert command(*FORMAT_3_ARGUMENTS, "strategy=balanced_stage", "out=whole").status == 0
+    resumed, whole = (next(Path(out).glob("*balanced*")) for out in ("outputs", "whole"))
+    name = "loss/balance/classification"
+    assert logged(resumed, name) == pytest.approx(logged(whole, name), rel=1e-3)

@@ -11,11 +11,14 @@ import numpy as np
 import pytest
 import simulated_cuda as simulator
 import torch
-from toys import ROOT, SHORT, experiment, train
+from toys import EXAMPLES, ROOT, SHORT, experiment, train
 
 from benchmarks import gpu_calls, gpu_check
 from benchmarks.gpu import strategies
 from rcl.base.errors import UserError
+from rcl.config.build import experiment_on
+from rcl.config.loading import load_config
+from rcl.conformance.toys import single_label_stream
 from rcl.conformance.trial import final_state
 from rcl.data import mapped
 from rcl.data.mapped import MappedImages
@@ -141,3 +144,21 @@ def test_no_earlier_graph_is_collected_during_a_capture():
     collecting = []
     capture_on_cuda(lambda: collecting.append(gc.isenabled()))
     assert (set(collecting), gc.isenabled()) == ({False}, True)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "strategy=balanced_stage augmentation=rand_augment",
+        "strategy=growing augmentation=resized_crop",
+        "strategy=feature_replay metrics=top2 reuse_first_task=true",
+        "strategy=task_lora backbone.model=test_vit backbone.pretrained=false optimizer=muon",
+    ],
+    ids=lambda overrides: overrides.split()[0],
+)
+def test_stages_additions_and_own_parts_run_as_graphs(tmp_path, overrides):
+    small = ["epochs=3", "batch_size=4", "buffer.size=8", "graph=true", "precision=fp32"]
+    config = load_config(*overrides.split(), *small, config_dir=EXAMPLES)
+    result = train(experiment_on(single_label_stream(((9, 8), (6, 6))), config), tmp_path / "run")
+    assert (result["environment"]["device"], result["warnings"]) == ("cuda:0", [])
+    assert result["cost"]["graph_steps"] > 0

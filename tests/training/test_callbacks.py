@@ -88,8 +88,8 @@ def test_a_callback_that_cannot_work_is_refused(tmp_path, callback, message):
 
 
 def test_tensorboard_reads_the_log_and_a_callbacks_own_values(command):
-    done = command("-cd", EXAMPLES, "logger=tensorboard", "callbacks=weight_norm", *SHORT)
-    assert done.status == 0, done.err
+    line = ["-cd", EXAMPLES, "logger=tensorboard", "callbacks=weight_norm", *SHORT]
+    assert (command(*line).status, command(*line, "rerun=true").status) == (0, 0)
     (run,) = Path("outputs").iterdir()
     events = EventAccumulator(str(run / "tensorboard")).Reload()
     shown = [event.value for event in events.Scalars("score/class_il")]

@@ -135,7 +135,8 @@ def test_a_matrix_steps_as_under_torchs_muon():
         matrix = nn.Parameter(start.clone())
         options = {"lr": 0.01, "weight_decay": 0.3}
         if is_ours:
-            optimizer = Muon([matrix], matrices=[matrix], **options)
+            optimizer = Muon([matrix], **options)
+            optimizer.matrices = {matrix}
         else:
             rule = {"momentum": 0.9, "ns_steps": 4, "adjust_lr_fn": "match_rms_adamw"}
             optimizer = torch.optim.Muon([matrix], **rule, **options)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
-from toys import SHORT, Crash, CrashAt, Listener, experiment, results, train, write_files
+from toys import SHORT, Crash, CrashAt, experiment, results, train, write_files
 
 from rcl.base.errors import UserError
 from rcl.models.addition import Addition
@@ -43,9 +43,8 @@ def with_strategy(kind, multi_label=False):
     ("kind", "multi_label"), [(Scaled, False), (Hooked, False), (Patched, False), (Tempered, True)]
 )
 def test_a_model_that_differs_from_the_scored_one_is_told_and_refused(tmp_path, kind, multi_label):
-    listener = Listener()
-    warning = train(with_strategy(kind, multi_label), tmp_path, listener)["warnings"][-1]
-    assert f"Warning: {warning}" in listener.lines
+    warning = train(with_strategy(kind, multi_label), tmp_path)["warnings"][-1]
+    assert warning.startswith("rcl predict will refuse this run")
     with pytest.raises(UserError, match=r"is refused\..*net\.add"):
         Predictor(tmp_path)
 
