@@ -63,7 +63,7 @@ def frozen_networks_stay_in_eval_mode(trial: Trial) -> None:
     def note(module: nn.Module, _: Any) -> None:
         if isinstance(module, nn.BatchNorm2d) and module.training and id(module) not in live:
             drifting.append(module.weight is not None and not module.weight.requires_grad)
-        if isinstance(module, Backbone) and not any(w.requires_grad for w in module.parameters()):
+        if isinstance(module, Backbone) and all(map(is_frozen, module.parameters())):
             norms = [part for part in module.modules() if isinstance(part, nn.BatchNorm2d)]
             drifting.append(any(norm.training for norm in norms))
 
@@ -75,6 +75,11 @@ def frozen_networks_stay_in_eval_mode(trial: Trial) -> None:
         "A frozen network ran in training mode, which moves its BatchNorm statistics. "
         "Make it with frozen_copy or backbone.freeze(), and do not call train() on it.",
     )
+
+
+def is_frozen(weight: torch.Tensor) -> bool:
+    """A plain tensor only stands in for a weight, as under `functional_call`."""
+    return isinstance(weight, nn.Parameter) and not weight.requires_grad
 
 
 def tiny_tasks_train(trial: Trial) -> None:

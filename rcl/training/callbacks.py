@@ -1,7 +1,8 @@
 """The user's Lightning callbacks and loggers: which can work here, and their saved state."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,17 @@ class TrainerExtras:
         for callback, state in zip(self.callbacks, self._fresh, strict=True):
             if isinstance(callback, stock.EarlyStopping):
                 callback.load_state_dict(copy.deepcopy(state))
+
+    @contextmanager
+    def loggers_kept_open(self) -> Iterator[None]:
+        """A Trainer would close them after each stage, and they serve the whole run."""
+        for logger in self.loggers:
+            vars(logger)["finalize"] = lambda status: None
+        try:
+            yield
+        finally:
+            for logger in self.loggers:
+                del vars(logger)["finalize"]
 
     def trainer_options(self) -> dict[str, Any]:
         if not self.callbacks:

@@ -84,7 +84,7 @@ def fit(
     device, extras = learner.hardware.device, extras or TrainerExtras()
     last = StepCallback(learner, after_step, count_step)
     first = LambdaCallback(on_train_epoch_start=lambda trainer, _: last.settle(trainer))
-    with quiet_lightning(), misconfiguration_explained():
+    with quiet_lightning(), misconfiguration_explained(), extras.loggers_kept_open():
         trainer = Trainer(
             accelerator=device.type,
             devices=[device.index] if device.type == "cuda" else 1,

@@ -41,7 +41,7 @@ def refusal_of(model: dict[str, Any], learner: Learner, *, exact: bool = False) 
         if not len(examples):
             continue
         rows = torch.linspace(0, len(examples) - 1, COMPARED_IMAGES).long().unique()
-        images = examples[rows].pixels.to(learner.hardware.device)
+        images = examples[rows].images.to(learner.hardware.device)
         with torch.no_grad():
             scored, stored = strategy.predict(images), saved.score(images)
         if not predict_alike(scored.float(), stored, learner, exact):

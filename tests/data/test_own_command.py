@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import pytest
@@ -33,20 +32,17 @@ def test_a_skip_notices_added_changed_and_removed_files(command):
     assert config["imbalance_ratio"]["value"] is None
     assert [task["classes"] for task in result["stream"]["tasks"]] == [["NA"], ["007"]]
 
-    def check_noticed(stamped, change):
-        saved = Path(stamped).stat()
+    def check_noticed(change):
         assert skip_if_finished(config)
         undo = change()
         assert not skip_if_finished(config)
         undo()
-        os.utime(stamped, ns=(saved.st_atime_ns, saved.st_mtime_ns))
+        assert "Skipped" in command(*arguments).out
 
     old, new = Path("Fotos é (2)/NA/0.png"), Path("Fotos é (2)/NA/new.png")
-    check_noticed(new.parent, lambda: write_picture(new, "NA", 50) or new.unlink)
-    check_noticed(old.parent, lambda: old.rename("away") and (lambda: Path("away").rename(old)))
-    check_noticed(
-        old, lambda: write_picture(old, "NA", 51) or (lambda: write_picture(old, "NA", 0))
-    )
+    check_noticed(lambda: write_picture(new, "NA", 50) or new.unlink)
+    check_noticed(lambda: old.rename("away") and (lambda: Path("away").rename(old)))
+    check_noticed(lambda: write_picture(old, "NA", 51) or (lambda: write_picture(old, "NA", 0)))
     write_picture(new, "NA", 50)
     changed = command(*arguments)
     assert (changed.status, "data has changed" in changed.err) == (2, True)

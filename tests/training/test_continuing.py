@@ -165,7 +165,9 @@ def test_a_table_brings_a_new_class_in_a_new_domain(tmp_path, strategy):
     assert (learner.buffer.stored.labels.states[:, 2] == UNKNOWN).all()
     assert learner.strategy.teacher.head.weight[:2].equal(before.head.weight)
     result = train(second, tmp_path / "second")
-    assert load_model(tmp_path / "second/model.pt").thresholds[:2].equal(before.thresholds)
+    after, images = load_model(tmp_path / "second/model.pt"), second.stream.train.images
+    assert not after.thresholds[:2].equal(before.thresholds)
+    assert after.decide(images)[:, :2].sum(0).equal(before.decide(images).sum(0))
     assert None not in [result["per_domain"][domain]["auroc"] for domain in "AB"]
 
 
