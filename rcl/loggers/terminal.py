@@ -11,6 +11,7 @@ from rich.text import Text
 
 from rcl.base.terminal_text import condensed, printable
 from rcl.base.wording import some
+from rcl.data.messages import WARNING
 from rcl.loggers.pace import Pace
 from rcl.record.folder import RunFolder
 from rcl.record.formatting import LABELS, format_duration, format_score, format_scores
@@ -142,7 +143,7 @@ class Terminal(Watcher):
 
     def _warnings(self, result: Mapping[str, Any]) -> None:
         for warning in condensed(result.get("warnings") or []):
-            self.tell(f"Warning: {warning}")
+            self.tell(WARNING + warning.removeprefix(WARNING))  # a reader's already has it
 
     def _findings(self, findings: Sequence[Mapping[str, Any]]) -> None:
         def interval(score: Mapping[str, Any]) -> str:

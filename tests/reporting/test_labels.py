@@ -5,6 +5,7 @@ import shlex
 import shutil
 
 import pytest
+from pictures import SIDE, write_classes
 from reporting.test_records import (
     ROOT,
     changed,
@@ -20,6 +21,7 @@ from reporting.test_tables import CLASS_IL, bold
 from rich.console import Console
 
 from rcl.config.loading import load_config
+from rcl.data.own.stream import folder
 from rcl.loggers.terminal import Terminal
 from rcl.loggers.wandb_run import columns
 from rcl.record.folder import RunFolder
@@ -163,3 +165,14 @@ def test_times_with_and_without_the_task_hooks_are_not_compared(tmp_path):
     table = table_of(read_tables(tmp_path), "cost")
     assert column(table, "Setup") == {"PBR": "1", "ER": "2"}
     assert table.notes[-1].startswith("1 run reused another's first task")
+
+
+def test_a_readers_warning_is_called_a_warning_once(tmp_path):
+    write_classes(tmp_path / "images", {"leaf_rot": 5, "leaf rot.": 5})
+    stream = folder(path=tmp_path / "images", image_size=SIDE, cache_root=tmp_path / "cache")
+    (run,) = save_seeds(tmp_path / "runs", "er", [0.5], parts={"warnings": list(stream.warnings)})
+    report = write_report(tmp_path / "runs", figures=False)
+    warning = "'leaf rot.' and 'leaf_rot' are learned as different classes."
+    for text in (shown(report.show), shown(lambda s: Terminal(s).skipped(RunFolder(run)))):
+        assert f"Warning: {warning}" in text.splitlines()
+    assert table_of(report, "warnings").rows == [[warning, "1", "ER", "0"]]

@@ -2,6 +2,7 @@
 
 from rcl.base.terminal_text import condensed
 from rcl.base.wording import counted, some
+from rcl.data.messages import WARNING
 from rcl.reporting.pooling import Benchmark, Row
 from rcl.reporting.runs import Run
 from rcl.reporting.tables import entries
@@ -13,12 +14,12 @@ def warned_runs(benchmark: Benchmark) -> dict[str, dict[Run, Row]]:
     for row in benchmark.rows:
         for run in row.runs:
             for warning in run.result.get("warnings") or []:
-                warned.setdefault(warning, {})[run] = row
+                warned.setdefault(warning.removeprefix(WARNING), {})[run] = row
     return warned
 
 
 def warning_lines(benchmark: Benchmark) -> list[str]:
-    return [f"Warning: {line}" for line in condensed(warned_runs(benchmark))]
+    return [WARNING + line for line in condensed(warned_runs(benchmark))]
 
 
 def warnings_table(benchmark: Benchmark) -> Table:
