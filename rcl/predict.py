@@ -11,7 +11,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from rcl.base.command_line import exit_status
+from rcl.base.command_line import SIGPIPE, exit_status
 from rcl.base.errors import Interrupted, UserError
 from rcl.base.rules import check_choice, check_range
 from rcl.base.spreadsheet_text import as_text
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from rcl.prediction.scorecard import Scorecard
 
 
-SIGPIPE = 13  # which the signal module lacks on Windows
 TABLE_KEY = re.compile(r"(?<![\w/])dataset\.(?=[a-z]+_[a-z]+\b|encoding|blank|uncertain)")
 
 

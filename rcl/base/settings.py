@@ -11,6 +11,11 @@ from rcl.base.rules import check_choice, check_range
 
 AUGMENTATION_NAMES = ("none", "flip", "crop_flip", "flip_rotate")
 SCHEDULE_NAMES = ("constant", "cosine", "linear", "plateau", "step")
+# What a stage may set for itself, and what a continued run takes over.
+TRAINING_KEYS = (
+    *("epochs", "lr", "batch_size", "replay_batch_size", "optimizer", "momentum", "weight_decay"),
+    *("schedule", "milestones", "milestone_factor", "warmup_epochs", "augmentation"),
+)
 # A pass without gradients over this many batches takes about the memory of a training step.
 BATCHES_A_PASS = 4
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice, check_range
-from rcl.base.settings import HardwareSettings, TrainingSettings, check_input_size
+from rcl.base.settings import FirstTask, HardwareSettings, TrainingSettings, check_input_size
 from rcl.config.catalog import explained
 from rcl.config.continuing import check_continuing, parent_path
 from rcl.config.own_data import check_own, is_own, survey
@@ -31,7 +32,7 @@ NEUTRAL = {
     "old_thresholds": "auto",
     "bootstrap": 0,
 }
-FIRST_TASK_KEYS = ("epochs", "lr", "milestones")
+FIRST_TASK_KEYS = tuple(key.name for key in fields(FirstTask))
 WITHOUT_STEPS: Config = {
     "epochs": 1,
     "lr": 1.0,

@@ -6,15 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from rcl.base.errors import UserError
+from rcl.base.settings import TRAINING_KEYS
 from rcl.config.schema import OPEN_GROUPS, Config, own_settings
 from rcl.record.folder import RunFolder
 from rcl.record.identity import first_path, run_name
 
 METHOD_GROUPS = ("strategy", "buffer", "loss", "backbone")
-TRAINING_KEYS = (
-    *("epochs", "lr", "batch_size", "replay_batch_size", "optimizer", "momentum", "weight_decay"),
-    *("schedule", "milestones", "milestone_factor", "warmup_epochs", "augmentation"),
-)
 SHAPE_KEYS = ("image_size", "channels", "fit")
 PLAIN_OVERRIDE = re.compile(r"[\w.]+=([\w.+-]+|\[[\d.,e+-]*\])")
 CONTINUING = "blp, rclp, pbr, er, derpp, ncm, ranpac or finetune"

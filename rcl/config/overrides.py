@@ -12,7 +12,7 @@ from rcl.base.settings import FirstTask
 from rcl.config.arguments import is_for_hydra, rewrite
 from rcl.config.catalog import Catalog
 from rcl.config.keys import NESTED, TOP_LEVEL_TYPES
-from rcl.config.schema import GROUPS, RunSchema
+from rcl.config.schema import GROUPS, LISTED_GROUPS, RunSchema
 
 # What is left of a group that is taken out.
 WITHOUT = {
@@ -60,7 +60,7 @@ def is_removable(defaults: DictConfig, key: str) -> bool:
     group = key.partition(".")[0]
     if group == "dataset" or key in ("buffer.size", "buffer.per_class", "backbone.input_size"):
         return False
-    return group in ("metrics", "callbacks") or "_target_" in defaults[group]
+    return group in LISTED_GROUPS or "_target_" in defaults[group]
 
 
 def remove(composed: DictConfig, key: str) -> list[str]:

@@ -32,8 +32,8 @@ def check_parts(config: Config) -> None:
     for name, part in parts_in(config["logger"], "").items():
         if name:
             check_part(f"logger.{name}", part)
-        writers = find_spec("tensorboard") or find_spec("tensorboardX")
-        if part["_target_"].endswith(".TensorBoardLogger") and not writers:
+        needs_writer = part["_target_"].endswith(".TensorBoardLogger")
+        if needs_writer and not (find_spec("tensorboard") or find_spec("tensorboardX")):
             raise UserError("That logger needs the tensorboard extra. Run: pip install tensorboard")
 
 

@@ -9,7 +9,7 @@ from rcl.data.examples import Batch
 from rcl.strategies.base import Losses
 from rcl.training.checkpoints import method_state
 from rcl.training.experiment import Experiment
-from rcl.training.first_task_key import digest, plain_steps
+from rcl.training.first_task_key import claims_plain_steps, digest, later_settings, plain_steps
 from rcl.training.generators import generator_states
 from rcl.training.learner import Learner
 
@@ -29,8 +29,7 @@ def a_plain_first_task_is_plain(trial: Trial) -> None:
     experiment = trial.experiment()
     if experiment.buffer.stores_in_steps:  # under which the claim is not used
         experiment.buffer = TaskBalanced(experiment.buffer.size)
-    is_claimed = "plain_first_task" in vars(type(trial.strategy))
-    if not is_claimed or not (plain := plain_steps(begun(experiment))):
+    if not claims_plain_steps(trial.strategy) or not (plain := plain_steps(begun(experiment))):
         raise NotApplicable("it does not claim so")
     needs_repeatable(trial)
 
@@ -60,7 +59,7 @@ def a_plain_first_task_is_plain(trial: Trial) -> None:
 
 
 def later_settings_leave_the_first_task_alone(trial: Trial) -> None:
-    later = vars(type(trial.strategy)).get("later_settings")
+    later = later_settings(trial.strategy)
     if not later:
         raise NotApplicable("it lists none")
     needs_repeatable(trial)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice
 from rcl.base.seeds import random_stream
 from rcl.data.image_set import ImageSet
 from rcl.data.imbalance import VALIDATION_PARTS
-from rcl.data.stream import Stream, Task
+from rcl.data.single_label import single_label_stream
+from rcl.data.stream import Stream
 from rcl.data.task_split import task_sizes
 
 
@@ -30,19 +30,4 @@ def class_incremental_stream(
         raise UserError(f"{name} has no image to score under split={split}. Add images.")
     train_rows = np.flatnonzero(~source.is_test & ~is_scored)
     groups = np.split(np.arange(class_count), np.cumsum(task_sizes(tasks, class_count))[:-1])
-    members = [np.flatnonzero(np.isin(source.classes[train_rows], group)) for group in groups]
-    return Stream(
-        name=name,
-        class_names=source.class_names,
-        multi_label=False,
-        mean=source.mean,
-        std=source.std,
-        tasks=tuple(
-            Task(tuple(group.tolist()), torch.from_numpy(rows))
-            for group, rows in zip(groups, members, strict=True)
-        ),
-        train=source.examples(train_rows),
-        validation={},
-        scored={"default": source.examples(np.flatnonzero(is_scored))},
-        sources=source.sources,
-    )
+    return single_label_stream(name, source, groups, train_rows, np.flatnonzero(is_scored))

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice
 from rcl.base.seeds import random_stream
 from rcl.data.image_set import ImageSet
 from rcl.data.imbalance import VALIDATION_PARTS, class_sizes
-from rcl.data.stream import Stream, Task
+from rcl.data.single_label import single_label_stream
+from rcl.data.stream import Stream
 from rcl.data.task_split import check_class_order, task_sizes
 
 
@@ -58,22 +58,5 @@ def long_tailed_stream(
 
     train_rows = np.concatenate(kept)
     scored_rows = np.concatenate(held_out) if split == "val" else np.flatnonzero(source.is_test)
-    stream_tasks = tuple(
-        Task(
-            tuple(classes.tolist()),
-            torch.from_numpy(np.flatnonzero(np.isin(source.classes[train_rows], classes))),
-        )
-        for classes in np.split(arrival, task_ends[:-1])
-    )
-    return Stream(
-        name=name,
-        class_names=source.class_names,
-        multi_label=False,
-        mean=source.mean,
-        std=source.std,
-        tasks=stream_tasks,
-        train=source.examples(train_rows),
-        validation={},
-        scored={stream_tasks[0].domain: source.examples(scored_rows)},
-        sources=source.sources,
-    )
+    groups = np.split(arrival, task_ends[:-1])
+    return single_label_stream(name, source, groups, train_rows, scored_rows)

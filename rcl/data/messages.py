@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rcl.base.errors import UserError
-from rcl.base.wording import printable, some
+from rcl.base.terminal_text import printable
+from rcl.base.wording import some
 
 NAMED = 3
 WARNING = "Warning: "
@@ -34,5 +35,5 @@ def printable_errors() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        error.args = ("\n".join(map(printable, str(error).split("\n"))),)
+        error.args = (printable(str(error)),)
         raise

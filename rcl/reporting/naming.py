@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
 from rcl.record.formatting import LABELS, unit_of
-from rcl.reporting.runs import LISTS_OF_PARTS, WORD_OR_PART, Settings, fingerprint, setting_of
+from rcl.reporting.runs import Settings, fingerprint, setting_of
 from rcl.reporting.shipped_files import shipped
 
 # In the papers' order. Any other strategy goes by its own name, after these.
@@ -91,7 +92,7 @@ def varying_keys(alternatives: Sequence[Settings]) -> list[str]:
 
     def tells_apart(key: str) -> bool:
         group = key.partition(".")[0]
-        option = group if group in (*WORD_OR_PART, *LISTS_OF_PARTS) else f"{group}.name"
+        option = group if group in (*OPEN_GROUPS, *LISTED_GROUPS) else f"{group}.name"
         if key == option:
             return varies(key, alternatives)
         names = {fingerprint(settings.get(option)) for settings in alternatives}

@@ -11,12 +11,11 @@ from rcl.config.arguments import TEXT_KEYS, quoted
 from rcl.config.catalog import Catalog
 from rcl.config.checks import WITHOUT_STEPS
 from rcl.config.plan import plan_job
+from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
 from rcl.record.identity import LATER_KEYS
 from rcl.reporting.naming import typed_key, value_text
 from rcl.reporting.runs import (
-    LISTS_OF_PARTS,
     RATIO,
-    WORD_OR_PART,
     Run,
     Settings,
     as_typed,
@@ -67,7 +66,7 @@ def departures(run: Run, recipe: Settings) -> list[str]:
 def chosen_keys(run: Run) -> list[str]:
     """The groups whose options must be typed, beyond data set, protocol and strategy."""
     recipe = recipe_of(run) or as_typed(LATER_KEYS)
-    parts = [k for k in (*WORD_OR_PART, *LISTS_OF_PARTS) if isinstance(run.config.get(k), dict)]
+    parts = [k for k in (*OPEN_GROUPS, *LISTED_GROUPS) if isinstance(run.config.get(k), dict)]
     keys = [key for key in (*CHOSEN_NEXT, *parts) if key in run.recorded]
     return [key for key in keys if run.recorded[key] != recipe.get(key)]
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
 from rcl.record.folder import RunFolder
 from rcl.record.identity import LATER_KEYS, UNHASHED, result_settings
 
 Settings = dict[str, Any]  # by dotted key, as typed on the command line
 RATIO = "imbalance_ratio.value"
-WORD_OR_PART = ("schedule", "augmentation")
-LISTS_OF_PARTS = ("metrics", "callbacks")
 
 
 @dataclass(eq=False)
@@ -74,10 +73,10 @@ def flattened(nested: Mapping[str, Any], prefix: str = "") -> Settings:
 def as_typed(config: Mapping[str, Any]) -> Settings:
     """Flattened, with a key such as `schedule` or `metrics` holding what one types after it."""
     settings = flattened(config)
-    for key in (*WORD_OR_PART, *LISTS_OF_PARTS):
+    for key in (*OPEN_GROUPS, *LISTED_GROUPS):
         if isinstance(part := config.get(key), Mapping):
             name = settings.pop(f"{key}.name", part.get("_target_"))
-            settings[key] = list(part) if key in LISTS_OF_PARTS else name
+            settings[key] = list(part) if key in LISTED_GROUPS else name
     return settings
 
 

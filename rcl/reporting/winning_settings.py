@@ -2,6 +2,7 @@
 
 import shlex
 
+from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
 from rcl.reporting.naming import typed_key
 from rcl.reporting.recipes import (
     KEPT_UNHASHED,
@@ -12,7 +13,7 @@ from rcl.reporting.recipes import (
     recipe_of,
     was_added,
 )
-from rcl.reporting.runs import LISTS_OF_PARTS, RATIO, WORD_OR_PART, Run
+from rcl.reporting.runs import RATIO, Run
 from rcl.reporting.tuning import Choice
 
 NEVER_TUNED = (
@@ -67,7 +68,7 @@ def must_be_typed(choice: Choice, key: str) -> bool:
     """An option's settings go with it, as the default option may not have them."""
     groups = {option.partition(".")[0] for option in option_keys(choice)}
     group, dot, _ = key.partition(".")
-    is_part = group in LISTS_OF_PARTS or (dot and group in WORD_OR_PART)
+    is_part = group in LISTED_GROUPS or (dot and group in OPEN_GROUPS)
     return key in NAMES_A_BACKBONE or group in groups or bool(is_part)
 
 

@@ -8,15 +8,11 @@ from torch import Tensor, nn
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice
+from rcl.base.settings import TRAINING_KEYS
 from rcl.data.examples import Batch, Examples
 from rcl.data.samplers import Sampler
 
 Parameters = Iterable[nn.Parameter] | Iterable[Mapping[str, Any]]  # or groups, as torch takes them
-
-STAGE_SETTINGS = (
-    *("epochs", "lr", "batch_size", "replay_batch_size", "optimizer", "momentum", "weight_decay"),
-    *("schedule", "milestones", "milestone_factor", "warmup_epochs", "augmentation"),
-)
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class Stage:
 
     def __post_init__(self) -> None:
         for key in self.settings:
-            check_choice("A stage's setting", key, STAGE_SETTINGS)
+            check_choice("A stage's setting", key, TRAINING_KEYS)
         for key in ("data", "sampler", "parameters", "losses", "start", "end"):
             if (given := getattr(self, key)) is not None and not callable(given):
                 raise UserError(

@@ -13,25 +13,29 @@ from rcl.data.stream import HASHED_IMAGES
 from rcl.models.modes import modes_of
 from rcl.record.code import code_hash, module_file, targets_in
 from rcl.record.identity import result_settings
-from rcl.strategies.base import PlainSteps
+from rcl.strategies.base import PlainSteps, Strategy
 from rcl.training.generators import generator_states
 from rcl.training.learner import Learner
 
 WITHOUT_EFFECT_ON_STEPS = ("refit_thresholds", "old_thresholds", "bootstrap", "keep_optimizer")
 
 
+def claims_plain_steps(strategy: Strategy) -> bool:
+    return "plain_first_task" in vars(type(strategy))
+
+
 def plain_steps(learner: Learner) -> PlainSteps | None:
     """The strategy's claim, if its own class makes it and it covers the present stage."""
     stage, strategy = learner.stage, learner.strategy
     is_usual = not (learner.stage_number or stage.sampler or stage.losses or stage.eval_mode)
-    is_claimed = "plain_first_task" in vars(type(strategy))
+    is_claimed = claims_plain_steps(strategy)
     if is_claimed and is_usual and not learner.policy.stores_in_steps and not learner.buffer:
         return strategy.plain_first_task()
     return None
 
 
-def later_settings(learner: Learner) -> tuple[str, ...]:
-    return vars(type(learner.strategy)).get("later_settings", ())
+def later_settings(strategy: Strategy) -> tuple[str, ...]:
+    return vars(type(strategy)).get("later_settings", ())
 
 
 def first_task_key(learner: Learner) -> str | None:
@@ -77,7 +81,7 @@ def shared_facts(learner: Learner) -> dict[str, Any]:
 
 
 def method_facts(learner: Learner) -> dict[str, Any]:
-    strategy, later = described(learner.strategy), later_settings(learner)
+    strategy, later = described(learner.strategy), later_settings(learner.strategy)
     parts: list[Any] = [learner.strategy, learner.policy, learner.buffer]
     return {
         "strategy": {key: value for key, value in strategy.items() if key not in later},
