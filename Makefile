@@ -58,7 +58,7 @@ $(PEER)/installed: benchmarks/peer-requirements.txt constraints.txt
 $(FLOORS)/installed: pyproject.toml constraints.txt
 	$(FLOORS_PYTHON) -m venv --clear $(FLOORS)
 	$(FLOORS)/bin/python -m pip install -c constraints.txt uv hatchling hypothesis pytest pytest-xdist
-	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e ".[dicom,heic,optuna,slurm,tensorboard]"
+	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e ".[dicom,heic,optuna,slurm,tensorboard,transformers]"
 	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt

@@ -1,4 +1,4 @@
-# Any timm model: backbone=timm backbone.model=vit_small_patch16_224
+# Any timm model: backbone=timm backbone.model=vit_small_patch16_224, or hf-hub:OWNER/NAME
 architecture: timm
 model: resnet18.a1_in1k
 pretrained: true  # from the Hugging Face hub, or its cache

@@ -6,6 +6,7 @@ dataset:
     classes: 19
     backbones: {paper: densenet121, quick: timm}
   image_size: 256
+  overlap: true  # false: an image joins one of its tasks, and not all
   partial: false  # true: use the images that are present
   one_per_patient: true
   official_test: false  # true: the publisher's own test set

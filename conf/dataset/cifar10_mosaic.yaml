@@ -5,6 +5,7 @@ dataset:
     labels: multi_label
     classes: 10
     backbones: {paper: resnet18, quick: timm}
+  overlap: true  # false: an image joins one of its tasks, and not all
   train_mosaics: 20000  # a domain
   held_out_mosaics: 2000  # a domain, for validation and for testing each
   allowed:

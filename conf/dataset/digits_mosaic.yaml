@@ -2,6 +2,7 @@
 dataset:
   _target_: rcl.data.digits.digits_mosaic
   traits: {labels: multi_label, classes: 10}
+  overlap: true  # false: an image joins one of its tasks, and not all
 
 buffer:
   size: 0.03

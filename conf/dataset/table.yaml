@@ -7,6 +7,7 @@ dataset:
   _target_: rcl.data.own.stream.table
   traits:
     reads: table
+  overlap: true  # false: a multi-label image joins one of its tasks, and not all
   encoding: utf-8
   image_root: null  # where the paths start. null: the table's folder
   # A column is found by its usual names when null, and not used when none.

@@ -18,6 +18,7 @@ COMMANDS = {
     "predict": "a run's answers for image files",
     "report": "tables, figures and a page from a folder of runs",
     "check": "look for faults in a method",
+    "cache": "see and clear the cached images and features",
     "upload": "send a folder of runs to Weights & Biases",
     "dashboard": "add rcl's dashboard to a Weights & Biases project",
 }

@@ -66,6 +66,8 @@ def experiment_on(stream: Stream, config: Config) -> Experiment:
         metrics={name: function_of(part, f"metrics.{name}", 2) for name, part in metrics.items()},
         callbacks=[instantiated(part, f"callbacks.{name}") for name, part in callbacks.items()],
         config=config,
+        cache_root=config.get("cache_root"),
+        cache_features=config.get("cache_features", True),
     )
 
 

@@ -97,7 +97,9 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     neutral = copy.deepcopy(NEUTRAL | WITHOUT_STEPS)
     config |= {key: neutral[key] for key in neutral if key in idle}
     config["first_task"] |= {key: None for key in FIRST_TASK_KEYS if f"first_task.{key}" in idle}
-    if config["backbone"].get("architecture") == "timm":
+    if "dataset.overlap" in idle:
+        config["dataset"].pop("overlap", None)
+    if "backbone.width" in idle:
         config["backbone"].pop("width", None)  # a protocol's, for the data set's own backbone
     config["data_root"] = str(find_data_root(config["data_root"]))
     config["cache_root"] = str(find_cache_root(config["cache_root"]))
@@ -151,8 +153,13 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
     if config["dataset"]["traits"]["labels"] != "multi_label":
         reason = f"dataset={choices['dataset']} is single-label"
         idle |= dict.fromkeys(["refit_thresholds", "old_thresholds", "bootstrap"], reason)
-    if config["backbone"].get("architecture") == "timm":
-        idle["backbone.width"] = "a timm model has its own"
+        if is_own(config["dataset"]):
+            idle["dataset.overlap"] = reason
+    elif config["strategy"].get("traits", {}).get("sets_thresholds"):
+        reason = f"strategy={choices['strategy']} sets its thresholds itself"
+        idle |= dict.fromkeys(["refit_thresholds", "old_thresholds"], reason)
+    if (library := config["backbone"].get("architecture")) in ("timm", "transformers"):
+        idle["backbone.width"] = f"a {library} model has its own"
     is_thinned = (
         is_own(config["dataset"]) and config["dataset"]["traits"]["labels"] != "multi_label"
     )

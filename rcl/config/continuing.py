@@ -7,6 +7,7 @@ from typing import Any
 
 from rcl.base.errors import UserError
 from rcl.base.settings import TRAINING_KEYS
+from rcl.config.arguments import quoted
 from rcl.config.schema import OPEN_GROUPS, Config, own_settings
 from rcl.record.folder import RunFolder
 from rcl.record.identity import first_path, run_name
@@ -14,7 +15,7 @@ from rcl.record.identity import first_path, run_name
 METHOD_GROUPS = ("strategy", "buffer", "loss", "backbone")
 SHAPE_KEYS = ("image_size", "channels", "fit")
 PLAIN_OVERRIDE = re.compile(r"[\w.]+=([\w.+-]+|\[[\d.,e+-]*\])")
-CONTINUING = "blp, rclp, pbr, er, derpp, ncm, ranpac or finetune"
+CONTINUING = "bda, blp, rclp, pbr, er, derpp, ncm, ranpac or finetune"
 
 
 def earlier_config(folder: str) -> Config:
@@ -44,7 +45,11 @@ def inherited_overrides(folder: str, strategy: str | None) -> list[str]:
         for key, value in settings.items()
         if value is not None
     ]
-    return [override for override in overrides if PLAIN_OVERRIDE.fullmatch(override)]
+    plain = [override for override in overrides if PLAIN_OVERRIDE.fullmatch(override)]
+    model = f"{config['backbone'].get('model')}"
+    if "_target_" not in config["backbone"] and "/" in model:
+        plain.append(f"backbone.model={quoted(model)}")  # a mere name, as model.pt holds the rest
+    return plain
 
 
 def parent_path(config: Config) -> str:

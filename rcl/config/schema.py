@@ -49,7 +49,8 @@ class RunSchema(HardwareSettings, TrainingSettings):
     split: str = "test"
     continue_from: str | None = None  # a finished run's folder
     data_root: str | None = None  # None: RCL_DATA, else the user's cache folder
-    cache_root: str | None = None  # for decoded images. None: RCL_CACHE, else that folder too
+    cache_root: str | None = None  # for images and features. None: RCL_CACHE, else that folder too
+    cache_features: bool = True  # those of a frozen backbone
     out: str = "outputs"
     gpus: list[int] | None = None  # of a sweep. None: all that are visible
     jobs_per_device: int | None = None  # None: one on a GPU, and one for each core of the CPU

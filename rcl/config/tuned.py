@@ -32,8 +32,9 @@ def untuned_backbone(
         )
     with explained():
         own, theirs = (cast(Config, OmegaConf.to_container(c.backbone)) for c in (plain, tuned))
-    # backbone=timm leaves the model open, so a file may well choose it.
-    naming = [key for key in NAMING_KEYS if (groups.get("backbone"), key) != ("timm", "model")]
+    # A library's option leaves the model open, so a file may well choose it.
+    is_open = groups.get("backbone") in ("timm", "transformers")
+    naming = [key for key in NAMING_KEYS if not (is_open and key == "model")]
     if "backbone" not in typed or all(own.get(key) == theirs.get(key) for key in naming):
         return [], []
     changed = [key for key in own if key not in DECLARATIONS and own[key] != theirs[key]]

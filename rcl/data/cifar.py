@@ -91,6 +91,7 @@ def cifar10_mosaic(
     data_root: str | Path | None = None,
     train_mosaics: int = 20_000,
     held_out_mosaics: int = 2000,
+    overlap: bool = True,
     split: str = "test",
     seed: int = 0,
 ) -> Stream:
@@ -100,7 +101,13 @@ def cifar10_mosaic(
     pools = {"train": train, "val": val, "test": test}
     counts = {"train": train_mosaics, "val": held_out_mosaics, "test": held_out_mosaics}
     return mosaic_stream(
-        "cifar10_mosaic", source, pools=pools, counts=counts, split=split, seed=seed
+        "cifar10_mosaic",
+        source,
+        pools=pools,
+        counts=counts,
+        split=split,
+        seed=seed,
+        overlap=overlap,
     )
 
 

@@ -20,11 +20,17 @@ def digits_lt(**cut: Any) -> Stream:
     return long_tailed_stream("digits_lt", read_digits(), **cut)
 
 
-def digits_mosaic(*, split: str = "test", seed: int = 0) -> Stream:
+def digits_mosaic(*, overlap: bool = True, split: str = "test", seed: int = 0) -> Stream:
     digits = read_digits()
     counts = {"train": 1000, "val": 500, "test": 500}
     return mosaic_stream(
-        "digits_mosaic", digits, pools=mosaic_pools(digits), counts=counts, split=split, seed=seed
+        "digits_mosaic",
+        digits,
+        pools=mosaic_pools(digits),
+        counts=counts,
+        split=split,
+        seed=seed,
+        overlap=overlap,
     )
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rcl.data.labels import Labels
-from rcl.data.mapped import Images, MappedImages
+from rcl.data.mapped import Images, MappedImages, rows_of
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,7 @@ class Examples:
         return len(self.images)
 
     def __getitem__(self, rows: Tensor | slice) -> "Examples":
-        if isinstance(self.images, MappedImages):
-            return self.with_images(rows, self.images.select(rows))
-        return self.with_images(rows, self.images[rows])
+        return self.with_images(rows, rows_of(self.images, rows))
 
     def with_images(self, rows: Tensor | slice, images: Images) -> "Examples":
         """The examples in these rows, whose images are already at hand."""

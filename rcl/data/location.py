@@ -11,6 +11,6 @@ def find_data_root(given: str | Path | None = None) -> Path:
 
 
 def find_cache_root(given: str | Path | None = None) -> Path:
-    """Where decoded images go. It is apart from the data, which may be read-only."""
+    """Where decoded images and features go. It is apart from the data, which may be read-only."""
     default = user_cache_path("rcl") / "decoded"
     return Path(given or os.environ.get("RCL_CACHE") or default).expanduser()

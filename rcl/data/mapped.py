@@ -109,6 +109,11 @@ class MappedImages:
 Images = Tensor | MappedImages
 
 
+def rows_of(images: Images, rows: Tensor | slice) -> Images:
+    """Mapped images stay mapped."""
+    return images.select(rows) if isinstance(images, MappedImages) else images[rows]
+
+
 @cache
 def reader() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)

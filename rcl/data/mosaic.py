@@ -10,6 +10,7 @@ from rcl.base.seeds import random_stream
 from rcl.data.examples import Examples
 from rcl.data.image_set import ImageSet, Rows
 from rcl.data.labels import Labels
+from rcl.data.overlap import tasks_without_overlap
 from rcl.data.stream import Stream, Task
 
 TASKS = (
@@ -34,6 +35,7 @@ def mosaic_stream(
     counts: Mapping[str, int],
     split: str,
     seed: int,
+    overlap: bool = True,
 ) -> Stream:
     """`pools` are the source rows of train, val and test, and `counts` their mosaics a domain."""
     check_choice("split", split, ["test", "val"])
@@ -61,7 +63,7 @@ def mosaic_stream(
         multi_label=True,
         mean=source.mean,
         std=source.std,
-        tasks=tasks,
+        tasks=tasks if overlap else tasks_without_overlap(tasks, seed),
         train=Examples.cat(*by_domain.values()),
         validation=validation,
         scored=scored,

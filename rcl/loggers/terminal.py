@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rcl.base.terminal_text import condensed, printable
-from rcl.base.wording import some
+from rcl.base.wording import counted, some
 from rcl.data.messages import WARNING
 from rcl.loggers.pace import Pace
 from rcl.record.folder import RunFolder
@@ -32,6 +32,7 @@ class Terminal(Watcher):
         self.clock = clock
         self.pace = Pace()
         self.warned = False
+        self.embedding_since: float | None = None
         self.bar = Progress(
             TextColumn("{task.description}"),
             BarColumn(),
@@ -66,6 +67,24 @@ class Terminal(Watcher):
         self.settled_at = self.next_line_at = self.clock() + SETTLING_SECONDS
         if self.console.is_terminal:
             self.bar.start()
+
+    def embedded(self, images: int, total: int) -> None:
+        now = self.clock()
+        if self.embedding_since is None:
+            self.embedding_since = now
+            self.tell(f"Embedding {counted(total, 'image')}, which later runs will not need to do")
+        if images == total:
+            self.bar.reset(self.bar_row, description="Learning", total=None, left="")
+        elif images:
+            seconds = (now - self.embedding_since) * (total - images) / images
+            where, left = f"Embedded {images:,}/{total:,}", f"{format_duration(seconds)} left"
+            if self.console.is_terminal:
+                self.bar.update(
+                    self.bar_row, description=where, completed=images, total=total, left=left
+                )
+            elif now >= self.next_line_at:
+                self.tell(f"{where}, {left}")
+                self.next_line_at = now + LINE_SECONDS
 
     def stepped(self, position: Position) -> None:
         now = self.clock()
@@ -124,7 +143,10 @@ class Terminal(Watcher):
             self.tell(f"Note: {note}")
         self._warnings(result)
         cost = result["cost"]
-        self.tell(f"Trained {cost['steps']} steps in {format_duration(cost['train_seconds'])}")
+        work = f"Trained {cost['steps']} steps"
+        if cost.get("embedded_images"):
+            work += f" and embedded {counted(cost['embedded_images'], 'image')}"
+        self.tell(f"{work} in {format_duration(cost['train_seconds'])}")
         self.tell(f"Folder: {folder.path}")
 
     def skipped(self, folder: RunFolder) -> None:

@@ -1,5 +1,6 @@
 """From a stream's predictions to its score matrices and its summary."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -83,10 +84,24 @@ def matrices(history: Sequence[ClassScores]) -> dict[str, Matrix]:
     }
 
 
-def summarise(history: Sequence[ClassScores], train_counts: Sequence[int]) -> dict[str, Score]:
+def mean_average_precision(scores: ClassScores, tasks: Sequence[Task]) -> Score:
+    """Every class weighs the same. One that several domains have takes their mean."""
+    by_class: dict[int, dict[str, Score]] = defaultdict(dict)
+    for task, precisions in zip(tasks, scores["ap"], strict=False):
+        for index, precision in zip(task.classes, precisions, strict=True):
+            by_class[index][task.domain] = precision
+    return mean(mean(domains.values()) for domains in by_class.values())
+
+
+def summarise(
+    history: Sequence[ClassScores], train_counts: Sequence[int], tasks: Sequence[Task] = ()
+) -> dict[str, Score]:
     """`train_counts` has one entry for each class of each task, in the stream's order."""
     matrix, summary = matrices(history), headlines(history[-1])
     if "f1" in matrix:
+        if tasks:
+            maps = [mean_average_precision(scores, tasks) for scores in history]
+            summary |= {"map": maps[-1], "average_map": mean(maps)}
         return summary | {
             "forgetting": continual.relative_forgetting(matrix["f1"]),
             "bwt": continual.backward_transfer(matrix["f1"]),

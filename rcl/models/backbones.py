@@ -1,7 +1,9 @@
 """The built-in feature extractors, and the plain data from which any backbone is built."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -13,12 +15,14 @@ from rcl.base.parts import Part
 from rcl.base.rules import check_choice, check_range
 from rcl.base.settings import check_input_size
 from rcl.models.custom import custom_backbone
+from rcl.models.sizing import USUAL_SIDE
 from rcl.models.staged import Backbone as Backbone
 
 # Narrower channels-last networks corrupt torch's heap on AVX2 processors.
 MIN_WIDTH = 8
-USUAL_SIDE = 224
 OWN_KEYS = ("frozen", "input_size", "mean", "std")
+# Each is imported only for its own models, as that takes seconds.
+LIBRARIES = {"timm": "rcl.models.pretrained", "transformers": "rcl.models.transformers_format"}
 
 
 class BatchNorm(nn.BatchNorm2d):
@@ -79,24 +83,28 @@ ARCHITECTURES: dict[str, Callable[[int, int], Backbone]] = {
 class BackboneSpec:
     """A backbone as plain data, which a saved model can hold and a run builds under its seed."""
 
-    architecture: str  # one of ARCHITECTURES, timm, or custom
+    architecture: str  # one of ARCHITECTURES or LIBRARIES, or custom
     width: int | None = None
-    model: str | None = None  # timm's name for it
+    model: str | None = None  # the library's name for it
     pretrained: bool | None = None
     weights: str | None = None  # a file of pretrained weights, instead of the hub's
     frozen: bool | None = None
     part: Part | None = None  # that builds a custom one
     input_size: int | None = None  # the side that it sees. None: the images' own
+    min_input_size: int | None = None  # without an input_size, smaller images are enlarged to it
+    blueprint: str | None = None  # a hub model's config as JSON, so that it opens without the hub
 
     def __post_init__(self) -> None:
         check_input_size(self.input_size)
+        if self.min_input_size is not None:
+            check_range("backbone.min_input_size", self.min_input_size, at_least=4, at_most=2048)
         if self.part:
             return
-        check_choice("backbone.architecture", self.architecture, [*ARCHITECTURES, "timm"])
-        if self.architecture == "timm":
-            self.normalisation()  # which refuses an unknown model
-        else:
+        check_choice("backbone.architecture", self.architecture, [*ARCHITECTURES, *LIBRARIES])
+        if self.architecture in ARCHITECTURES:
             check_range("backbone.width", self.width, at_least=MIN_WIDTH)
+        elif not self.is_on_hub:
+            self.normalisation()  # which refuses an unknown model
 
     @classmethod
     def custom(cls, make: Callable[..., nn.Module], /, **settings: Any) -> "BackboneSpec":
@@ -111,6 +119,23 @@ class BackboneSpec:
         loads = bool(settings.get("pretrained") or settings.get("weights"))
         return loads and self.architecture not in ARCHITECTURES
 
+    @property
+    def is_on_hub(self) -> bool:
+        """Whether the name alone does not say how to build it."""
+        return self.architecture == "transformers" or str(self.model).startswith("hf-hub:")
+
+    def resolved(self) -> "BackboneSpec":
+        """With all that is needed to build it again without the hub."""
+        return replace(self, blueprint=json.dumps(self._blueprint())) if self.is_on_hub else self
+
+    def _library(self) -> Any:
+        return import_module(LIBRARIES[self.architecture])
+
+    def _blueprint(self) -> dict[str, Any]:
+        if self.blueprint:
+            return json.loads(self.blueprint)
+        return self._library().blueprint_of(str(self.model))
+
     def describe(self) -> dict[str, Any]:
         if self.part:
             return self.part.describe()
@@ -123,22 +148,19 @@ class BackboneSpec:
             if (mean or std) and len(mean or []) != len(std or []):
                 raise UserError("backbone.mean and backbone.std each need a number per channel.")
             return (mean, std) if mean and std else None
-        if self.architecture != "timm":
+        if self.architecture not in LIBRARIES:
             return None
-        from rcl.models.pretrained import default_config  # timm takes seconds to import
-
-        config = default_config(str(self.model))
-        return config.mean, config.std
+        blueprint = self._blueprint()
+        return blueprint["mean"], blueprint["std"]
 
     def fitted(self, side: int) -> "BackboneSpec":
         """With a size of whole patches, as a transformer would ignore the pixels beyond them."""
-        if self.architecture != "timm":
+        if self.architecture not in LIBRARIES:
             return self
-        from rcl.models.pretrained import patch_size
-
-        patch, size = patch_size(str(self.model)), self.input_size or side
+        patch = self._library().patch_size(self._blueprint())
+        size = self.input_size or max(side, self.min_input_size or 0)
         if size % patch == 0:
-            return self
+            return self if size == side else replace(self, input_size=size)
         smaller = max(1, size // patch) * patch
         if self.input_size:
             raise UserError(
@@ -152,11 +174,13 @@ class BackboneSpec:
         side = self.input_size or side
         if self.part:
             backbone = custom_backbone(without_own_keys(self.part), channels, side or USUAL_SIDE)
-        elif self.architecture == "timm":
-            from rcl.models.pretrained import timm_backbone
-
-            backbone = timm_backbone(
-                str(self.model), pretrained=bool(self.pretrained), file=self.weights, side=side
+        elif self.architecture in LIBRARIES:
+            backbone = self._library().library_backbone(
+                str(self.model),
+                blueprint=self._blueprint(),
+                pretrained=bool(self.pretrained),
+                file=self.weights,
+                side=side,
             )
         else:
             backbone = ARCHITECTURES[self.architecture](channels, self.width or 0)

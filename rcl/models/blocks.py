@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from rcl.base.errors import UserError, first_line, is_out_of_memory
-from rcl.models.backbones import USUAL_SIDE
 from rcl.models.network import Network
+from rcl.models.sizing import USUAL_SIDE
 
 FUSED_PROJECTIONS = {"qkv": "qkv", "to_qkv": "qkv", "kv": "kv"}
 SINGLE_PROJECTIONS = {

@@ -1,6 +1,6 @@
 """Classifiers on the pooled feature. A head has a row for every class from the start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from rcl.base.parts import Part
 from rcl.base.rules import check_choice
 from rcl.losses.classification import MASKED_LOGIT
 from rcl.models.custom import custom_head
+from rcl.models.layers import unit_joined
 
 BELOW_ANY_COSINE = -2.0
 SHRINKAGE = 0.3
@@ -108,10 +109,13 @@ class HeadSpec:
     temperature: float = 1.0  # divides a cosine head's outputs
     projection: int | None = None  # random features before a linear head
     part: Part | None = None  # that builds a custom one
+    layers: str | None = None  # it reads unit vectors, of the "last" layer or of "several"
 
     def __post_init__(self) -> None:
         if not self.part:
             check_choice("head", self.kind, ["linear", "cosine", "class_means", "discriminant"])
+        if self.layers is not None:
+            check_choice("head.layers", self.layers, ["last", "several"])
 
     @classmethod
     def custom(cls, make: Callable[..., nn.Module], /, **settings: Any) -> "HeadSpec":
@@ -122,6 +126,12 @@ class HeadSpec:
         if self.part:
             return self.part.describe()
         return {key: value for key, value in vars(self).items() if key != "part"}
+
+    def read(self, summaries: Sequence[Tensor]) -> Tensor:
+        """The head's input, from the summaries of the backbone's layers."""
+        if self.layers is None:
+            return summaries[-1].contiguous()
+        return unit_joined(summaries if self.layers == "several" else summaries[-1:])
 
     def build(self, features: int, classes: int) -> Head:
         if self.part:

@@ -14,8 +14,10 @@ from rcl.base.errors import UserError
 from rcl.data.mapped import Images
 from rcl.models.addition import Addition, described_additions, description_of
 from rcl.models.backbones import Backbone, BackboneSpec
+from rcl.models.frozen_features import FrozenFeatures
 from rcl.models.heads import HeadSpec
 from rcl.models.modes import evaluating
+from rcl.models.sizing import USUAL_SIDE
 
 Added = TypeVar("Added", bound=Addition)
 
@@ -53,11 +55,16 @@ class Network(nn.Module):
         side: int | None = None,
     ) -> None:
         super().__init__()
-        self.backbone_spec, self.head_spec = backbone, head
+        self.backbone_spec, self.head_spec = backbone.resolved(), head
         self.class_names = tuple(class_names)
         self.multi_label = multi_label
         self.backbone = backbone.build(len(mean), side)
         self.side, self.features = side, self.backbone.features  # those that the head reads
+        if head.layers:
+            size = backbone.input_size or side or USUAL_SIDE
+            with evaluating(self.backbone), torch.no_grad():
+                blank = torch.zeros(1, len(mean), size, size)
+                self.features = head.read(self.backbone.summaries(blank)).shape[1]
         self.head = head.build(self.features, len(class_names))
         self.additions: Any = nn.ModuleList()
         self.register_buffer("mean", torch.tensor(mean), persistent=False)
@@ -66,6 +73,7 @@ class Network(nn.Module):
         self.bf16 = False
         self.pass_size = 128  # images at a time, where a whole set is passed through
         self.compiled_sizes: frozenset[int] = frozenset()  # of the batches that train compiled
+        self.frozen_features: FrozenFeatures | None = None  # a run's cache, which `embed` asks
 
     def forward(self, images: Tensor) -> Outputs:
         # Each further size or mode would be compiled anew, which a rare one never pays back.
@@ -73,7 +81,10 @@ class Network(nn.Module):
         run = compiled_backbone() if compiles else Backbone.__call__
         with self.autocast():
             maps = self.normalised(images)
-            features, middle = run(self.backbone, maps)
+            if self.head_spec.layers:
+                features = middle = self.head_spec.read(self.backbone.summaries(maps))
+            else:
+                features, middle = run(self.backbone, maps)
             for addition in self.additions:
                 features = addition.change_features(features, maps)
         features = features.float()
@@ -123,16 +134,37 @@ class Network(nn.Module):
         with self.autocast():
             return self.backbone.middle(self.normalised(images))
 
+    def summaries(self, images: Tensor) -> list[Tensor]:
+        """A vector for each of a few of the backbone's layers. The last is the pooled feature."""
+        with self.evaluating(), torch.no_grad(), self.autocast():
+            return [part.float() for part in self.backbone.summaries(self.normalised(images))]
+
     def embed(self, images: Images) -> Tensor:
-        """The pooled features of any number of images: in eval mode, in batches, no gradient."""
+        """What the head reads of any number of images: in eval mode, in batches, no gradient."""
+        return torch.cat(list(self._embedded(images)))
+
+    def _embedded(self, images: Images) -> Iterator[Tensor]:
+        if self.frozen_features and self.frozen_features.serves(images):
+            yield from map(self.head_spec.read, self.frozen_features.summaries(images))
+            return
         with self.evaluating(), torch.no_grad():
-            return torch.cat([self(part).features for part in images.split(self.pass_size)])
+            features = torch.cat([self(part).features for part in images.split(self.pass_size)])
+        yield features
 
     def score(self, images: Images) -> Tensor:
         """The head's predictions for any number of images, computed as in `embed`."""
-        features, predict = self.embed(images), getattr(self.head, "predict", self.head)
+        predict = getattr(self.head, "predict", self.head)
         with evaluating(self.head), evaluating(self.additions), torch.no_grad():
-            return self._changed(predict(features))
+            return torch.cat([self._changed(predict(part)) for part in self._embedded(images)])
+
+    @contextmanager
+    def uncached(self) -> Iterator[None]:
+        """For images that will not come again, such as augmented ones."""
+        cache, self.frozen_features = self.frozen_features, None
+        try:
+            yield
+        finally:
+            self.frozen_features = cache
 
     def decide(self, images: Images) -> Tensor:
         """1 where a class passes its threshold, else 0."""

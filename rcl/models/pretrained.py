@@ -2,18 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 from timm.layers.patch_embed import PatchEmbed
-from timm.models import DenseNet, ResNet
+from timm.models import Beit, DenseNet, Eva, ResNet, VisionTransformer
 from torch import Tensor, nn
 
-from rcl.base.errors import UserError, first_line, guess, is_out_of_memory
+from rcl.base.errors import UserError, is_out_of_memory
+from rcl.models.layers import inner_blocks, map_summary, outputs_of, token_summaries
+from rcl.models.sizing import brief, measured, misfit
 from rcl.models.staged import Backbone, ForeignBackbone
+from rcl.models.timm_names import HUB_PREFIX, Blueprint, without_sources
+from rcl.models.timm_names import blueprint_of as blueprint_of
+from rcl.models.timm_names import default_config as default_config
 
 DISTILLED_DENSE_LAYER = 12  # of the third block, as in RCLP
 
@@ -51,65 +56,80 @@ class WholeModel(TimmBackbone):
         trunk: Any = self.stages[0]
         return trunk.model.forward_head(maps, pre_logits=True).flatten(1)
 
+    def summaries(self, maps: Tensor) -> list[Tensor]:
+        model: Any = self.stages[0].model
+        if isinstance(model, VisionTransformer | Eva | Beit):
+            return self._token_summaries(model, maps)
+        listed = getattr(model, "feature_info", None)
+        modules = dict(model.named_modules())
+        taps = listed[-3:-1] if isinstance(listed, list) else []
+        taps = [tap for tap in taps if tap["module"] in modules]
+        with outputs_of([modules[tap["module"]] for tap in taps]) as inner:
+            pooled = self(maps)[0]
+        axes = [
+            1 if out.dim() == 4 and out.shape[1] == tap["num_chs"] else -1
+            for tap, out in zip(taps, inner, strict=False)
+        ]
+        return [*map(map_summary, inner, axes), pooled]
 
-def default_config(name: str) -> Any:
-    """timm's facts about a model, such as its normalisation. Only its registered names pass."""
-    architecture = name.partition(".")[0]
-    if not timm.is_model(architecture):
-        raise UserError(
-            f"backbone.model={name} is not a timm model. {guess(architecture, timm.list_models())}"
-            "timm.list_models(pretrained=True) lists the names."
-        )
-    try:
-        return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
-    except RuntimeError as error:
-        tags = ", ".join(timm.list_pretrained(f"{architecture}.*")) or architecture
-        raise UserError(
-            f"backbone.model={name} has an unknown tag. Choose from: {tags}."
-        ) from error
+    def _token_summaries(self, model: Any, maps: Tensor) -> list[Tensor]:
+        with outputs_of([model.blocks[i] for i in inner_blocks(len(model.blocks))]) as inner:
+            pooled, last = self(maps)
+        return [*token_summaries([*map(model.norm, inner), last], model.num_prefix_tokens), pooled]
 
 
-@cache
-def patch_size(name: str) -> int:
+def patch_size(blueprint: Blueprint) -> int:
     """1 for a model that does not cut its images into patches."""
+    architecture, arguments = without_sources(blueprint)
     with torch.device("meta"), suppress(NotImplementedError, RuntimeError):  # a few need real data
-        for module in timm.create_model(name).modules():
+        for module in timm.create_model(architecture, **arguments).modules():
             if isinstance(module, PatchEmbed) and not module.dynamic_img_pad:
                 return int(module.patch_size[0])
     return 1
 
 
-def created(name: str, *, pretrained: bool, file: str | None, side: int) -> Any:
-    options: dict[str, Any] = {"img_size": side} if default_config(name).fixed_input_size else {}
+def created(
+    name: str, blueprint: Blueprint, *, pretrained: bool, file: str | None, side: int
+) -> Any:
+    architecture, options = without_sources(blueprint)
+    options["num_classes"] = 0
+    if blueprint["fixed_input_size"]:
+        options["img_size"] = side
     if file:
         options["pretrained_cfg_overlay"] = {"file": str(Path(file).expanduser())}
         options["pretrained_cfg_overlay"]["custom_load"] = file.endswith(".npz")
-    return timm.create_model(name, pretrained=pretrained or bool(file), num_classes=0, **options)
+    source = name if pretrained and not file else architecture
+    return timm.create_model(source, pretrained=pretrained or bool(file), **options)
 
 
-def timm_backbone(name: str, *, pretrained: bool, file: str | None, side: int | None) -> Backbone:
-    own_side = default_config(name).input_size[-1]
+def timm_backbone(
+    name: str,
+    *,
+    pretrained: bool,
+    file: str | None,
+    side: int | None,
+    blueprint: Blueprint | None = None,
+) -> Backbone:
+    blueprint = blueprint or blueprint_of(name)
+    own_side = blueprint["input_size"][-1]
     side = side or own_side
+    create = partial(created, name, blueprint, pretrained=pretrained, file=file)
     try:
-        backbone = in_stages(created(name, pretrained=pretrained, file=file, side=side))
+        backbone = in_stages(create(side=side))
     except Exception as error:  # the hub, the file formats and the models each have their own
         if is_out_of_memory(error):
             raise
         is_size = not (pretrained or file)
         if not is_size and side != own_side and not isinstance(error, OSError):
             with suppress(Exception):  # some models' weights fit their own size only
-                is_size = bool(created(name, pretrained=pretrained, file=file, side=own_side))
+                is_size = bool(create(side=own_side))
         raise (
-            misfit(name, side, error) if is_size else weights_refusal(name, file, error)
+            misfit(name, side, error, own_side) if is_size else weights_refusal(name, file, error)
         ) from error
-    try:
-        with torch.no_grad():
-            backbone.features = backbone.eval()(torch.zeros(1, 3, side, side))[0].shape[1]
-    except (RuntimeError, AssertionError, ValueError) as error:
-        if is_out_of_memory(error):
-            raise
-        raise misfit(name, side, error) from error
-    return backbone.train()
+    return measured(backbone, name, len(blueprint["mean"]), side, own_side)
+
+
+library_backbone = timm_backbone
 
 
 def in_stages(model: Any) -> Backbone:
@@ -138,19 +158,9 @@ def weights_refusal(name: str, file: str | None, error: Exception) -> UserError:
             f"Cannot load backbone.weights={file} into {name}: {cause}.\n"
             "Give a safetensors or PyTorch file of that model, or set backbone.model to its own."
         )
+    page = name.removeprefix(HUB_PREFIX) if name.startswith(HUB_PREFIX) else f"timm/{name}"
     return UserError(
         f"Cannot get the pretrained weights of {name}: {cause}.\n"
-        f"Download model.safetensors from https://huggingface.co/timm/{name} and give it as "
+        f"Download model.safetensors from https://huggingface.co/{page} and give it as "
         "backbone.weights=FILE, or train from scratch with backbone.pretrained=false."
     )
-
-
-def misfit(name: str, side: int, error: Exception) -> UserError:
-    return UserError(
-        f"backbone.model={name} cannot take images of {side} px: {brief(error)}.\n"
-        f"Use backbone.input_size={default_config(name).input_size[-1]}, or another model."
-    )
-
-
-def brief(error: Exception) -> str:
-    return first_line(error)[:200].rstrip(".:")  # a mismatch of weights lists every key

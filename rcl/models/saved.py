@@ -20,8 +20,8 @@ from rcl.models.prompts import Prefixes, Prompts
 from rcl.models.trusted import TrustedCode
 
 # 2 added timm backbones, projected heads and the fit. 3 added custom parts, additions, modes and
-# the refusal. The earlier formats read as they are.
-MODEL_FORMAT = 3
+# the refusal. 4 added hub models and heads on several layers. The earlier formats read as they are.
+MODEL_FORMAT = 4
 BUILT_IN_ADDITIONS = (LoRA, Adapter, Prompts, Prefixes, ExtraBackbone, ClassScales)
 
 
@@ -91,6 +91,8 @@ def network_from(model: Mapping[str, Any], trusted: TrustedCode) -> Network:
     else:
         unloaded = {"pretrained": None, "weights": None, "part": None}
         backbone = BackboneSpec(**model["backbone"] | unloaded)
+        if backbone.is_on_hub and not backbone.blueprint:  # opening a model never asks the hub
+            raise ValueError("its backbone has no blueprint")
     if "_target_" in model["head"]:
         head = HeadSpec.custom(trusted.part(model["head"], "head"))
     else:

@@ -5,6 +5,7 @@ from typing import Self
 
 from torch import Tensor, nn
 
+from rcl.models.layers import map_summary, outputs_of
 from rcl.models.modes import evaluating
 
 
@@ -34,6 +35,12 @@ class Backbone(nn.Module):
     def pooled(self, maps: Tensor) -> Tensor:
         return self.pool(maps).flatten(1)
 
+    def summaries(self, maps: Tensor) -> list[Tensor]:
+        """A vector for each of a few inner layers, and then the pooled features."""
+        with outputs_of(list(self.stages)[-3:-1]) as inner:
+            pooled = self(maps)[0]
+        return [*map(map_summary, inner), pooled]
+
     def freeze(self) -> Self:
         self.frozen = True
         return self.requires_grad_(False).eval()
@@ -47,6 +54,9 @@ class ForeignBackbone(Backbone):
 
     def forward(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         if len(maps) > 1 or not self.training:
-            return super().forward(maps)
+            return self._features(maps)
         with evaluating(self):
-            return super().forward(maps)
+            return self._features(maps)
+
+    def _features(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        return super().forward(maps)

@@ -11,6 +11,8 @@ LABELS = {
     "always_yes_f1": "always-yes F1",
     "auroc": "AUROC",
     "ap": "AP",
+    "map": "mAP",
+    "average_map": "average mAP",
     "bwt": "BWT",
     "forgetting": "forgetting",
     "relative_gap": "relative gap",

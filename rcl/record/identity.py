@@ -9,7 +9,7 @@ from typing import Any
 # Recorded but not hashed.
 UNHASHED = (
     *("device", "threads", "graph", "compile", "gpus", "jobs_per_device"),
-    *("data_root", "cache_root", "out", "logger", "report"),
+    *("data_root", "cache_root", "cache_features", "out", "logger", "report"),
     *("rerun", "dry_run", "eval_every", "checkpoint_seconds", "keep_features", "reuse_first_task"),
 )
 # Each key that was added later, with the value that it had in effect before. At that value it is
@@ -25,6 +25,7 @@ LATER_KEYS: dict[str, Any] = {
     "dataset.exclude_classes": None,
     "dataset.min_images": None,
     "dataset.group_copies": False,
+    "dataset.overlap": True,
     "milestones": [],
     "milestone_factor": 0.1,
     "warmup_epochs": 0,
@@ -37,6 +38,7 @@ LATER_KEYS: dict[str, Any] = {
 # A class's other import paths, with its first name. A run is hashed by that one.
 ALIASES = {
     "rcl.strategies.agem.AGEM": "AveragedGEM",
+    "rcl.strategies.bda.BDA": "BalancedDiscriminant",
     "rcl.strategies.blp.BLP": "BalancedPropagation",
     "rcl.strategies.cls_er.CLSER": "ComplementaryReplay",
     "rcl.strategies.der.DER": "DarkReplay",

@@ -31,6 +31,9 @@ class Watcher:
 
     def tell(self, line: str) -> None: ...
 
+    def embedded(self, images: int, total: int) -> None:
+        """Of the images that the feature cache lacked. The first call has none."""
+
     def stepped(self, position: Position) -> None: ...
 
     def logged(self, entry: LogEntry) -> None: ...
@@ -57,6 +60,10 @@ class Watchers(Watcher):
     def tell(self, line: str) -> None:
         for watcher in self.watchers:
             watcher.tell(line)
+
+    def embedded(self, images: int, total: int) -> None:
+        for watcher in self.watchers:
+            watcher.embedded(images, total)
 
     def stepped(self, position: Position) -> None:
         for watcher in self.watchers:

@@ -15,7 +15,7 @@ METHODS = {
     **{"pseudo_label": "Pseudo-label", "pnn": "PNN", "ncm": "NCM", "ranpac": "RanPAC", "er": "ER"},
     **{"gem": "GEM", "agem": "A-GEM", "agem_r": "A-GEM-R", "icarl": "iCaRL", "fdr": "FDR"},
     **{"gss": "GSS", "hal": "HAL", "der": "DER", "derpp": "DER++", "er_ace": "ER-ACE"},
-    **{"cls_er": "CLS-ER", "lwf_replay": "LwF Replay"},
+    **{"cls_er": "CLS-ER", "lwf_replay": "LwF Replay", "bda": "BDA"},
     "rclp_no_backward": "RCLP, no backward step",
     "rclp_no_forward": "RCLP, no forward step",
     "rclp_no_mask": "RCLP, no masked loss",
@@ -77,7 +77,7 @@ def setting_text(settings: Settings, key: str) -> str:
     text = value_text(setting_of(settings, key))
     if key == "backbone.name":
         own = shipped(f"backbone/{text}")
-        for defining in ("architecture", "model")[: 1 if text == "timm" else 2]:
+        for defining in ("architecture", "model")[: 1 if text in ("timm", "transformers") else 2]:
             ran = settings.get(f"backbone.{defining}")
             if ran and own.get(defining, ran) != ran:
                 return f"{ran} (recorded as {text})"

@@ -53,6 +53,7 @@ class Strategy(Stateful):
     stores_logits: ClassVar[bool] = False  # the buffer keeps logits beside the labels
     needs_task: ClassVar[bool] = False  # `predict` is told the task, so there is no Class-IL
     takes_steps: ClassVar[bool] = True  # or it learns in `start_task` alone
+    sets_thresholds: ClassVar[bool] = False  # itself, so no validation image fits them
     # Fields without effect on the first task's steps, for `reuse_first_task`. Never inherited.
     later_settings: ClassVar[tuple[str, ...]] = ()
 

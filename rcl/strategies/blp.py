@@ -111,7 +111,8 @@ class BalancedPropagation(Replay):
             rows = positive[:, index].nonzero().flatten()
             rows = rows[torch.randperm(len(rows), device=rows.device)].repeat(VIEWS_AN_IMAGE)
             images = self.augment(examples[rows[:VIEWS_A_CLASS]].pixels)
-            views[index] = F.normalize(self.net.embed(images))
+            with self.net.uncached():
+                views[index] = F.normalize(self.net.embed(images))
         return views
 
 

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from rcl.data.examples import Examples
 from rcl.models.heads import HeadSpec
+from rcl.models.network import Network
 from rcl.strategies.base import Strategy
 
 TEMPERATURE = 0.1  # spreads the scores, and changes no decision
@@ -25,9 +26,7 @@ class NearestClassMean(Strategy):
 
     def remark(self) -> str | None:
         is_continued = self.counts.any()  # then its weights are the earlier run's
-        if is_continued or self.net.backbone_spec.is_pretrained or self.net.backbone_spec.part:
-            return None
-        return "This method never trains its backbone, which is random here. Use backbone=timm."
+        return None if is_continued else random_backbone_remark(self.net)
 
     def setup(self) -> None:
         weight = self.net.head.weight
@@ -44,6 +43,12 @@ class NearestClassMean(Strategy):
     def count(self, features: Tensor, sides: Tensor) -> None:
         self.sums += sides @ features
         self.counts += sides.sum(2, keepdim=True)
+
+
+def random_backbone_remark(net: Network) -> str | None:
+    if net.backbone_spec.is_pretrained or net.backbone_spec.part:
+        return None
+    return "This method never trains its backbone, which is random here. Use backbone=timm."
 
 
 def sides(data: Examples) -> Tensor:

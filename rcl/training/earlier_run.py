@@ -70,7 +70,8 @@ class EarlierRun:
                 f"{self.folder.path} was trained at another backbone.input_size, which "
                 "continue_from cannot change. Leave it out."
             )
-        return replace(wanted, pretrained=None, weights=None, input_size=saved.get("input_size"))
+        kept = {key: saved.get(key) for key in ("input_size", "blueprint")}
+        return replace(wanted, pretrained=None, weights=None, **kept)
 
     def followed_by(self, stream: Stream) -> Stream:
         """The earlier tasks, without their training images, and then the stream's own."""

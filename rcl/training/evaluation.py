@@ -31,6 +31,8 @@ def evaluate(learner: Learner, phase: int) -> tuple[ClassScores, dict[str, Predi
 
 def fit_thresholds(learner: Learner, phase: int) -> None:
     """Fit each class's threshold when it is first learned, on its domains' validation images."""
+    if learner.strategy.sets_thresholds:
+        return
     tasks = learner.phases[phase]
     known = {index for task in learner.tasks_so_far(phase - 1) for index in task.classes}
     if learner.settings.refit_thresholds:

@@ -15,6 +15,7 @@ from rcl.base.settings import FirstTask, HardwareSettings, TrainingSettings
 from rcl.base.signals import deferred_signals
 from rcl.base.terminal_text import condensed
 from rcl.buffers.policy import Policy
+from rcl.data.location import find_cache_root
 from rcl.data.stream import Stream
 from rcl.loggers.lightning_view import LightningView
 from rcl.loggers.terminal import Terminal
@@ -30,6 +31,7 @@ from rcl.strategies.base import Strategy
 from rcl.training.callbacks import TrainerExtras
 from rcl.training.checkpoints import load_checkpoint
 from rcl.training.earlier_run import EarlierRun
+from rcl.training.embedding import attach_cache
 from rcl.training.hardware import Hardware, choose_hardware, computes_bf16
 from rcl.training.learner import Learner
 from rcl.training.plateau import with_validation_apart
@@ -56,6 +58,8 @@ class Experiment:
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     callbacks: Sequence[Callback] = ()
     loggers: Sequence[Logger] = ()
+    cache_root: str | Path | None = None  # None: RCL_CACHE, else the user's cache folder
+    cache_features: bool = True  # those of a frozen backbone
 
     def __post_init__(self) -> None:
         check_metric_names(self.metrics)
@@ -170,6 +174,8 @@ class Experiment:
                 try_steps(self._scratch_learner(hardware))
                 free_gpu_memory()
             learner = self.learner(hardware)
+            cache_root = find_cache_root(self.cache_root) if self.cache_features else None
+            attach_cache(learner, cache_root, watcher)
             origin: dict[str, Any] = {
                 "code_hash": code_hash(config),
                 "hardware": hardware.describe(),
@@ -203,8 +209,10 @@ class Experiment:
 def patch_remark(asked: BackboneSpec, fitted: BackboneSpec) -> str:
     if asked.input_size == fitted.input_size:
         return ""
+    is_enlarged = fitted.input_size == asked.min_input_size
+    reason = "as it needs them larger" if is_enlarged else "to fit its patches"
     return (
-        f"The backbone sees the images at {fitted.input_size} px, to fit its patches. "
+        f"The backbone sees the images at {fitted.input_size} px, {reason}. "
         "backbone.input_size sets another size."
     )
 

@@ -33,6 +33,7 @@ class History:
     total_seconds: float = 0.0
     step_seconds: float = 0.0
     reused_steps: int = 0
+    embedded_images: int = 0
     metrics: list[dict[str, Score]] = field(default_factory=list)  # the user's own, by task
     reference_logits: Tensor | None = None  # from the task's start, to carry its thresholds
     shared_stage: Mark | None = None

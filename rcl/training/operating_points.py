@@ -19,7 +19,8 @@ def carries_thresholds(learner: Learner) -> bool:
     choice, strategy = learner.settings.old_thresholds, learner.strategy
     by_default = bool(learner.stream.past.sizes) or not strategy.takes_steps
     is_chosen = choice == "carried" or (choice == "auto" and by_default)
-    return is_chosen and learner.stream.multi_label and not strategy.needs_task
+    is_possible = not strategy.needs_task and not strategy.sets_thresholds
+    return is_chosen and is_possible and learner.stream.multi_label
 
 
 def reference_logits(learner: Learner, phase: int) -> Tensor:

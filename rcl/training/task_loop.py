@@ -17,6 +17,7 @@ from rcl.record.watcher import Position, Watcher
 from rcl.training.batches import Batches
 from rcl.training.callbacks import TrainerExtras
 from rcl.training.checkpoints import method_state, restore_learner, save_checkpoint
+from rcl.training.embedding import fill_cache
 from rcl.training.evaluation import evaluate, fit_thresholds, validation_loss
 from rcl.training.features import save_features
 from rcl.training.first_task import SharedStage
@@ -79,7 +80,10 @@ class TaskLoop:
 
     def run(self, signals: list[int]) -> None:
         """Train to the stream's end, or save and return once `signals` holds something."""
-        if self.phase and not self.history.scores:
+        self._lap("other")
+        fill_cache(self.learner, self.watcher, signals)
+        self._lap("hooks")
+        if self.phase and not self.history.scores and not signals:
             self._score_earlier_run()
         while not self.finished and not signals:
             self._lap("other")
@@ -271,6 +275,9 @@ class TaskLoop:
         self.learner.hardware.synchronize()
         start, self._lap_start = self._lap_start, time.perf_counter()
         self.history.book(self._lap_start - start, spent_on)
+        if features := self.learner.net.frozen_features:
+            self.history.embedded_images += features.embedded_images
+            features.embedded_images = 0
 
     def _where(self) -> Position:
         return position_of(self.learner, self.history.steps, self._planned_steps[self.phase + 1 :])

@@ -15,6 +15,7 @@ from rcl.data.own.tasks import TaskSetting
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     tasks: TaskSetting = None  # None: the table's task column, else one task for each domain
+    overlap: bool = True  # a multi-label image joins all of its tasks, and not one
     image_size: int = 224
     channels: Literal[1, 3] = 3
     fit: Literal["stretch", "crop", "pad"] = "stretch"
@@ -42,6 +43,7 @@ class Recipe:
         if self.imbalance_ratio is not None:
             check_ratio(self.imbalance_ratio)
         check_choice("dataset.group_copies", self.group_copies, [True, False])
+        check_choice("dataset.overlap", self.overlap, [True, False])
         _ = self.decoding, self.choice  # which check themselves
 
     @property

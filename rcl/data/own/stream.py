@@ -20,6 +20,7 @@ from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root
 from rcl.data.mapped import MappedImages
 from rcl.data.messages import WARNING, printable_errors
+from rcl.data.overlap import without_overlap
 from rcl.data.own.account import account, negative_warnings, picture_warnings, spelling_warnings
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.faults import class_faults
@@ -110,6 +111,9 @@ def own_stream(
             raise UserError("imbalance_ratio cannot thin a multi-label table. Leave it out.")
         train = long_tailed(train, ranked, recipe.imbalance_ratio, recipe.seed)
     dealt = deal(train, recipe.tasks, ranked, recipe.seed)
+    if not recipe.overlap:
+        once = without_overlap([task.rows for task in dealt], recipe.seed)
+        dealt = [task._replace(rows=rows) for task, rows in zip(dealt, once, strict=True)]
 
     origins = [
         Origin(entry.file, entry.group or digest, split, digest)

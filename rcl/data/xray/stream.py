@@ -23,6 +23,7 @@ from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.mapped import MappedImages
 from rcl.data.messages import WARNING, printable_errors
+from rcl.data.overlap import tasks_without_overlap
 from rcl.data.sketches import copy_sets, sketch
 from rcl.data.stream import Origin, Sketch, Stream, Task
 from rcl.data.xray.chexpert import read_chexpert
@@ -87,6 +88,7 @@ def xray_stream(
     *,
     image_size: int = 256,
     partial: bool = False,
+    overlap: bool = True,
     split: str = "test",
     **choices: Any,
 ) -> Stream:
@@ -111,6 +113,8 @@ def xray_stream(
             unused_remarks.append(f"Left out, by {' and '.join(causes)}: {left_out}.")
     class_names = tuple(dict.fromkeys(c for d, classes in TASKS if d in cohorts for c in classes))
     tasks = deal({d: cohort["train"] for d, cohort in cohorts.items()}, class_names, recipe.seed)
+    if not overlap:
+        tasks = tasks_without_overlap(tasks, recipe.seed)
 
     # The training images come first, domain by domain, as the tasks count them.
     parts = {(role, d): cohorts[d][role] for role in ("train", "fit", "scored") for d in cohorts}

@@ -23,7 +23,7 @@ SINGLE_LABEL = [
 ]
 MULTI_LABEL = [
     ("f1", "Final F1, forgetting and relative gap", ["f1", "forgetting", "relative_gap"]),
-    ("auroc", "AUROC and average precision", ["auroc", "ap"]),
+    ("auroc", "AUROC and average precision", ["auroc", "ap", "map"]),
 ]
 
 

@@ -1,0 +1,10 @@
+defaults:
+  - override /backbone@_global_.backbone: dinov2
+
+_target_: rcl.strategies.bda.BalancedDiscriminant
+supports:
+  single_label: [none]
+  multi_label: [none]
+traits: {own_head: true, steps: false, continues: true, sets_thresholds: true}
+multilayer: true  # false: the pooled feature alone
+shrinkage: null  # times the covariance's mean eigenvalue. null: chosen from the training data

@@ -1,0 +1,1 @@
+"""Linear classifiers in closed form, from sums and moments that any order of tasks gives alike."""

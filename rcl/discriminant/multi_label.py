@@ -1,0 +1,86 @@
+"""For each class, the mean of its positives against the mean and covariance of all images.
+
+That is the direction of a ridge regression on the label. It needs no negative, so labels that are
+hidden cost it little.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rcl.discriminant.moments import Fit, Moments, Spectrum
+
+# Logits per standard deviation. Real scores have heavier tails than Gaussians, whose slope would
+# grow with the separation. The least keeps a ranking where no separation is expected.
+SLOPES = (0.1, 1.2)
+QUANTILES = 200  # that stand for each of the two Gaussians
+BISECTIONS = 50
+
+
+class HeldOut(NamedTuple):
+    """Each class's regression on images that it has not seen, by generalised cross-validation."""
+
+    error: Tensor  # squared, as a share of the label's variance
+    positives: Tensor  # their mean score
+    negatives: Tensor
+    deviation: Tensor  # within those two
+
+
+def held_out(
+    means: Tensor, shares: Tensor, spectrum: Spectrum, shrinkage: float, images: int
+) -> HeldOut:
+    precisions, variances = spectrum.precisions(shrinkage).double(), spectrum.variances.double()
+    squares, odds = means.double().square(), shares / (1 - shares)
+    fitted, spread = squares @ precisions, squares @ (precisions.square() * variances)
+    leverage = ((1 + precisions @ variances) / images).clamp_max(1 - 1e-3)
+    error = (1 - odds * (2 * fitted - spread)) / (1 - leverage) ** 2
+    positives = (fitted - leverage / odds) / (1 - leverage)
+    variance = (spread - 2 * leverage * fitted + leverage**2 / odds) / (1 - leverage) ** 2
+    within = torch.maximum(variance - odds * positives.square(), 1e-3 * variance)
+    return HeldOut(error, positives, -odds * positives, within.clamp_min(1e-12).sqrt())
+
+
+def fit_detectors(moments: Moments, unlabelled: Tensor, shrinkages: Sequence[float]) -> Fit:
+    """`unlabelled` counts each class's images that should have had its label, and had none."""
+    images, (means, sizes) = int(moments.images), moments.class_means()
+    spectrum = Spectrum.of(moments.scatter / images)
+    means = (means - moments.mean) @ spectrum.axes
+    shares = sizes.double() / (sizes + 1).clamp_min(images)
+    trials = {each: held_out(means, shares, spectrum, each, images) for each in shrinkages}
+    shrinkage = min(trials, key=lambda each: float(trials[each].error.mean()))
+    _, positives, negatives, deviation = trials[shrinkage]
+
+    separations = ((positives - negatives) / deviation).clamp_min(0)
+    prevalences = sizes.double() / torch.maximum(images - unlabelled[moments.present], sizes + 1)
+    slopes, offsets, thresholds = calibration(separations, prevalences)
+    factors = (slopes / deviation).float()[:, None]
+    weight = (factors * means * spectrum.precisions(shrinkage)) @ spectrum.axes.T
+    bias = (offsets - slopes * negatives / deviation).float() - weight @ moments.mean
+    return Fit(weight, bias, shrinkage, thresholds.float())
+
+
+def calibration(separations: Tensor, prevalences: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """For scores in standard deviations above the negatives: slopes, offsets and thresholds.
+
+    The offset makes the mean probability the prevalence, and the threshold has the best expected
+    F1, which is half of that F1 (Lipton et al., 2014).
+    """
+    normal = torch.special.ndtri((torch.arange(QUANTILES).double() + 0.5) / QUANTILES)[:, None]
+    slopes = separations.clamp(*SLOPES)
+    logits = slopes * torch.cat([normal.expand(-1, len(slopes)), normal + separations])
+    weights = (
+        torch.stack([1 - prevalences, prevalences]).repeat_interleave(QUANTILES, 0) / QUANTILES
+    )
+
+    low, high = prevalences.logit() - logits.amax(0), prevalences.logit() - logits.amin(0)
+    for _ in range(BISECTIONS):
+        offsets = (low + high) / 2
+        is_high = (weights * (logits + offsets).sigmoid()).sum(0) > prevalences
+        low, high = torch.where(is_high, low, offsets), torch.where(is_high, offsets, high)
+
+    probabilities, order = (logits + offsets).sigmoid().sort(dim=0, descending=True)
+    weights = weights.gather(0, order)
+    f1 = 2 * (weights * probabilities).cumsum(0) / (weights.cumsum(0) + prevalences)
+    return slopes, offsets, f1.amax(0) / 2

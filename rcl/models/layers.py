@@ -1,0 +1,48 @@
+"""Summaries of a backbone's inner layers, for heads that read more than its pooled feature."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def inner_blocks(depth: int) -> list[int]:
+    """The blocks, from 0, that end the first half and the third quarter of a transformer."""
+    return sorted({depth // 2 - 1, 3 * depth // 4 - 1} - {-1})
+
+
+@contextmanager
+def outputs_of(modules: Sequence[nn.Module]) -> Iterator[list[Tensor]]:
+    """A list that fills with what these modules give."""
+    outputs: list[Tensor] = []
+    with ExitStack() as hooks:
+        for module in modules:
+            # A copy, since a later layer may work in place.
+            keep = module.register_forward_hook(lambda _, __, out: outputs.append(out.clone()))
+            hooks.enter_context(keep)
+        yield outputs
+
+
+def map_summary(maps: Tensor, channel_axis: int = 1) -> Tensor:
+    """Each channel's mean."""
+    return maps.float().movedim(channel_axis, 1).unsqueeze(-1).flatten(2).mean(2)
+
+
+def token_summaries(layers: Sequence[Tensor], prefix_tokens: int) -> list[Tensor]:
+    """Each layer's class token, if it has one, and its mean patch.
+
+    The pooled feature stands for the last layer's first summary, so that one is left out.
+    """
+    summaries = []
+    for tokens in layers:
+        own = [tokens[:, 0]] if prefix_tokens else []
+        own.append(tokens[:, prefix_tokens:].float().mean(1))
+        summaries += own[1:] if tokens is layers[-1] else own
+    return summaries
+
+
+def unit_joined(summaries: Sequence[Tensor]) -> Tensor:
+    """Side by side, each of length 1, so that no layer outweighs the others."""
+    return torch.cat([F.normalize(summary.float()) for summary in summaries], dim=1)
