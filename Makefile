@@ -40,6 +40,7 @@ test-slurm: $(VENV)/installed /usr/sbin/slurmctld
 bench: $(VENV)/installed $(PEER)/installed
 	$(if $(SIMULATOR),$(RUN) -m benchmarks.gpu_calls $(SIMULATOR))
 	$(RUN) -m benchmarks.step_cost --peer $(abspath $(PEER))/bin/python $(OPTIONS)
+	$(if $(OPTIONS),,$(RUN) -m benchmarks.frozen_features)
 
 gpu-check: $(VENV)/installed
 	$(RUN) -m benchmarks.gpu_check $(OPTIONS)

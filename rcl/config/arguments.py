@@ -61,7 +61,8 @@ def rewrite(argument: str) -> str:
         raise UserError(f"'{argument}' is not a setting. Write key=value, as in strategy=er.")
     if argument.startswith("~"):
         return f"~{key}"
-    if key in TEXT_KEYS and not re.fullmatch(r"'.*'|\".*\"|null", value):
+    is_folder = key == "backbone.model" and "/" in value and "," not in value
+    if (key in TEXT_KEYS or is_folder) and not re.fullmatch(r"'.*'|\".*\"|null", value):
         is_meant = INTERPOLATION.search(value) and "\\${" not in value
         value = QuotedString(value, Quote.single).with_quotes() if is_meant else quoted(value)
     if key in NAME_LISTS and re.match(NAME_LISTS[key], value):

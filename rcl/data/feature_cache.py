@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -62,8 +63,8 @@ class FeatureCache:
                     is_free = False
             yield is_free
 
-    def _select(self, columns: str, digests: Sequence[bytes]) -> list[tuple[bytes, ...]]:
-        found: list[tuple[bytes, ...]] = []
+    def _select(self, columns: str, digests: Sequence[bytes]) -> list[Any]:
+        found: list[Any] = []
         with self._failures_told():
             if self.file.exists():
                 with closing(self._connect()) as database:

@@ -15,7 +15,7 @@ from rcl.data.augment import ROTATION_DEGREES
 from rcl.data.decoding import DEFAULT_DECODING, READER_VERSION
 from rcl.data.examples import Examples
 
-HASHED_IMAGES = 256  # at a time
+HASHED_IMAGES, COUNTED_IMAGES = 256, 4096  # at a time
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,11 @@ class Stream:
     def positives(self) -> list[list[int]]:
         """By task, how many of its images have each class, shown or hidden."""
         labels, new = self.train.labels, self.tasks[len(self.past.sizes) :]
-        return [*self.past.positives, *(labels[t.members].positive.sum(0).tolist() for t in new)]
+        counts = [
+            sum(labels[rows].positive.sum(0) for rows in task.members.split(COUNTED_IMAGES))
+            for task in new
+        ]
+        return [*self.past.positives, *(torch.as_tensor(each).tolist() for each in counts)]
 
     @cached_property
     def hash(self) -> str:

@@ -13,10 +13,9 @@ from rcl.data.examples import Examples
 from rcl.data.mapped import Images
 from rcl.discriminant.moments import SHRINKAGES, Fit, Moments
 from rcl.discriminant.multi_label import fit_detectors
-from rcl.discriminant.single_label import Discriminant
+from rcl.discriminant.single_label import Discriminant, folds_for
 from rcl.losses.classification import MASKED_LOGIT
 
-FOLDS = 32
 MAX_FEATURES = 16_384
 IMAGES_AT_A_TIME = 2048
 
@@ -29,7 +28,7 @@ class IncrementalDiscriminant:
                 f"{features:,}. Pool its output, or choose another."
             )
         self.multi_label = multi_label
-        self.moments = Moments(features, classes, folds=1 if multi_label else FOLDS)
+        self.moments = Moments(features, classes, folds=1 if multi_label else folds_for(classes))
         self.unlabelled = torch.zeros(classes)
         # A multi-label image may come again. These are the checksums of the images so far, and
         # for each positive label that checksum plus the class's number, from 1.
@@ -68,27 +67,24 @@ class IncrementalDiscriminant:
         else:
             fit = Discriminant(self.moments).fit(shrinkages)
         present = self.moments.present.to(thresholds.device)
-        head.weight[present], head.bias[present] = (
-            fit.weight.to(thresholds),
-            fit.bias.to(thresholds),
-        )
+        head.weight[present] = fit.weight.to(thresholds)
+        head.bias[present] = fit.bias.to(thresholds)
         if fit.thresholds is not None:
             thresholds[present] = fit.thresholds.to(thresholds)
         return fit
 
     def state_dict(self) -> dict[str, Any]:
-        # A state that is absent from a fresh one is handed over whole by continue_from.
-        counted = {"counted": self.counted} if len(self.counted) else {}
-        return {
-            "moments": dict(self.moments.state_dict()),
-            "unlabelled": self.unlabelled,
-            **counted,
-        }
+        """Empty at first, so that a continued run hands over its state as it was saved."""
+        if not self.moments.images:
+            return {}
+        return {"unlabelled": self.unlabelled, "counted": self.counted, **vars(self.moments)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.moments.load_state_dict(state["moments"])
-        self.unlabelled.copy_(state["unlabelled"])
-        self.counted = state.get("counted", self.counted[:0]).cpu()
+        """It may be of fewer classes."""
+        if state:
+            self.moments.take_over(state)
+            self.unlabelled[: len(state["unlabelled"])] = state["unlabelled"].cpu()
+            self.counted = state["counted"].cpu()
 
 
 def checksums_of(images: Images) -> Tensor:

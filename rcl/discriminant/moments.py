@@ -1,39 +1,41 @@
 """All that a discriminant needs to know of the images so far."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 # Multiples of the mean eigenvalue, of which the training data chooses one.
 SHRINKAGES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 LEAST_VARIANCE = 1e-10  # of unit features. Below it lies only rounding
 
 
-class Moments(nn.Module):
+class Moments:
     """It stays on the CPU. Each class's images are summed in folds, which can be held out."""
 
-    images: Tensor
-    mean: Tensor
-    scatter: Tensor  # about the mean, as raw products would cancel in fp32
-    sums: Tensor
-    counts: Tensor
-
     def __init__(self, features: int, classes: int, folds: int) -> None:
-        super().__init__()
-        self.register_buffer("images", torch.tensor(0))
-        self.register_buffer("mean", torch.zeros(features))
-        self.register_buffer("scatter", torch.zeros(features, features))
-        self.register_buffer("sums", torch.zeros(classes, folds, features))
-        self.register_buffer("counts", torch.zeros(classes, folds))
+        self.images = 0
+        self.mean = torch.zeros(features)
+        self.scatter = torch.zeros(features, features)  # about the mean, or fp32 would cancel
+        self.sums = torch.zeros(classes, folds, features)
+        self.counts = torch.zeros(classes, folds)
+
+    def take_over(self, saved: Mapping[str, Any]) -> None:
+        """From moments of as many classes or fewer, with as many folds or a multiple."""
+        self.images = saved["images"]
+        self.mean.copy_(saved["mean"])
+        self.scatter.copy_(saved["scatter"])
+        for own, earlier in ((self.sums, saved["sums"]), (self.counts, saved["counts"])):
+            own[: len(earlier)] = earlier.cpu().unflatten(1, (-1, own.shape[1])).sum(1)
 
     def add_images(self, features: Tensor) -> None:
         """By the pairwise update of Chan, Golub and LeVeque (1979)."""
         if not len(features):
             return
-        mean, share = features.mean(0), len(features) / (int(self.images) + len(features))
+        mean, share = features.mean(0), len(features) / (self.images + len(features))
         centred, shift = features - mean, mean - self.mean
-        self.scatter.addmm_(centred.T, centred).addr_(shift, shift, alpha=int(self.images) * share)
+        self.scatter.addmm_(centred.T, centred).addr_(shift, shift, alpha=self.images * share)
         self.mean += share * shift
         self.images += len(features)
 

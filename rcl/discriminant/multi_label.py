@@ -24,8 +24,7 @@ class HeldOut(NamedTuple):
 
     error: Tensor  # squared, as a share of the label's variance
     positives: Tensor  # their mean score
-    negatives: Tensor
-    deviation: Tensor  # within those two
+    variance: Tensor  # of all images' scores, whose mean is 0
 
 
 def held_out(
@@ -38,22 +37,24 @@ def held_out(
     error = (1 - odds * (2 * fitted - spread)) / (1 - leverage) ** 2
     positives = (fitted - leverage / odds) / (1 - leverage)
     variance = (spread - 2 * leverage * fitted + leverage**2 / odds) / (1 - leverage) ** 2
-    within = torch.maximum(variance - odds * positives.square(), 1e-3 * variance)
-    return HeldOut(error, positives, -odds * positives, within.clamp_min(1e-12).sqrt())
+    return HeldOut(error, positives, variance.clamp_min(1e-9))
 
 
 def fit_detectors(moments: Moments, unlabelled: Tensor, shrinkages: Sequence[float]) -> Fit:
     """`unlabelled` counts each class's images that should have had its label, and had none."""
-    images, (means, sizes) = int(moments.images), moments.class_means()
+    images, (means, sizes) = moments.images, moments.class_means()
     spectrum = Spectrum.of(moments.scatter / images)
     means = (means - moments.mean) @ spectrum.axes
     shares = sizes.double() / (sizes + 1).clamp_min(images)
     trials = {each: held_out(means, shares, spectrum, each, images) for each in shrinkages}
     shrinkage = min(trials, key=lambda each: float(trials[each].error.mean()))
-    _, positives, negatives, deviation = trials[shrinkage]
+    _, positives, variance = trials[shrinkage]
 
-    separations = ((positives - negatives) / deviation).clamp_min(0)
     prevalences = sizes.double() / torch.maximum(images - unlabelled[moments.present], sizes + 1)
+    positives = positives.clamp_min(0)
+    negatives = -positives * prevalences / (1 - prevalences)
+    deviation = torch.maximum(variance + positives * negatives, 1e-3 * variance).sqrt()
+    separations = (positives - negatives) / deviation
     slopes, offsets, thresholds = calibration(separations, prevalences)
     factors = (slopes / deviation).float()[:, None]
     weight = (factors * means * spectrum.precisions(shrinkage)) @ spectrum.axes.T

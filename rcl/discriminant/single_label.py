@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from rcl.discriminant.moments import Fit, Moments, Spectrum
 
-MOST_HELD_OUT = 4096
+MOST_FOLDS, MOST_HELD_OUT = 32, 4096  # for each class, and for all together
 SCALES = (0.1, 1000.0)  # the range of 1 / temperature, for scores that lead by about 1
 UNTESTED_SCALE, UNTESTED_SHRINKAGE = 4.0, 1.0  # while no class has two folds
 LEAST_SIGNAL = 0.1  # the share of a mean's squared length that is never put down to noise
@@ -44,10 +44,10 @@ class Discriminant:
 
     def __init__(self, moments: Moments) -> None:
         means, self.sizes = moments.class_means()
-        self.freedom = max(1, int(moments.images) - len(means))
+        self.freedom = max(1, moments.images - len(means))
         between = (means - moments.mean) * self.sizes.sqrt()[:, None]
         within = moments.scatter.addmm(between.T, between, alpha=-1)
-        self.spectrum = Spectrum.of(within * (int(moments.images) > len(means)) / self.freedom)
+        self.spectrum = Spectrum.of(within * (moments.images > len(means)) / self.freedom)
         self.centre = means.mean(0)
         self.means = (means - self.centre) @ self.spectrum.axes
         residuals, self.classes = fold_residuals(moments)
@@ -117,13 +117,20 @@ class Discriminant:
         )
 
 
+def folds_for(classes: int) -> int:
+    """A power of two, so that folds can be joined when a continued run brings more classes."""
+    folds = MOST_FOLDS
+    while folds > 2 and folds * classes > MOST_HELD_OUT:
+        folds //= 2
+    return folds
+
+
 def fold_residuals(moments: Moments) -> tuple[Tensor, Tensor]:
     """Each fold's mean less its class's, scaled to vary as one image does, and that class."""
     means, sizes = moments.class_means()
     counts = moments.counts[moments.present]
-    usable = (counts > 0) & (counts < sizes[:, None])
-    usable &= usable.cumsum(1) <= max(1, MOST_HELD_OUT // len(sizes))
-    classes, folds = usable.nonzero().T
+    usable = ((counts > 0) & (counts < sizes[:, None])).nonzero()
+    classes, folds = usable[:: max(1, math.ceil(len(usable) / MOST_HELD_OUT))].T
     count, size = counts[classes, folds, None], sizes[classes, None]
     deviations = moments.sums[moments.present[classes], folds] / count - means[classes]
     return deviations * (count * (size - 1) / (size - count)).sqrt(), classes

@@ -172,9 +172,11 @@ def library_backbone(
 
 @contextmanager
 def refusals_explained(name: str) -> Iterator[None]:
-    """Without the library's reports on the head that it leaves out."""
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
+    """Without the library's reports on the head that it leaves out, or a bar beside rcl's."""
+    logging = transformers.logging
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     try:
         yield
     except Exception as error:  # the hub, the file formats and the models each have their own
@@ -186,4 +188,6 @@ def refusals_explained(name: str) -> Iterator[None]:
             "`hf auth login` first."
         ) from error
     finally:
-        transformers.logging.set_verbosity(verbosity)
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

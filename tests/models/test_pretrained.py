@@ -54,7 +54,7 @@ def test_weights_that_cannot_be_had_are_an_error_and_never_random(tmp_path, monk
         spec("test_resnet", pretrained=True).build(3, 32)
 
 
-@pytest.mark.parametrize("name", ["resnet81", "resnet18.b9", "hf-hub:someone/model"])
+@pytest.mark.parametrize("name", ["resnet81", "resnet18.b9", "someone/model"])
 def test_only_timms_own_names_are_taken(name):
     with pytest.raises(UserError, match=f"backbone.model={name}"):
         spec(name)

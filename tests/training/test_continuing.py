@@ -20,7 +20,7 @@ from rcl.models.saved import load_model
 DIGITS = read_digits()
 SMALL = ("backbone=convnet", "backbone.width=8", "dataset.image_size=8", "dataset.channels=1")
 STEPS = ("epochs=2", "lr=0.01", "batch_size=8", "augmentation=none", "precision=fp32")
-BY_STRATEGY = {"ncm": (), "ranpac": ("strategy.features=64",), "finetune": STEPS}
+BY_STRATEGY = {"bda": (), "ncm": (), "ranpac": ("strategy.features=64",), "finetune": STEPS}
 
 
 def write_digits(folder, digits, rows=slice(0, 15)):

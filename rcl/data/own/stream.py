@@ -16,7 +16,7 @@ from rcl.data.earlier import Earlier
 from rcl.data.examples import Examples
 from rcl.data.image_cache import Identity, ImageCache
 from rcl.data.imagenet import IMAGENET_MEAN, IMAGENET_STD
-from rcl.data.labels import Labels
+from rcl.data.labels import OBSERVED, UNKNOWN, Labels
 from rcl.data.location import find_cache_root
 from rcl.data.mapped import MappedImages
 from rcl.data.messages import WARNING, printable_errors
@@ -132,14 +132,19 @@ def own_stream(
             lines.append(f"{WARNING}with no validation image, new thresholds stay at 0.5.")
     lines = [*map(printable, lines)]
 
-    everything = Examples(images, labels_of(listing, class_names), torch.arange(len(entries)))
+    def examples(rows: Sequence[int]) -> Examples:
+        """Labels take five bytes for each image and class, so they are never copied."""
+        ids, chosen = (
+            torch.tensor(rows).long(),
+            replace(listing, entries=[entries[r] for r in rows]),
+        )
+        return Examples(images.select(ids), labels_of(chosen, class_names), ids)
+
     train_rows, index = torch.tensor([*train]), {name: i for i, name in enumerate(class_names)}
 
     def by_domain(rows: Sequence[int]) -> dict[str, Examples]:
         return {
-            domain: everything[
-                torch.tensor([r for r in rows if entries[r].domain == domain]).long()
-            ]
+            domain: examples([row for row in rows if entries[row].domain == domain])
             for domain in sorted({entry.domain for entry in entries})
         }
 
@@ -157,7 +162,7 @@ def own_stream(
             )
             for task in dealt
         ),
-        train=everything[train_rows],
+        train=examples([*train]),
         validation=by_domain(fitting) if fitting or listing.multi_label else {},
         scored=by_domain(scored),
         sources=(*listing.sources, *(listing.root / entry.file for entry in entries)),
@@ -244,12 +249,13 @@ def empty_split(origins: Sequence[Origin], split: str, remarks: Sequence[str]) -
 def labels_of(listing: Listing, class_names: Sequence[str]) -> Labels:
     """An earlier class that a multi-label table does not mention is unknown in it."""
     index = {name: place for place, name in enumerate(class_names)}
-    positive = np.zeros((len(listing.entries), len(index)), bool)
-    known = np.ones_like(positive)
+    values = np.zeros((len(listing.entries), len(index)), np.float32)
+    states = np.full(values.shape, OBSERVED, np.uint8)
     for row, entry in enumerate(listing.entries):
-        positive[row, [index[name] for name in entry.positive]] = True
+        values[row, [index[name] for name in entry.positive]] = 1
         if listing.multi_label and entry.unknown:
-            known[row, [index[name] for name in entry.unknown]] = False
+            states[row, [index[name] for name in entry.unknown]] = UNKNOWN
     if listing.multi_label:
-        known[:, [index[name] for name in index.keys() - {*listing.class_names}]] = False
-    return Labels.observe(torch.from_numpy(positive)).only(torch.from_numpy(known))
+        states[:, [index[name] for name in index.keys() - {*listing.class_names}]] = UNKNOWN
+        values[states == UNKNOWN] = 0
+    return Labels(torch.from_numpy(values), torch.from_numpy(states))
