@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from rcl.base.errors import UserError
 from rcl.base.parts import path_of
+from rcl.data.mapped import Images
 
 
 class Addition(nn.Module):
     """A subclass is built as `Subclass(net, **settings)`, and must be a function of just those.
 
-    It takes effect through the two methods below, or through hooks on the network's modules.
+    It takes effect through the methods below, or through hooks on the network's modules.
     A hook must be a method of a module, since a closure would tie a copy to the original.
     """
 
@@ -31,6 +32,10 @@ class Addition(nn.Module):
 
     def change_logits(self, logits: Tensor) -> Tensor:
         return logits
+
+    def change_scores(self, scores: Tensor, images: Images, net: Any) -> Tensor:
+        """Those of `net.score`, which decide and do not train. `images` are not normalised."""
+        return scores
 
 
 def description_of(kind: type[Addition], settings: Mapping[str, Any]) -> Tensor:

@@ -155,7 +155,10 @@ class Network(nn.Module):
         """The head's predictions for any number of images, computed as in `embed`."""
         predict = getattr(self.head, "predict", self.head)
         with evaluating(self.head), evaluating(self.additions), torch.no_grad():
-            return torch.cat([self._changed(predict(part)) for part in self._embedded(images)])
+            scores = torch.cat([self._changed(predict(part)) for part in self._embedded(images)])
+            for addition in self.additions:
+                scores = addition.change_scores(scores, images, self)
+        return scores
 
     @contextmanager
     def uncached(self) -> Iterator[None]:

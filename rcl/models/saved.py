@@ -12,6 +12,7 @@ from rcl.base.tensor_files import load_tensors, save_tensors
 from rcl.models.adapters import Adapter, LoRA
 from rcl.models.addition import Addition, described_additions
 from rcl.models.backbones import BackboneSpec
+from rcl.models.frozen_twin import FrozenTwin
 from rcl.models.growth import ClassScales, ExtraBackbone
 from rcl.models.heads import HeadSpec
 from rcl.models.modes import modes_of
@@ -22,7 +23,7 @@ from rcl.models.trusted import TrustedCode
 # 2 added timm backbones, projected heads and the fit. 3 added custom parts, additions, modes and
 # the refusal. 4 added hub models and heads on several layers. The earlier formats read as they are.
 MODEL_FORMAT = 4
-BUILT_IN_ADDITIONS = (LoRA, Adapter, Prompts, Prefixes, ExtraBackbone, ClassScales)
+BUILT_IN_ADDITIONS = (LoRA, Adapter, Prompts, Prefixes, ExtraBackbone, ClassScales, FrozenTwin)
 
 
 def model_record(

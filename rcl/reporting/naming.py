@@ -35,6 +35,7 @@ METHODS = {
     "blp_no_discriminant": "BLP, no discriminant",
     "blp_no_herding": "BLP, no herding",
     "blp": "BLP",
+    "blp_pretrained": "BLP, pretrained",
 }
 Budget = float | str  # a buffer's size, or words such as "20 per class"
 LONGEST_WHOLE_NUMBER = 10**15

@@ -8,9 +8,9 @@ from torch import Tensor
 from rcl.base.errors import UserError, first_line, is_out_of_memory
 from rcl.base.parts import Part
 from rcl.models.addition import described_additions
-from rcl.models.frozen_features import FrozenFeatures
 from rcl.models.saved import network_from
 from rcl.models.trusted import TrustedCode
+from rcl.training.embedding import share_cache
 from rcl.training.learner import Learner
 
 COMPARED_IMAGES = 64  # of each domain
@@ -38,10 +38,7 @@ def refusal_of(model: dict[str, Any], learner: Learner, *, exact: bool = False) 
         )
         return f"The saved model cannot be rebuilt as it was trained ({cause}). {REMEDY}"
     saved.bf16, saved.pass_size = net.bf16, net.pass_size
-    if cached := net.frozen_features:  # which it finds only if its backbone is the same
-        saved.frozen_features = FrozenFeatures(
-            saved, cached.image_shape, cached.cache_root, lambda _: None
-        )
+    share_cache(net, saved)
     for examples in learner.stream.scored.values():
         if not len(examples):
             continue

@@ -17,7 +17,7 @@ from rcl.record.watcher import Position, Watcher
 from rcl.training.batches import Batches
 from rcl.training.callbacks import TrainerExtras
 from rcl.training.checkpoints import method_state, restore_learner, save_checkpoint
-from rcl.training.embedding import fill_cache
+from rcl.training.embedding import caches_in, fill_cache
 from rcl.training.evaluation import evaluate, fit_thresholds, validation_loss
 from rcl.training.features import save_features
 from rcl.training.first_task import SharedStage
@@ -275,7 +275,7 @@ class TaskLoop:
         self.learner.hardware.synchronize()
         start, self._lap_start = self._lap_start, time.perf_counter()
         self.history.book(self._lap_start - start, spent_on)
-        if features := self.learner.net.frozen_features:
+        for features in caches_in(self.learner.net):
             self.history.embedded_images += features.embedded_images
             features.embedded_images = 0
 
