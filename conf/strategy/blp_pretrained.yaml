@@ -24,3 +24,4 @@ lr: 2e-4
 schedule: cosine
 warmup_epochs: 0.5
 augmentation: mild_crop
+old_thresholds: carried  # the frozen scores of an old class move as more images come
