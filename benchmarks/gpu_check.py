@@ -44,10 +44,11 @@ def portable_checks(device: str) -> Checks:
     for kind, check_one, names in (
         ("timm", own_images.timm_model_trains, own_images.TIMM_MODELS),
         ("mapped", own_images.mapped_equals_loaded, ("er", "icarl", "blp")),
-        ("frozen", own_images.frozen_method_agrees_with_cpu, ("ncm", "ranpac")),
+        ("frozen", own_images.frozen_method_agrees_with_cpu, ("bda", "ncm", "ranpac")),
+        ("feature cache", own_images.cache_leaves_the_result_alone, ("bda", "blp_pretrained")),
     ):
         listed |= {f"{kind}: {name}": partial(check_one, name, device) for name in names}
-    for case in (("rclp", "fp32"), ("blp", "bf16"), ("ranpac", "fp32")):
+    for case in (("rclp", "fp32"), ("blp", "bf16"), ("ranpac", "fp32"), ("bda", "bf16")):
         continued = partial(own_images.continues_and_predicts, *case, device)
         listed[f"continue and predict: {', '.join(case)}"] = continued
     listed["fault: failed capture"] = partial(faults.survives_a_failed_capture, device)

@@ -89,11 +89,28 @@ def frozen_method_agrees_with_cpu(strategy: str, device: str) -> dict[str, Any]:
     return {"largest_difference": close(*logits, within=0.01)}
 
 
+def cache_leaves_the_result_alone(strategy: str, device: str) -> dict[str, Any]:
+    results = []
+    with image_folders() as root:
+        for number, is_used in enumerate([True, True, False]):
+            settings = (f"strategy={strategy}", *CONVNET, f"cache_features={is_used}")
+            experiment = two_tasks(root, device, *settings, *steps_for(strategy))
+            results.append(experiment.run(root / str(number), watchers=[]))
+    cold, warm, _ = (result["cost"]["embedded_images"] for result in results)
+    require(cold and not warm, f"A first run embedded {cold} images, and a second {warm}.")
+    require(len({result["weights_sha256"] for result in results}) == 1, "The models differ.")
+    return {"embedded_images": cold}
+
+
+def steps_for(strategy: str) -> tuple[str, ...]:
+    return () if strategy in ("bda", "ranpac") else STEPS
+
+
 def continues_and_predicts(strategy: str, precision: str, device: str) -> dict[str, Any]:
     """The continued model answers for files as it scored them, and in fp32 as the CPU does."""
     with image_folders() as root:
         settings = (f"strategy={strategy}", f"precision={precision}", *CONVNET)
-        first = two_tasks(root, device, *settings, *([] if strategy == "ranpac" else STEPS))
+        first = two_tasks(root, device, *settings, *steps_for(strategy))
         first.run(root / "run", watchers=[])
         continued = on_folder(root / "later", device, f"continue_from={root / 'run'}", settings[1])
         folder = RunFolder(root / "continued")

@@ -106,3 +106,15 @@ def test_a_format_2_checkpoint_resumes_within_its_stage(command):
     resumed, whole = (next(Path(out).glob("*balanced*")) for out in ("outputs", "whole"))
     name = "loss/balance/classification"
     assert logged(resumed, name) == pytest.approx(logged(whole, name), rel=1e-3)
+
+
+def test_a_format_4_model_of_several_layers_gives_its_predictions_and_can_be_continued(tmp_path):
+    (run,) = STORED.with_name("format4").glob("*bda*")
+    net, predictions = load_model(run / "model.pt"), np.load(run / "predictions.npz")
+    logits = net.score(digits_lt().scored["default"].images)
+    assert net.head_spec.layers == "several"
+    assert logits.numpy() == pytest.approx(predictions["logits"], abs=0.01)
+
+    data = write_digits(tmp_path / "photos", [0, 9])
+    result = train(prepared(data, f"continue_from={run}"), tmp_path / "next")
+    assert result["summary"]["class_il"] > 0.6
