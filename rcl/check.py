@@ -1,7 +1,7 @@
 """python -m rcl.check: conformance checks on any strategy."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ EXAMPLES = """examples:
   python -m rcl.check --config-dir my_conf strategy=mine strategy.weight=2 buffer=ring
   python -m rcl.check --config-dir my_conf strategy=er backbone=mine"""
 STAND_INS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}
+LARGE_TRANSFORMERS, SMALL_TRANSFORMER = ("dinov2", "vit_b16"), "test_vit"
 METHOD_GROUPS = ("strategy", "buffer", "loss")
 CHECKED_GROUPS = (*METHOD_GROUPS, "backbone", "head", "augmentation", "schedule")
 
@@ -59,6 +60,8 @@ def command(argv: Sequence[str] | None) -> None:
     for labels, config in configs.items():
         chosen = [f"{group}={config[group]['name']}" for group in (*METHOD_GROUPS, "backbone")]
         trial = trial_of(config, options.overrides, multi_label=labels != "single_label")
+        if trial.backbone.model != config["backbone"].get("model") and not trial.backbone.part:
+            chosen.append(f"(with timm's {SMALL_TRANSFORMER} in its place)")
         print(f"{' '.join(chosen)}, on a {labels.replace('_', '-')} stream")
         for outcome in run_checks(trial):
             print(f"  {outcome}")
@@ -70,6 +73,11 @@ def command(argv: Sequence[str] | None) -> None:
     print("All checks passed.")
 
 
+def has_stand_in(config: dict[str, Any], typed_keys: Collection[str]) -> bool:
+    is_chosen = "backbone" in typed_keys or "backbone.model" in typed_keys
+    return config["backbone"]["name"] in LARGE_TRANSFORMERS and not is_chosen
+
+
 def trial_of(config: dict[str, Any], typed: Sequence[str], *, multi_label: bool) -> "Trial":
     """The backbone has random weights, and is narrow unless its width was given."""
     from rcl.config.build import backbone_of, build, head_of, settings_of
@@ -77,6 +85,8 @@ def trial_of(config: dict[str, Any], typed: Sequence[str], *, multi_label: bool)
 
     keys = {override.lstrip("+").partition("=")[0] for override in typed}
     backbone = replace(backbone_of(config), pretrained=None, weights=None)
+    if has_stand_in(config, keys):
+        backbone = replace(backbone, model=SMALL_TRANSFORMER, min_input_size=None)
     if backbone.width and "backbone.width" not in keys:
         backbone = replace(backbone, width=SMALL_BACKBONE.width)
     settings = {
@@ -85,8 +95,9 @@ def trial_of(config: dict[str, Any], typed: Sequence[str], *, multi_label: bool)
         if key in ("augmentation", "schedule", "milestones") and (key in keys or callable(value))
     }
     strategy, policy, loss = (build(config, group) for group in METHOD_GROUPS)
+    smaller = {k: v for k, v in strategy.when_checked.items() if f"strategy.{k}" not in keys}
     return Trial(
-        strategy=strategy,
+        strategy=replace(strategy, **smaller),
         policy=policy,
         loss=loss,
         multi_label=multi_label,

@@ -12,6 +12,8 @@ dataset:
     backbones: {paper: timm, quick: timm}
   path: null
   tasks: null  # a count, or each task's classes: [[cat,dog],[fox]]. null: one task
+  class_order: null  # by_name. null: from the most to the least frequent class
+  class_order_seed: null  # instead, a random order
   image_size: 224
   channels: 3  # 1: grey, in a third of the space
   fit: stretch  # or crop, or pad

@@ -8,6 +8,7 @@ dataset:
   traits:
     reads: table
   overlap: true  # false: a multi-label image joins one of its tasks, and not all
+  scored: all  # with_seen_class: a multi-label test image counts once one of its classes has come
   encoding: utf-8
   image_root: null  # where the paths start. null: the table's folder
   # A column is found by its usual names when null, and not used when none.

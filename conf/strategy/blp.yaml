@@ -1,7 +1,7 @@
 _target_: rcl.strategies.blp.BalancedPropagation
 supports:
   single_label: [herding, class_balanced, task_balanced, reservoir, ring, uncertainty, gradient]
-  multi_label: [task_balanced, class_balanced, reservoir, ring, uncertainty, gradient]
+  multi_label: [task_balanced, class_balanced, reservoir, ring, uncertainty, gradient, prs]
 traits: {own_head: true, continues: true}
 classifier: ${by_labels:discriminant,linear}
 propagate: true  # learn what the last task's network says of the old classes

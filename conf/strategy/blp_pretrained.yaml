@@ -6,7 +6,7 @@ strategy:
   _target_: rcl.strategies.blp_pretrained.PretrainedPropagation
   supports:
     single_label: [herding, class_balanced, task_balanced, reservoir]
-    multi_label: [task_balanced, class_balanced, reservoir]
+    multi_label: [task_balanced, class_balanced, reservoir, prs]
   traits: {own_head: true, continues: true}
   classifier: ${by_labels:discriminant,linear}
   propagate: true

@@ -1,7 +1,7 @@
 _target_: rcl.strategies.derpp.DarkReplayPlus
 supports:
   single_label: [reservoir, task_balanced, class_balanced, herding, ring, uncertainty, gradient]
-  multi_label: [reservoir, task_balanced, class_balanced, ring, uncertainty, gradient]
+  multi_label: [reservoir, task_balanced, class_balanced, ring, uncertainty, gradient, prs]
 traits: {continues: true}
 alpha: 0.1  # weight of the stored logits
 beta: 0.5  # weight of the stored labels

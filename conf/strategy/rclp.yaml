@@ -1,7 +1,7 @@
 _target_: rcl.strategies.rclp.LabelPropagation
 supports:
   single_label: [task_balanced, reservoir, class_balanced, herding, ring, uncertainty, gradient]
-  multi_label: [task_balanced, reservoir, class_balanced, ring, uncertainty, gradient]
+  multi_label: [task_balanced, reservoir, class_balanced, ring, uncertainty, gradient, prs]
 traits: {continues: true}
 forward_step: true  # the teacher labels new images with the old classes
 backward_step: true  # the new network labels the memory with the new classes

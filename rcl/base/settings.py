@@ -71,6 +71,7 @@ class TrainingSettings:
     checkpoint_seconds: float = 30.0
     keep_features: bool = False  # of each task's images, with those that the buffer took
     keep_optimizer: bool = False  # its moments go on from task to task
+    threshold: float | None = None  # for every multi-label class. None: each is fitted
     refit_thresholds: bool = False  # when a class returns in a later task
     old_thresholds: str = "auto"  # fixed, or carried along with their scores
     bootstrap: int = 0  # resamples for each finding's intervals
@@ -93,6 +94,8 @@ class TrainingSettings:
             self.first_task = FirstTask(**self.first_task)
         check_milestones("milestones", self.milestones)
         check_range("milestone_factor", self.milestone_factor, above=0, at_most=1)
+        if self.threshold is not None:
+            check_range("threshold", self.threshold, above=0, below=1)
         check_choice("old_thresholds", self.old_thresholds, ["auto", "fixed", "carried"])
         check_range("bootstrap", self.bootstrap or 0, at_least=0, at_most=100_000)
 

@@ -35,6 +35,7 @@ def build_experiment(config: Config) -> Experiment:
     settings_of(config)
     offers = {key: config[key] for key in ("data_root", "cache_root")}
     offers["reader_version"] = reader_version(config)
+    offers["fits_thresholds"] = config.get("threshold") is None
     cut = {key: config[key] for key in ("seed", "split")}
     arguments = inspect.signature(part_of(config["dataset"], "dataset").make).parameters.values()
     if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):

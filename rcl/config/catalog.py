@@ -76,6 +76,10 @@ class Catalog:
             }.get(group, "")
             raise UserError(f"{group}={option} is not known. {suggestion(option, options)}{other}")
 
+    def is_users(self, config_path: str) -> bool:
+        sources = self.loader.get_sources()
+        return any(each.provider == "user" and each.is_config(config_path) for each in sources)
+
     def chosen(self, groups: Choices) -> DictConfig:
         return self.compose(as_overrides(groups))
 

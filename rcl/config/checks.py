@@ -28,10 +28,12 @@ MAX_BUFFER_SIZE = 1_000_000
 NEUTRAL = {
     "replay_batch_size": None,
     "momentum": 0.0,
+    "threshold": None,
     "refit_thresholds": False,
     "old_thresholds": "auto",
     "bootstrap": 0,
 }
+FITTING_KEYS = ("refit_thresholds", "old_thresholds")
 FIRST_TASK_KEYS = tuple(key.name for key in fields(FirstTask))
 WITHOUT_STEPS: Config = {
     "epochs": 1,
@@ -99,6 +101,7 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     config["first_task"] |= {key: None for key in FIRST_TASK_KEYS if f"first_task.{key}" in idle}
     if "dataset.overlap" in idle:
         config["dataset"].pop("overlap", None)
+        config["dataset"].pop("scored", None)
     if "backbone.width" in idle:
         config["backbone"].pop("width", None)  # a protocol's, for the data set's own backbone
     config["data_root"] = str(find_data_root(config["data_root"]))
@@ -152,12 +155,14 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
         idle["momentum"] = f"optimizer={config['optimizer']} takes none, and only sgd does"
     if config["dataset"]["traits"]["labels"] != "multi_label":
         reason = f"dataset={choices['dataset']} is single-label"
-        idle |= dict.fromkeys(["refit_thresholds", "old_thresholds", "bootstrap"], reason)
+        idle |= dict.fromkeys(["threshold", *FITTING_KEYS, "bootstrap"], reason)
         if is_own(config["dataset"]):
-            idle["dataset.overlap"] = reason
+            idle |= dict.fromkeys(["dataset.overlap", "dataset.scored"], reason)
     elif config["strategy"].get("traits", {}).get("sets_thresholds"):
         reason = f"strategy={choices['strategy']} sets its thresholds itself"
-        idle |= dict.fromkeys(["refit_thresholds", "old_thresholds"], reason)
+        idle |= dict.fromkeys(["threshold", *FITTING_KEYS], reason)
+    elif config["threshold"] is not None:
+        idle |= dict.fromkeys(FITTING_KEYS, "threshold is the same for all classes and tasks")
     if (library := config["backbone"].get("architecture")) in ("timm", "transformers"):
         idle["backbone.width"] = f"a {library} model has its own"
     is_thinned = (

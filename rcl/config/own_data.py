@@ -22,7 +22,7 @@ def is_own(dataset: Any) -> bool:
 def survey(composed: DictConfig) -> None:
     """Fill in the label type and the number of classes."""
     dataset = composed.dataset
-    if not is_own(dataset):
+    if not is_own(dataset) or dataset.traits.reads not in ("folder", "table"):
         return
     with explained():
         settings = cast(dict[str, Any], OmegaConf.to_container(dataset, resolve=True))

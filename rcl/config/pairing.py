@@ -1,5 +1,7 @@
 """Settle the options that follow from others, and refuse the pairings that cannot work."""
 
+from collections.abc import Mapping
+
 from omegaconf import OmegaConf
 
 from rcl.base.errors import LabelTypeError, UserError
@@ -8,6 +10,7 @@ from rcl.config.schema import CONF_FOLDER, OPEN_GROUPS
 
 DEFAULT_LOSSES = {"single_label": "ce", "multi_label": "bce"}
 DEFAULT_BACKBONE = "convnet"
+OWN_RECIPES = ("ltcil",)
 
 
 def pair(
@@ -56,16 +59,38 @@ def pair(
         "loss": default_loss if loss == "auto" else loss,
     }
     backbone = OmegaConf.select(composed, f"dataset.traits.backbones.{composed.protocol}")
-    if backbone and chosen["backbone"] == DEFAULT_BACKBONE and "backbone" not in groups:
+    if backbone and "backbone" not in groups and is_datasets_own(catalog, groups, chosen):
         settled["backbone"] = backbone  # a protocol's file can set values, and not groups
     parent = OmegaConf.select(composed, "strategy.traits.tuned_as")
     tuned = catalog.loader.get_group_options(f"tuned/{strategy}") if parent else []
     if parent and chosen["dataset"] not in tuned and "tuned" not in groups:
         settled["tuned"] = f"{parent}/{chosen['dataset']}"
+    if composed.protocol in OWN_RECIPES:
+        check_protocol(composed.protocol, chosen["dataset"])
+        # The packaged files were tuned for the data set's own protocol.
+        if "tuned" not in groups and not catalog.is_users(f"tuned/{strategy}/{chosen['dataset']}"):
+            settled["tuned"] = ""
     if chosen["head"] != "auto" and OmegaConf.select(composed, "strategy.traits.own_head"):
         dropped["head"] = f"strategy={strategy} brings a head of its own. Leave head out."
         settled["head"] = "auto"
     return groups | settled | parts_named(catalog, groups | settled), dropped
+
+
+def is_datasets_own(catalog: Catalog, groups: dict[str, str], chosen: Mapping[str, str]) -> bool:
+    """Whether the backbone was not chosen by the strategy's file."""
+    if chosen["backbone"] == DEFAULT_BACKBONE:
+        return True
+    plain = catalog.chosen(groups | {"strategy": "finetune"}).hydra.runtime.choices
+    return chosen["backbone"] == plain["backbone"]
+
+
+def check_protocol(protocol: str, dataset: str) -> None:
+    defined = sorted(file.stem for file in (CONF_FOLDER / "protocol" / protocol).glob("*.yaml"))
+    if dataset not in defined:
+        raise UserError(
+            f"protocol={protocol} is not defined for dataset={dataset}. "
+            f"Use dataset={' or '.join(defined)}."
+        )
 
 
 def parts_named(catalog: Catalog, groups: dict[str, str]) -> dict[str, str]:

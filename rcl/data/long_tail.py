@@ -18,7 +18,7 @@ def long_tailed_stream(
     name: str,
     source: ImageSet,
     *,
-    tasks: int | Sequence[int],
+    tasks: int | str | Sequence[int],
     head_size: int,
     imbalance_ratio: float = 0.01,
     order: str = "ordered",

@@ -70,6 +70,7 @@ class Stream:
     sketches: Mapping[int, Sketch] = field(default_factory=dict)  # by id, as the origins
     reader_version: int = READER_VERSION  # by which the files were chosen
     split: str = "test"  # of the origins that are scored
+    scores_all_images: bool = True  # or, as on a single-label stream, those with a class seen
     remarks: tuple[str, ...] = ()  # what the reader has to tell the user
     warnings: tuple[str, ...] = ()  # are told too, and the record keeps them
     past: Past = field(default_factory=Past)

@@ -1,5 +1,6 @@
 """How a single-label set's classes are dealt to tasks. Free of torch, for config checks."""
 
+import re
 from collections.abc import Sequence
 from numbers import Integral
 from typing import TypeGuard
@@ -7,8 +8,10 @@ from typing import TypeGuard
 from rcl.base.errors import UserError
 
 
-def task_sizes(tasks: int | Sequence[int], classes: int) -> list[int]:
+def task_sizes(tasks: int | str | Sequence[int], classes: int) -> list[int]:
     """Each task's number of classes. Where a count does not divide them, early tasks get more."""
+    if isinstance(tasks, str):
+        return base_and_increments(tasks, classes)
     if is_whole(tasks) and 1 <= tasks <= classes:
         return [classes // tasks + (number < classes % tasks) for number in range(tasks)]
     if are_whole(tasks) and sum(tasks) == classes and min(tasks) >= 1:
@@ -17,6 +20,18 @@ def task_sizes(tasks: int | Sequence[int], classes: int) -> list[int]:
         f"dataset.tasks={tasks} cannot split {classes} classes. Give a count from 1 to {classes}, "
         f"or sizes that add up to {classes}, as in dataset.tasks=[{classes - 2},2]."
     )
+
+
+def base_and_increments(split: str, classes: int) -> list[int]:
+    """B10-C2 is a first task of 10 classes, and then tasks of 2. B0 means equal tasks."""
+    found = re.fullmatch(r"B(\d{1,9})-?C(\d{1,9})", split, re.IGNORECASE)
+    base, step = map(int, found.groups()) if found else (0, 0)
+    if not step or base > classes or (classes - base) % step:
+        raise UserError(
+            f"dataset.tasks={split} cannot split {classes} classes. Give a count, each task's size "
+            f"in brackets, or a first task and equal steps, as in B{max(0, classes - 2)}-C1."
+        )
+    return [base] * bool(base) + [step] * ((classes - base) // step)
 
 
 def check_class_order(order: Sequence[int] | None, seed: int | None, classes: int) -> None:

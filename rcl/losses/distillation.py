@@ -1,5 +1,8 @@
 """Losses that hold a student to its teacher."""
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -8,6 +11,21 @@ from rcl.losses.classification import MASKED_LOGIT
 
 def feature_distance(student: Tensor, teacher: Tensor) -> Tensor:
     return F.mse_loss(student.float(), teacher.float())
+
+
+def cosine_distance(student: Tensor, teacher: Tensor) -> Tensor:
+    return (1 - F.cosine_similarity(student, teacher)).mean()
+
+
+def pooled_map_distance(student: Sequence[Tensor], teacher: Sequence[Tensor]) -> Tensor:
+    """PODNet's spatial loss: each squared map is summed along its height and along its width."""
+
+    def pooled(maps: Tensor) -> Tensor:
+        squares = maps.float().square()
+        return F.normalize(torch.cat([squares.sum(2).flatten(1), squares.sum(3).flatten(1)], 1))
+
+    pairs = zip(student, teacher, strict=True)
+    return torch.stack([(pooled(s) - pooled(t)).norm(dim=1).mean() for s, t in pairs]).mean()
 
 
 def softmax_divergence(

@@ -84,13 +84,25 @@ def matrices(history: Sequence[ClassScores]) -> dict[str, Matrix]:
     }
 
 
-def mean_average_precision(scores: ClassScores, tasks: Sequence[Task]) -> Score:
+def mean_over_classes(scores: ClassScores, metric: str, tasks: Sequence[Task]) -> Score:
     """Every class weighs the same. One that several domains have takes their mean."""
     by_class: dict[int, dict[str, Score]] = defaultdict(dict)
-    for task, precisions in zip(tasks, scores["ap"], strict=False):
-        for index, precision in zip(task.classes, precisions, strict=True):
-            by_class[index][task.domain] = precision
+    for task, own in zip(tasks, scores[metric], strict=False):
+        for index, score in zip(task.classes, own, strict=True):
+            by_class[index][task.domain] = score
     return mean(mean(domains.values()) for domains in by_class.values())
+
+
+def overall_f1(
+    predictions: Mapping[str, Predictions], tasks: Sequence[Task], thresholds: Tensor
+) -> Score:
+    """OF1, which pools the counts of all classes."""
+    decisions, truths = [], []
+    for domain, index in {(task.domain, index) for task in tasks for index in task.classes}:
+        _, logits, truth = predictions[domain].of_class(index)
+        decisions.append(logits.sigmoid() >= thresholds[index])
+        truths.append(truth)
+    return multi_label.f1(torch.cat(decisions), torch.cat(truths))
 
 
 def summarise(
@@ -100,8 +112,9 @@ def summarise(
     matrix, summary = matrices(history), headlines(history[-1])
     if "f1" in matrix:
         if tasks:
-            maps = [mean_average_precision(scores, tasks) for scores in history]
+            maps = [mean_over_classes(scores, "ap", tasks) for scores in history]
             summary |= {"map": maps[-1], "average_map": mean(maps)}
+            summary["cf1"] = mean_over_classes(history[-1], "f1", tasks)
         return summary | {
             "forgetting": continual.relative_forgetting(matrix["f1"]),
             "bwt": continual.backward_transfer(matrix["f1"]),
@@ -115,6 +128,7 @@ def summarise(
         "task_il_forgetting": continual.forgetting(matrix["task_il"]),
         "average_incremental": mean(incremental) if len(history) > 1 else None,
         **single_label.thirds(accuracies, train_counts),
+        **single_label.by_shots(accuracies, train_counts),
     }
 
 

@@ -24,6 +24,16 @@ def class_accuracies(logits: Tensor, truth: Tensor, candidates: Sequence[int]) -
     }
 
 
+def by_shots(accuracies: Sequence[Score], train_counts: Sequence[int]) -> dict[str, Score]:
+    """The mean accuracy of the classes with over 100, 20 to 100, and under 20 training images."""
+    pairs = list(zip(accuracies, train_counts, strict=True))
+    return {
+        "many_shot": mean(score for score, count in pairs if count > 100),
+        "medium_shot": mean(score for score, count in pairs if 20 <= count <= 100),
+        "few_shot": mean(score for score, count in pairs if count < 20),
+    }
+
+
 def thirds(accuracies: Sequence[Score], train_counts: Sequence[int]) -> dict[str, Score]:
     """The mean accuracy of the most, the middling and the least frequent classes."""
     parts = np.array_split(np.argsort(-np.array(train_counts), kind="stable"), 3)

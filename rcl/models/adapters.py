@@ -81,7 +81,10 @@ def outputs_named(block: Block, name: str) -> list[tuple[nn.Linear, int, int]]:
 
 
 class Bottleneck(nn.Module):
-    def __init__(self, mlp: nn.Module, width: int, scale: float, dropout: float) -> None:
+    def __init__(
+        self, mlp: nn.Module, width: int, scale: float, dropout: float, norm: nn.Module | None = None
+    ) -> None:
+        """With the MLP's `norm`, it reads the tokens before they are normalised."""
         super().__init__()
         first, *_, last = (layer for layer in mlp.modules() if isinstance(layer, nn.Linear))
         self.down, self.up = (
@@ -91,17 +94,26 @@ class Bottleneck(nn.Module):
         for weight in self.up.parameters():
             nn.init.zeros_(weight)
         self.scale, self.dropout = scale, nn.Dropout(dropout)
+        self.unnormalised: list[Tensor] = []
+        if norm:
+            norm.register_forward_pre_hook(self.keep)
         mlp.register_forward_hook(self.added_to)
+
+    def keep(self, norm: nn.Module, inputs: Any) -> None:
+        self.unnormalised[:] = inputs[:1]
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.scale * self.up(self.dropout(self.down(tokens).relu()))
 
     def added_to(self, mlp: nn.Module, inputs: Any, outputs: Tensor) -> Tensor:
-        return outputs + self(inputs[0])
+        return outputs + self(self.unnormalised.pop() if self.unnormalised else inputs[0])
 
 
 class Adapter(Addition):
-    """A bottleneck beside each block's MLP (Chen et al., 2022), which reads what the MLP reads."""
+    """A bottleneck beside each block's MLP (Chen et al., 2022).
+
+    It reads what the MLP reads or, with `before_norm`, what the MLP's normalisation reads.
+    """
 
     def __init__(
         self,
@@ -110,11 +122,17 @@ class Adapter(Addition):
         blocks: Sequence[int] | None = None,
         scale: float = 0.1,
         dropout: float = 0.0,
+        before_norm: bool = False,
     ) -> None:
         super().__init__()
         check_range("The width of Adapter", width, at_least=1)
-        mlps = dict.fromkeys(map(mlp_of, transformer_blocks(net, blocks, "Adapter")))
-        self.bottlenecks = nn.ModuleList(Bottleneck(mlp, width, scale, dropout) for mlp in mlps)
+        norms = {
+            mlp_of(block): getattr(block.module, "norm2", None) if before_norm else None
+            for block in transformer_blocks(net, blocks, "Adapter")
+        }
+        self.bottlenecks = nn.ModuleList(
+            Bottleneck(mlp, width, scale, dropout, norm) for mlp, norm in norms.items()
+        )
         require_effect(net, self.bottlenecks, "Adapter", "Use LoRA.")
 
 

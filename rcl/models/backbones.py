@@ -55,8 +55,8 @@ def convnet(channels: int, width: int) -> Backbone:
     return Backbone(stages, GlobalMaxPool(), middle_depth=2, features=4 * width)
 
 
-def resnet18(channels: int, width: int) -> Backbone:
-    """ResNet-18 for small images: a 3x3 stride-1 stem, part of the first stage, and no max-pool."""
+def resnet_stages(channels: int, width: int, count: int, blocks: int) -> list[nn.Module]:
+    """For small images: a 3x3 stride-1 stem, part of the first stage, and no max-pool."""
     from torchvision.models.resnet import BasicBlock  # seconds of import that convnet is spared
 
     def block(planes: int) -> nn.Module:
@@ -68,14 +68,31 @@ def resnet18(channels: int, width: int) -> Backbone:
         )
         return BasicBlock(planes // 2, planes, 2, shortcut, norm_layer=BatchNorm)
 
-    stages = [nn.Sequential(*convolution(channels, width), block(width), block(width))]
-    stages += [nn.Sequential(halving_block(width * k), block(width * k)) for k in (2, 4, 8)]
+    stem = convolution(channels, width)
+    stages: list[nn.Module] = [nn.Sequential(*stem, *map(block, [width] * blocks))]
+    for planes in (width * 2**number for number in range(1, count)):
+        stages.append(nn.Sequential(halving_block(planes), *map(block, [planes] * (blocks - 1))))
+    return stages
+
+
+def resnet18(channels: int, width: int) -> Backbone:
+    stages = resnet_stages(channels, width, count=4, blocks=2)
     return Backbone(stages, nn.AdaptiveAvgPool2d(1), middle_depth=3, features=8 * width)
+
+
+def resnet32(channels: int, width: int) -> Backbone:
+    stages = resnet_stages(channels, width, count=3, blocks=5)
+    backbone = Backbone(stages, nn.AdaptiveAvgPool2d(1), middle_depth=2, features=4 * width)
+    for layer in backbone.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    return backbone
 
 
 ARCHITECTURES: dict[str, Callable[[int, int], Backbone]] = {
     "convnet": convnet,
     "resnet18": resnet18,
+    "resnet32": resnet32,
 }
 
 

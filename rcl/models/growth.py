@@ -1,5 +1,6 @@
-"""Additions around the backbone: a further backbone, and a scale for each class."""
+"""Additions around the backbone: a further backbone, and corrections of the logits."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -38,3 +39,18 @@ class ClassScales(Addition):
 
     def change_logits(self, logits: Tensor) -> Tensor:
         return logits * self.scale + self.shift
+
+
+class BiasCorrection(Addition):
+    """One `scale` and one `shift` for the logits of all these classes."""
+
+    corrected: Tensor
+
+    def __init__(self, net: Network, classes: Sequence[int]) -> None:
+        super().__init__()
+        self.scale, self.shift = nn.Parameter(torch.ones(())), nn.Parameter(torch.zeros(()))
+        mask = torch.isin(torch.arange(len(net.class_names)), torch.tensor(classes))
+        self.register_buffer("corrected", mask)
+
+    def change_logits(self, logits: Tensor) -> Tensor:
+        return torch.where(self.corrected, logits * self.scale + self.shift, logits)

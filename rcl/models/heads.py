@@ -16,6 +16,10 @@ from rcl.models.layers import unit_joined
 
 BELOW_ANY_COSINE = -2.0
 SHRINKAGE = 0.3
+PROJECTED_AT_A_TIME = 2048
+KINDS = (
+    *("linear", "cosine", "scaled_cosine", "class_means", "discriminant", "ridge", "mahalanobis"),
+)
 
 
 class Head(nn.Linear):
@@ -31,6 +35,60 @@ class CosineHead(Head):
 
     def forward(self, features: Tensor) -> Tensor:
         return F.linear(F.normalize(features), F.normalize(self.weight)) / self.temperature
+
+
+class ScaledCosineHead(Head):
+    """Cosines times one learned scale. A class with several proxies weighs them by a softmax."""
+
+    def __init__(self, features: int, classes: int, proxies: int = 1) -> None:
+        super().__init__(features * proxies, classes, bias=False)
+        self.proxies, self.scale = proxies, nn.Parameter(torch.ones(()))
+
+    def cosines(self, features: Tensor) -> Tensor:
+        proxies = F.normalize(self.weight.view(-1, features.shape[1]))
+        cosines = F.linear(F.normalize(features), proxies).unflatten(1, (-1, self.proxies))
+        return (cosines.softmax(2) * cosines).sum(2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.scale * self.cosines(features)
+
+
+class RidgeHead(ScaledCosineHead):
+    """Trains as a cosine head. It predicts by a linear readout of fixed random ReLU features."""
+
+    projection: Tensor
+    readout: Tensor
+
+    def __init__(self, features: int, classes: int, width: int) -> None:
+        super().__init__(features, classes)
+        self.register_buffer("projection", torch.randn(features, width))
+        self.register_buffer("readout", torch.zeros(classes, width))
+
+    def project(self, features: Tensor) -> Tensor:
+        return (features @ self.projection).relu()
+
+    def predict(self, features: Tensor) -> Tensor:
+        parts = features.split(PROJECTED_AT_A_TIME)
+        return torch.cat([F.linear(self.project(part), self.readout) for part in parts])
+
+
+class MahalanobisHead(ScaledCosineHead):
+    """Trains as a cosine head. It predicts the nearest mean, under each class's own metric."""
+
+    means: Tensor
+    precisions: Tensor
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__(features, classes)
+        self.register_buffer("means", torch.zeros(classes, features))
+        self.register_buffer("precisions", torch.zeros(classes, features, features))
+
+    def predict(self, features: Tensor) -> Tensor:
+        features, distances = F.normalize(features), []
+        for mean, precision in zip(self.means, self.precisions, strict=True):
+            offsets = features - mean
+            distances.append((offsets @ precision * offsets).sum(1))
+        return (-torch.stack(distances, dim=1)).masked_fill(~self.means.any(1), MASKED_LOGIT)
 
 
 class ClassMeanHead(Head):
@@ -110,10 +168,11 @@ class HeadSpec:
     projection: int | None = None  # random features before a linear head
     part: Part | None = None  # that builds a custom one
     layers: str | None = None  # it reads unit vectors, of the "last" layer or of "several"
+    proxies: int | None = None  # for each class, in a scaled cosine head
 
     def __post_init__(self) -> None:
         if not self.part:
-            check_choice("head", self.kind, ["linear", "cosine", "class_means", "discriminant"])
+            check_choice("head", self.kind, KINDS)
         if self.layers is not None:
             check_choice("head.layers", self.layers, ["last", "several"])
 
@@ -136,6 +195,12 @@ class HeadSpec:
     def build(self, features: int, classes: int) -> Head:
         if self.part:
             return custom_head(self.part, features, classes)
+        if self.kind == "ridge":
+            return RidgeHead(features, classes, self.projection or features)
+        if self.kind == "scaled_cosine":
+            return ScaledCosineHead(features, classes, self.proxies or 1)
+        if self.kind == "mahalanobis":
+            return MahalanobisHead(features, classes)
         if self.projection:
             return ProjectedHead(features, classes, self.projection)
         if self.kind == "cosine":

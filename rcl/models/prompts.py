@@ -23,6 +23,7 @@ class Learned(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(INITIAL_SPREAD * torch.randn(shape))
         self.given: Tensor | None = None  # [images, *shape]
+        self.is_on = True
 
     def forward(self, rows: int) -> Tensor:
         """A model that attends within windows has several rows for each image."""
@@ -38,13 +39,16 @@ class PromptTokens(Learned):
         last.module.register_forward_hook(self.removed)
 
     def appended(self, block: nn.Module, inputs: Any) -> Any:
+        if not self.is_on:
+            return inputs
         tokens, *rest = inputs
         self.longer = tokens.shape[1] + len(self.weight)
         return torch.cat([tokens, self(len(tokens)).to(tokens.dtype)], dim=1), *rest
 
     def removed(self, block: nn.Module, inputs: Any, tokens: Tensor) -> Tensor:
         # A block of class attention returns the class token alone.
-        return tokens[:, : -len(self.weight)] if tokens.shape[1] == self.longer else tokens
+        is_longer = self.is_on and tokens.shape[1] == self.longer
+        return tokens[:, : -len(self.weight)] if is_longer else tokens
 
 
 class Prompts(Addition):
@@ -93,7 +97,7 @@ class PrefixedAttention(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        if func is F.scaled_dot_product_attention:
+        if func is F.scaled_dot_product_attention and self.prefix.is_on:
             return self.attend(*args, **kwargs or {})
         return func(*args, **kwargs or {})
 

@@ -12,18 +12,24 @@ from rcl.base.tensor_files import load_tensors, save_tensors
 from rcl.models.adapters import Adapter, LoRA
 from rcl.models.addition import Addition, described_additions
 from rcl.models.backbones import BackboneSpec
+from rcl.models.class_graph import ClassGraph
 from rcl.models.frozen_twin import FrozenTwin
-from rcl.models.growth import ClassScales, ExtraBackbone
+from rcl.models.growth import BiasCorrection, ClassScales, ExtraBackbone
 from rcl.models.heads import HeadSpec
 from rcl.models.modes import modes_of
 from rcl.models.network import Network
+from rcl.models.prompt_pools import ComponentPool, ExpertPool, TokenPool
 from rcl.models.prompts import Prefixes, Prompts
+from rcl.models.signed_features import SignedFeatures
 from rcl.models.trusted import TrustedCode
 
 # 2 added timm backbones, projected heads and the fit. 3 added custom parts, additions, modes and
-# the refusal. 4 added hub models and heads on several layers. The earlier formats read as they are.
+# the refusal. 4 added hub models, and more heads and additions. The earlier ones read as they are.
 MODEL_FORMAT = 4
-BUILT_IN_ADDITIONS = (LoRA, Adapter, Prompts, Prefixes, ExtraBackbone, ClassScales, FrozenTwin)
+BUILT_IN_ADDITIONS = (
+    *(LoRA, Adapter, Prompts, Prefixes, TokenPool, ExpertPool, ComponentPool),
+    *(ExtraBackbone, FrozenTwin, SignedFeatures, ClassGraph, ClassScales, BiasCorrection),
+)
 
 
 def model_record(

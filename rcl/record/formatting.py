@@ -13,6 +13,8 @@ LABELS = {
     "ap": "AP",
     "map": "mAP",
     "average_map": "average mAP",
+    "cf1": "CF1",
+    "of1": "OF1",
     "bwt": "BWT",
     "forgetting": "forgetting",
     "relative_gap": "relative gap",
@@ -20,6 +22,8 @@ LABELS = {
     "middle": "middle",
     "tail": "tail",
 }
+# These are for tables, and would make a run's summary line too long.
+SHOT_LABELS = {"many_shot": "many-shot", "medium_shot": "medium-shot", "few_shot": "few-shot"}
 
 
 class Unit(NamedTuple):

@@ -11,6 +11,7 @@ UNHASHED = (
     *("device", "threads", "graph", "compile", "gpus", "jobs_per_device"),
     *("data_root", "cache_root", "cache_features", "out", "logger", "report"),
     *("rerun", "dry_run", "eval_every", "checkpoint_seconds", "keep_features", "reuse_first_task"),
+    "verbose",
 )
 # Each key that was added later, with the value that it had in effect before. At that value it is
 # left out of the hash, so that earlier runs keep their names. Entries are never changed.
@@ -26,6 +27,7 @@ LATER_KEYS: dict[str, Any] = {
     "dataset.min_images": None,
     "dataset.group_copies": False,
     "dataset.overlap": True,
+    "dataset.scored": "all",
     "milestones": [],
     "milestone_factor": 0.1,
     "warmup_epochs": 0,
@@ -41,8 +43,10 @@ ALIASES = {
     "rcl.strategies.bda.BDA": "BalancedDiscriminant",
     "rcl.strategies.blp.BLP": "BalancedPropagation",
     "rcl.strategies.cls_er.CLSER": "ComplementaryReplay",
+    "rcl.strategies.csc.CSC": "ConfidenceSelfCalibration",
     "rcl.strategies.der.DER": "DarkReplay",
     "rcl.strategies.derpp.DERPP": "DarkReplayPlus",
+    "rcl.strategies.dgr.DGR": "GradientReweighting",
     "rcl.strategies.er.ER": "ExperienceReplay",
     "rcl.strategies.er_ace.ERACE": "AsymmetricReplay",
     "rcl.strategies.fdr.FDR": "FunctionDistance",
@@ -56,7 +60,9 @@ ALIASES = {
     "rcl.strategies.pnn.PNN": "ProgressiveNetworks",
     "rcl.strategies.rclp.RCLP": "LabelPropagation",
     "rcl.strategies.si.SI": "SynapticIntelligence",
+    "rcl.strategies.wa.WA": "WeightAligning",
     "rcl.buffers.gradient.GSS": "GradientDiversity",
+    "rcl.buffers.partitioning.PRS": "PartitioningReservoir",
 }
 
 

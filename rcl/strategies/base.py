@@ -1,7 +1,8 @@
 """What every strategy is lent, and the hooks that it may override."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from torch import Tensor
@@ -56,6 +57,8 @@ class Strategy(Stateful):
     sets_thresholds: ClassVar[bool] = False  # itself, so no validation image fits them
     # Fields without effect on the first task's steps, for `reuse_first_task`. Never inherited.
     later_settings: ClassVar[tuple[str, ...]] = ()
+    # Values for the fields that would make `rcl check` slow.
+    when_checked: ClassVar[Mapping[str, Any]] = MappingProxyType({})
 
     def attach(self, lender: Lender) -> None:
         check_literal_fields("strategy", self)
@@ -103,6 +106,11 @@ class Strategy(Stateful):
     def parameters(self) -> Iterable[Any]:
         """What this task's optimiser trains: parameters, or groups as torch's optimisers take."""
         return (parameter for parameter in self.net.parameters() if parameter.requires_grad)
+
+    def head_rows(self, classes: Tensor, **settings: Any) -> dict[str, Any]:
+        """A parameter group that trains the head for these classes, and for no others."""
+        rows = [each for each in self.net.head.parameters() if each.shape[:1] == classes.shape]
+        return {"params": rows, "rows": classes, **settings}
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         """The named terms whose sum is minimised, and the outputs on the stream's batch."""

@@ -29,6 +29,7 @@ class Stage:
     eval_mode: bool = False  # BatchNorm keeps its statistics, and dropout is off
     start: Callable[[], None] | None = None  # runs once, and not again on a resume
     end: Callable[[], None] | None = None
+    takes_steps: bool = True  # False: for a task that is learned in the hooks alone
 
     def __post_init__(self) -> None:
         for key in self.settings:

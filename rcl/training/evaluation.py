@@ -18,7 +18,7 @@ def evaluate(learner: Learner, phase: int) -> tuple[ClassScores, dict[str, Predi
     predictions = {}
     for domain in dict.fromkeys(task.domain for task in tasks):
         examples = learner.held_out.placed(stream.scored[domain])
-        if not stream.multi_label:
+        if not (stream.multi_label and stream.scores_all_images):
             examples = examples[examples.labels.positive[:, stream.class_mask(tasks)].any(1)]
         predictions[domain] = predict(learner, examples, phase, domain)
     if stream.multi_label:
@@ -32,6 +32,9 @@ def evaluate(learner: Learner, phase: int) -> tuple[ClassScores, dict[str, Predi
 def fit_thresholds(learner: Learner, phase: int) -> None:
     """Fit each class's threshold when it is first learned, on its domains' validation images."""
     if learner.strategy.sets_thresholds:
+        return
+    if learner.settings.threshold is not None:
+        learner.net.thresholds.fill_(learner.settings.threshold)
         return
     tasks = learner.phases[phase]
     known = {index for task in learner.tasks_so_far(phase - 1) for index in task.classes}

@@ -17,7 +17,9 @@ from rcl.strategies.base import PlainSteps, Strategy
 from rcl.training.generators import generator_states
 from rcl.training.learner import Learner
 
-WITHOUT_EFFECT_ON_STEPS = ("refit_thresholds", "old_thresholds", "bootstrap", "keep_optimizer")
+WITHOUT_EFFECT_ON_STEPS = (
+    *("threshold", "refit_thresholds", "old_thresholds", "bootstrap", "keep_optimizer"),
+)
 
 
 def claims_plain_steps(strategy: Strategy) -> bool:
@@ -74,6 +76,7 @@ def shared_facts(learner: Learner) -> dict[str, Any]:
             [len(g["params"]), g.get("name"), g["initial_lr"], g["weight_decay"], g.get("momentum")]
             for g in groups
         ],
+        "rows": digest([group.get("rows") for group in groups]),
         "images": [digest(part) for part in data.images.split(HASHED_IMAGES)],
         "labels": digest([data.labels.values, data.labels.states, learner.strategy.seen]),
         "random": [digest(generator_states(hardware.device)), learner.rotation],

@@ -162,7 +162,7 @@ class Learner(LightningModule):
         self.data: Examples = self.task_data
         if stage.data:
             self.data = checked_data(stage.data(self.data), "a stage's data", self.phase)
-        skipped = not self.strategy.takes_steps
+        skipped = not (self.strategy.takes_steps and stage.takes_steps)
         self.batches = batches_of(
             self.data, settings, stage.sampler, task=self.phase, stage=number, skipped=skipped
         )

@@ -20,7 +20,8 @@ def carries_thresholds(learner: Learner) -> bool:
     by_default = bool(learner.stream.past.sizes) or not strategy.takes_steps
     is_chosen = choice == "carried" or (choice == "auto" and by_default)
     is_possible = not strategy.needs_task and not strategy.sets_thresholds
-    return is_chosen and is_possible and learner.stream.multi_label
+    is_fitted = learner.stream.multi_label and learner.settings.threshold is None
+    return is_chosen and is_possible and is_fitted
 
 
 def reference_logits(learner: Learner, phase: int) -> Tensor:

@@ -85,12 +85,21 @@ def moments_for(names: list[str], saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def descend(optimizer: optim.Optimizer, gradient: Sequence[Tensor | None]) -> None:
-    """A parameter whose part is None stays as it is."""
+    """A parameter whose part is None stays as it is, and so does all outside a group's `rows`."""
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     for parameter, part in zip(parameters, gradient, strict=True):
         # A fused kernel pairs elements by their place in memory.
         if part is not None and part.stride() != parameter.stride():
             part = torch.empty_like(parameter).copy_(part)
         parameter.grad = part
+    held = [
+        (parameter.detach(), parameter.detach().clone(), group["rows"])
+        for group in optimizer.param_groups
+        if "rows" in group
+        for parameter in group["params"]
+    ]
     optimizer.step()
     optimizer.zero_grad()
+    # Put back, since weight decay would move the other rows even without a gradient.
+    for after, before, rows in held:
+        after.copy_(torch.where(rows.view(-1, *[1] * (after.dim() - 1)), after, before))

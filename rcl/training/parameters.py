@@ -12,7 +12,7 @@ from rcl.models.addition import Addition
 from rcl.models.staged import Backbone
 
 Group = dict[str, Any]
-GROUP_KEYS = ("params", "name", "lr", "weight_decay", "momentum")
+GROUP_KEYS = ("params", "name", "lr", "weight_decay", "momentum", "rows")
 
 
 def parameter_groups(given: Any, source: str) -> list[Group]:
@@ -25,7 +25,7 @@ def parameter_groups(given: Any, source: str) -> list[Group]:
     for group in groups:
         for key in group:
             check_choice(f"In {source}, a group's key", key, GROUP_KEYS)
-        for key in group.keys() - {"params", "name"}:
+        for key in group.keys() - {"params", "name", "rows"}:
             check_range(f"In {source}, a group's {key}", group[key], at_least=0)
         members = group.get("params")
         members = [members] if isinstance(members, Tensor | None) else list(members)
@@ -34,6 +34,8 @@ def parameter_groups(given: Any, source: str) -> list[Group]:
                 f"{source} gave a {type(strays[0]).__name__}. Give parameters, or groups such as "
                 '{"params": module.parameters(), "lr": 0.01}.'
             )
+        if "rows" in group:
+            check_rows(group["rows"], members, source)
         group["params"] = [member for member in members if member.requires_grad]
     trained = [parameter for group in groups for parameter in group["params"]]
     if not trained:
@@ -41,6 +43,15 @@ def parameter_groups(given: Any, source: str) -> list[Group]:
     if len(set(trained)) < len(trained):
         raise UserError(f"{source} gave a parameter twice. Put each in one group.")
     return [group for group in groups if group["params"]]
+
+
+def check_rows(rows: Any, members: Sequence[Tensor], source: str) -> None:
+    is_mask = isinstance(rows, Tensor) and rows.dtype == torch.bool and rows.dim() == 1
+    if not is_mask or any(member.shape[:1] != rows.shape for member in members):
+        raise UserError(
+            f"In {source}, a group's rows must be a boolean mask over the first axis of each of "
+            "its parameters, such as self.new for the head's weight."
+        )
 
 
 def hidden_matrices(owners: Iterable[Any]) -> list[Tensor]:

@@ -9,7 +9,15 @@ from rcl.base.tensor_files import save_arrays, save_tensors
 from rcl.data.sketch_file import write_sketches
 from rcl.metrics.degenerate import one_answer_warnings, unlearned_notes
 from rcl.metrics.findings import findings
-from rcl.metrics.scoring import Predictions, by_domain, matrices, summarise, undefined_notes
+from rcl.metrics.scoring import (
+    Predictions,
+    by_domain,
+    matrices,
+    overall_f1,
+    summarise,
+    undefined_notes,
+)
+from rcl.models.counting import parameter_count
 from rcl.models.saved import MODEL_FORMAT, model_record
 from rcl.record.provenance import software
 from rcl.training.saved_model import refusal_of
@@ -51,6 +59,7 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
             "graph_steps": history.graph_steps,
             "reused_steps": history.reused_steps,
             "embedded_images": history.embedded_images,
+            "parameters": parameter_count(learner.net),
             "step_seconds": history.step_seconds,
             "train_seconds": history.train_seconds,
             "total_seconds": history.total_seconds,
@@ -71,6 +80,7 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
         result["inferred_labels"] = history.inferred_labels
     if stream.multi_label:
         thresholds = learner.net.thresholds.cpu()
+        result["summary"]["of1"] = overall_f1(loop.predictions, stream.tasks, thresholds)
         result["warnings"] += one_answer_warnings(stream, loop.predictions, thresholds)
         if resamples := learner.settings.bootstrap:
             result["findings"] = findings(stream, loop.predictions, thresholds, resamples)

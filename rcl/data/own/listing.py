@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     task: str = ""
     domain: str = DEFAULT_DOMAIN
     group: str = ""
+    crowds: tuple[str, ...] = ()  # classes whose tasks it joins, though it has no label of them
 
 
 @dataclass(frozen=True, kw_only=True)

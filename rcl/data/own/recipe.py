@@ -10,12 +10,17 @@ from rcl.data.decoding import READER_VERSION, Decoding
 from rcl.data.imbalance import check_ratio
 from rcl.data.own.choice import ClassChoice
 from rcl.data.own.tasks import TaskSetting
+from rcl.data.task_split import check_class_order
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     tasks: TaskSetting = None  # None: the table's task column, else one task for each domain
     overlap: bool = True  # a multi-label image joins all of its tasks, and not one
+    class_order: str | None = None  # by_name. None: from the most to the least frequent
+    class_order_seed: int | None = None  # instead, a random order
+    scored: Literal["all", "with_seen_class"] = "all"  # of a multi-label stream's test images
+    fits_thresholds: bool = True  # and so needs validation images
     image_size: int = 224
     channels: Literal[1, 3] = 3
     fit: Literal["stretch", "crop", "pad"] = "stretch"
@@ -40,6 +45,9 @@ class Recipe:
             check_range(f"dataset.{split}_share", share, at_least=0, below=1)
         if self.test_share + self.val_share >= 1:
             raise UserError("dataset.test_share and val_share leave no training image. Lower them.")
+        if self.class_order is not None:
+            check_choice("dataset.class_order", self.class_order, ["by_name"])
+        check_class_order(None, self.class_order_seed, 0)
         if self.imbalance_ratio is not None:
             check_ratio(self.imbalance_ratio)
         check_choice("dataset.group_copies", self.group_copies, [True, False])

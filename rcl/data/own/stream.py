@@ -29,7 +29,7 @@ from rcl.data.own.listing import Entry, Listing
 from rcl.data.own.recipe import Recipe
 from rcl.data.own.splits import draw_splits, kept_splits, strata_of
 from rcl.data.own.table import read_table
-from rcl.data.own.tasks import by_frequency, deal, long_tailed
+from rcl.data.own.tasks import by_frequency, deal, in_order, long_tailed
 from rcl.data.sketches import copy_sets, sketch
 from rcl.data.stream import Origin, Sketch, Stream, Task
 
@@ -60,11 +60,12 @@ def table(
     earlier: Earlier | None = None,
     cache_root: str | Path | None = None,
     reader_version: int = READER_VERSION,
+    fits_thresholds: bool = True,
     **settings: Any,
 ) -> Stream:
     """`settings` are the fields of `TableFormat` and `Recipe`."""
     form = {key.name: settings.pop(key.name) for key in fields(TableFormat) if key.name in settings}
-    recipe = Recipe(**settings, reader_version=reader_version)
+    recipe = Recipe(**settings, reader_version=reader_version, fits_thresholds=fits_thresholds)
     file = Path(path).expanduser().absolute()
     listing = read_table(file, TableFormat(**form), earlier, recipe.choice)
     return own_stream("table", listing, recipe, earlier, cache_root)
@@ -110,7 +111,8 @@ def own_stream(
         if listing.multi_label:
             raise UserError("imbalance_ratio cannot thin a multi-label table. Leave it out.")
         train = long_tailed(train, ranked, recipe.imbalance_ratio, recipe.seed)
-    dealt = deal(train, recipe.tasks, ranked, recipe.seed)
+    arriving = in_order(ranked, recipe.class_order, recipe.class_order_seed)
+    dealt = deal(train, recipe.tasks, arriving, recipe.seed)
     if not recipe.overlap:
         once = without_overlap([task.rows for task in dealt], recipe.seed)
         dealt = [task._replace(rows=rows) for task, rows in zip(dealt, once, strict=True)]
@@ -128,7 +130,7 @@ def own_stream(
     lines += picture_warnings(listing, splits, copies) + spelling_warnings(class_names)
     if listing.multi_label:
         lines += negative_warnings(entries, dealt, first_task)
-        if not fitting and len(class_names) > len(known):
+        if recipe.fits_thresholds and not fitting and len(class_names) > len(known):
             lines.append(f"{WARNING}with no validation image, new thresholds stay at 0.5.")
     lines = [*map(printable, lines)]
 
@@ -176,6 +178,7 @@ def own_stream(
         },
         reader_version=recipe.reader_version,
         split=recipe.split,
+        scores_all_images=recipe.scored == "all",
         remarks=tuple(line for line in lines if not line.startswith(WARNING)),
         warnings=tuple(line for line in lines if line.startswith(WARNING)),
     )
@@ -225,7 +228,7 @@ def held_out(
     """The rows that validate, and those that are scored. Thresholds never meet the latter."""
     fitting = [row for row, origin in enumerate(origins) if origin.split == "val"]
     scored = [row for row, origin in enumerate(origins) if origin.split == recipe.split]
-    if recipe.split == "val" and multi_label:
+    if recipe.split == "val" and multi_label and recipe.fits_thresholds:
         half = {*[*dict.fromkeys(origins[row].group for row in fitting)][1::2]}
         fitting = [row for row in fitting if origins[row].group in half]
         scored = [row for row in scored if origins[row].group not in half]

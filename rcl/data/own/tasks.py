@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rcl.base.errors import UserError, guess
 from rcl.base.seeds import random_stream
 from rcl.base.wording import some
 from rcl.data.own.listing import Entry, clean_name, natural_order
 from rcl.data.task_split import are_whole, is_whole, task_sizes
 
-TaskSetting = int | Sequence[int] | Sequence[Sequence[str]] | None
+TaskSetting = int | str | Sequence[int] | Sequence[Sequence[str]] | None
 
 
 class Dealt(NamedTuple):
@@ -25,6 +27,13 @@ def by_frequency(entries: Iterable[Entry]) -> list[str]:
     return sorted(counts, key=lambda name: (-counts[name], name))
 
 
+def in_order(ranked: Sequence[str], order: str | None, seed: int | None) -> list[str]:
+    """`ranked` is by frequency. A bare seed, so that 1993 gives the field's usual order."""
+    if seed is not None:
+        return [sorted(ranked)[i] for i in np.random.RandomState(seed).permutation(len(ranked))]
+    return sorted(ranked, key=natural_order) if order == "by_name" else list(ranked)
+
+
 def class_groups(tasks: Any, ranked: Sequence[str]) -> list[list[str]]:
     """What `dataset.tasks` makes of the classes that have training images."""
     tasks = 1 if tasks is None else tasks
@@ -33,7 +42,7 @@ def class_groups(tasks: Any, ranked: Sequence[str]) -> list[list[str]]:
             f"dataset.tasks={tasks} cannot split the classes that have training images. "
             f"Give a count from 1 to {len(ranked)}."
         )
-    if is_whole(tasks) or (tasks and are_whole(tasks)):
+    if is_whole(tasks) or isinstance(tasks, str) or (tasks and are_whole(tasks)):
         names = iter(ranked)
         return [[*islice(names, size)] for size in task_sizes(tasks, len(ranked))]
     if not isinstance(tasks, list | tuple) or not all(
@@ -90,6 +99,7 @@ def deal_images(images: Mapping[int, Entry], tasks: list[Dealt], seed: int) -> l
     random = random_stream(seed, "negative images")
     for row, entry in images.items():
         joined = {task_of[name] for name in entry.positive}
+        joined |= {task_of[name] for name in entry.crowds if name in task_of}
         if not joined:
             labelled = sorted({task_of[name] for name in task_of.keys() - {*entry.unknown}})
             joined = {labelled[random.randint(len(labelled))]} if labelled else set()

@@ -1,0 +1,6 @@
+# That of protocol=ltcil.
+defaults:
+  - resized_crop
+  - _self_
+
+padding: 4

@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - voc
+  - _self_
+
+dataset:
+  _target_: rcl.data.detection.stream.coco
+  traits: {classes: 80}
+  tasks: B0-C10  # or B40-C10, a count, or each task's classes
+  year: 2014  # where the folder has several
+  image_root: null  # where the file names start, if not beside the annotations
+
+lr: 1e-4
+first_task:
+  lr: 4e-5

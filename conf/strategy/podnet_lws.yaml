@@ -1,0 +1,9 @@
+# @package _global_
+# PODNet with the second stage of Liu et al. (2022).
+defaults:
+  - podnet@strategy
+  - _self_
+
+strategy:
+  lws: true
+  lws_alone_up_to: 10

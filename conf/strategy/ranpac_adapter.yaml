@@ -1,0 +1,24 @@
+# @package _global_
+defaults:
+  - override /backbone: vit_b16
+
+strategy:
+  _target_: rcl.strategies.ranpac_adapter.AdaptedRanPAC
+  supports:
+    single_label: [none]
+  traits: {own_head: true}
+  adapter_width: 64
+  features: 10000  # of the random projection. The Gram matrix takes 8 x features^2 bytes
+  allowed:
+    adapter_width: {at_least: 1, at_most: 4096}
+    features: {at_least: 1, at_most: 20000}
+
+# Source: the authors' settings. Only the first task takes steps.
+epochs: 20
+batch_size: 48
+optimizer: sgd
+lr: 0.01
+momentum: 0.9
+weight_decay: 5e-4
+schedule: cosine
+augmentation: wide_crop

@@ -1,0 +1,6 @@
+# @package _global_
+# Source: the authors' settings.
+threshold: 0.525
+warmup_epochs: 0.2
+strategy:
+  features: 4096

@@ -1,0 +1,1 @@
+"""Object detection data sets, read as multi-label images."""
