@@ -23,11 +23,19 @@ def command(argv: Sequence[str] | None) -> None:
     )
     parser.add_argument("folder", metavar="DIR", help="holds run folders at any depth, or is one")
     parser.add_argument("--no-figures", action="store_true", help="write only tables and the page")
+    parser.add_argument(
+        "--layout",
+        type=Path,
+        metavar="FILE",
+        help="rows, columns, names and colours for a paper (default: DIR/layout.yaml, if any)",
+    )
     options = parser.parse_args(argv)
     # Imported here, so that --help does not wait for SciPy.
     from rcl.reporting import write_report
 
-    report = write_report(Path(options.folder), figures=not options.no_figures)
+    report = write_report(
+        Path(options.folder), figures=not options.no_figures, layout=options.layout
+    )
     report.show()
     print(f"Report: {report.page}")
     if report.skipped:

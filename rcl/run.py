@@ -1,15 +1,13 @@
 """python -m rcl.run: train one run, or a sweep of runs."""
 
 import argparse
-import dataclasses
 import sys
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 from rcl.base.command_line import Parser, exit_status
 from rcl.base.errors import UserError
-from rcl.config.schema import CONF_FOLDER, GROUPS, RunSchema
+from rcl.config.help_text import help_text
 
 EXAMPLES = """examples:
   python -m rcl.run strategy=rclp dataset=cifar10_lt protocol=quick
@@ -20,25 +18,10 @@ UNSUPPORTED_FLAGS = [("-cn", "--config-name"), ("-cp", "--config-path"), ("--exp
 
 
 def build_parser() -> Parser:
-    groups = [
-        textwrap.fill(
-            ", ".join(sorted(file.stem for file in (CONF_FOLDER / group).glob("*.yaml"))),
-            96,
-            initial_indent=f"  {group:17}",
-            subsequent_indent=" " * 19,
-        )
-        for group in GROUPS
-    ]
-    keys = ", ".join(key.name for key in dataclasses.fields(RunSchema) if key.name not in GROUPS)
-    keys = keys.replace(
-        "first_task,", "first_task.epochs, first_task.lr, first_task.milestones,", 1
-    )
-    keys += ", and each group's own, such as buffer.size. imbalance_ratio takes a number too."
-    settings = textwrap.fill(keys, 96, initial_indent="  ", subsequent_indent="  ")
     parser = Parser(
         prog="python -m rcl.run",
         description="Train on a stream of tasks. The same command again resumes or skips a run.",
-        epilog="\n".join(["groups:", *groups, "", "settings:", settings, "", EXAMPLES]),
+        epilog=f"{help_text()}\n\n{EXAMPLES}",
     )
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep lists of values")
     add = parser.add_argument

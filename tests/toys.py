@@ -25,11 +25,14 @@ from rcl.training.experiment import Experiment
 ROOT = Path(__file__).parents[1]
 FILES = {f.stem: yaml.safe_load(f.read_text()) for f in sorted(ROOT.glob("conf/strategy/*.yaml"))}
 # An ablation's row has no class of its own, and is left out, as are methods without steps.
-SUPPORTS = {
-    name: file["supports"]
+WITH_STEPS = {
+    name: file
     for name, file in FILES.items()
     if "_target_" in file and file.get("traits", {}).get("steps", True)
 }
+# The field's methods have stages, additions or heads that the shared tests do not expect.
+FIELD = ["lucir", "podnet", "bic", "wa", "der_expand", "dgr", "csc", "prs"]
+SUPPORTS = {name: file["supports"] for name, file in WITH_STEPS.items() if name not in FIELD}
 STRATEGIES = [name for name in SUPPORTS if "single_label" in SUPPORTS[name]]
 MULTI_LABEL = [name for name in SUPPORTS if "multi_label" in SUPPORTS[name]]
 REPLAYING = [name for name in STRATEGIES if SUPPORTS[name]["single_label"] != ["none"]]

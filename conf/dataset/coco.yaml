@@ -5,7 +5,7 @@ defaults:
 
 dataset:
   _target_: rcl.data.detection.stream.coco
-  traits: {classes: 80}
+  traits: {classes: 80, splits: {equal: B0-C10, half: B40-C10}}
   tasks: B0-C10  # or B40-C10, a count, or each task's classes
   year: 2014  # where the folder has several
   image_root: null  # where the file names start, if not beside the annotations

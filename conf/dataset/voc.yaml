@@ -5,6 +5,7 @@ dataset:
     reads: annotations
     labels: multi_label
     classes: 20
+    splits: {equal: B0-C4, half: B10-C2}  # other names for dataset.tasks
     backbones: {paper: tresnet_m, quick: timm}
   path: null  # your own annotations. null: the published set, under data_root
   tasks: B0-C4  # or B10-C2, a count, or each task's classes

@@ -70,6 +70,8 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
             own_keys.buffer.size = per_class * classes
         config = cast(Config, OmegaConf.to_container(own_keys, resolve=True, throw_on_missing=True))
     switch_off_nulls(config)
+    if isinstance(tasks := config["dataset"].get("tasks"), str):
+        config["dataset"]["tasks"] = config["dataset"]["traits"].get("splits", {}).get(tasks, tasks)
     idle = idle_keys(config, choices)
     if choices["buffer"] == "none":
         config["buffer"] |= {"size": 0, "per_class": None}

@@ -55,6 +55,7 @@ class RunSchema(HardwareSettings, TrainingSettings):
     gpus: list[int] | None = None  # of a sweep. None: all that are visible
     jobs_per_device: int | None = None  # None: one on a GPU, and one for each core of the CPU
     report: bool = True  # a sweep ends with it
+    verbose: bool | None = None  # None: a single run is, and a sweep's job gets one line
     rerun: bool = False
     dry_run: bool = False
     # Files of earlier releases say null for off.

@@ -11,6 +11,7 @@ from rcl.base.files import make_folder
 from rcl.base.heap import keep_freed_memory, release_freed_memory
 from rcl.base.terminal_text import printable
 from rcl.config.schema import Config, own_settings, parts_in
+from rcl.loggers.brief import BriefTerminal
 from rcl.loggers.terminal import Terminal
 from rcl.loggers.wandb_view import WandbView
 from rcl.record.folder import RunFolder
@@ -23,6 +24,10 @@ HEADLINES = ("f1", "class_il", "task_il")  # the first that a run has
 
 def folder_of(config: Config) -> RunFolder:
     return RunFolder(Path(config["out"], run_name(config)))
+
+
+def terminal_for(config: Config) -> Terminal:
+    return BriefTerminal() if config.get("verbose") is False else Terminal()
 
 
 def list_jobs(configs: Sequence[Config]) -> None:
@@ -39,7 +44,7 @@ def skip_if_finished(config: Config) -> bool:
     sources = compare_sources(folder, Path(config["data_root"]))
     if sources == "unsure":
         return False
-    terminal = Terminal()
+    terminal = terminal_for(config)
     terminal.skipped(folder)
     if sources == "gone":
         terminal.tell("Its data files are not under data_root, so they were not compared.")
@@ -66,7 +71,7 @@ def run_job(config: Config) -> None:
         return
     from rcl.config.build import build_experiment, build_loggers
 
-    experiment, folder, terminal = build_experiment(config), folder_of(config), Terminal()
+    experiment, folder, terminal = build_experiment(config), folder_of(config), terminal_for(config)
     stamps = stamp(experiment.stream.sources, Path(config["data_root"]))
     experiment.loggers = build_loggers(config, folder.path)
     watchers = [terminal, *views_of(config, terminal)]

@@ -40,7 +40,8 @@ def checked(composed: DictConfig) -> Config:
 
 
 def carry_out(config: Config) -> float | None:
-    print(flush=True)
+    if config.get("verbose") is not False:
+        print(flush=True)
     if failure := attempt_job(config):
         raise failure
     return validation_score(config)

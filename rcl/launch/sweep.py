@@ -35,10 +35,12 @@ from rcl.launch.slots import Slot, plan_slots
 from rcl.launch.sweep_rerun import SweepRerun
 from rcl.launch.tally import Tally
 from rcl.launch.workers import may_break_process, run_in_workers
+from rcl.loggers.brief import BriefTerminal
 from rcl.record.folder import JOB_LIST_FORMAT
 from rcl.record.sweep_name import sweep_name
 
 MAX_JOBS = 10_000
+SECONDS_BETWEEN_TALLIES = 300
 
 
 def start_sweep(catalog: Catalog, arguments: Sequence[str]) -> None:
@@ -65,10 +67,10 @@ def start_sweep(catalog: Catalog, arguments: Sequence[str]) -> None:
             return
     with explained():
         callbacks = Callbacks(master)
-    context = HydraContext(catalog.loader, callbacks)
-    sweeper = Plugins.instance().instantiate_sweeper(
-        hydra_context=context, task_function=launched_job, config=master
-    )
+        context = HydraContext(catalog.loader, callbacks)
+        sweeper = Plugins.instance().instantiate_sweeper(
+            hydra_context=context, task_function=launched_job, config=master
+        )
     callbacks.on_multirun_start(config=master, config_name="config")
     with env_override(master.hydra.job.env_set), explained():
         sweeper.sweep(typed)
@@ -97,9 +99,14 @@ def sweep(
         return
     job_list = job_list_of(jobs)
     jobs = [in_group(job, sweep_name(job_list, arguments)) for job in jobs]
+    # Another launcher gives each job a log of its own.
+    is_brief = jobs[0].config["verbose"] is None and type(launcher).__name__ == "BasicLauncher"
+    jobs = [*map(made_brief, jobs)] if is_brief else jobs
+    BriefTerminal.told.clear()
     rerun = SweepRerun(job_list, jobs, arguments)
     missing = [job for job in rerun.narrowed(jobs) if not is_done(job)]
     tally = Tally(len(jobs), done=len(jobs) - len(missing))
+    tally.seconds_between_lines = SECONDS_BETWEEN_TALLIES * is_brief
     launch = prepare_launch(launcher, missing, batch_size, tally) if missing else None
     write_job_list(job_list, jobs, arguments)
     rerun.begin()
@@ -179,7 +186,7 @@ def expand(catalog: Catalog, arguments: Sequence[str]) -> list[list[str]]:
     """Each job's overrides. A later argument replaces an earlier one's axis."""
     overrides = [catalog.parse(rewrite(with_paths_listed(argument))) for argument in arguments]
     axes = {o.key_or_group.removesuffix(".value"): o for o in overrides}
-    for key in ("dry_run", "report", "device", "threads", "jobs_per_device", "gpus"):
+    for key in ("dry_run", "report", "verbose", "device", "threads", "jobs_per_device", "gpus"):
         if key in axes and axes[key].is_sweep_override():
             several = " For several GPUs, write gpus=[0,1]." * (key in ("device", "gpus"))
             raise UserError(f"{key} holds for a whole sweep. Give it one value.{several}")
@@ -208,6 +215,11 @@ def is_done(job: Job) -> bool:
         return skip_if_finished(job.config)
     except UserError:
         return False  # a damaged record fails its own job, and not the sweep
+
+
+def made_brief(job: Job) -> Job:
+    config, overrides = job.config | {"verbose": False}, [*job.overrides, "verbose=false"]
+    return replace(job, config=config, overrides=overrides)
 
 
 def in_group(job: Job, group: str) -> Job:

@@ -11,7 +11,9 @@ class Tally:
     def __init__(self, jobs: int, done: int, clock: Callable[[], float] = time.monotonic) -> None:
         self.jobs, self.done, self.elsewhere = jobs, done, 0
         self.failures: list[BaseException] = []
+        self.seconds_between_lines = 0.0
         self._clock, self._began, self._done_before = clock, clock(), done
+        self._told_at = self._began
 
     @property
     def remaining(self) -> int:
@@ -27,7 +29,8 @@ class Tally:
             self.elsewhere += 1
         else:
             self.failures.append(failure)
-        if self.remaining:
+        if self.remaining and self._clock() - self._told_at >= self.seconds_between_lines:
+            self._told_at = self._clock()
             print(f"Sweep: {self._counts()}, {self.remaining} to go{self._estimate()}.", flush=True)
 
     def close(self) -> None:

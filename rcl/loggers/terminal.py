@@ -48,7 +48,16 @@ class Terminal(Watcher):
         self.console.print(Text(printable(line)), soft_wrap=True)
 
     def opened(self, opening: Opening) -> None:
-        self.config, hardware = opening.config, opening.hardware
+        self.config = opening.config
+        self.introduce(opening)
+        self.settled_at = self.next_line_at = self.clock() + SETTLING_SECONDS
+        if self.console.is_terminal:
+            self.bar.start()
+
+    def progress(self, line: str) -> None:
+        self.tell(line)
+
+    def introduce(self, opening: Opening) -> None:
         self.tell(f"Run {opening.folder.path.name}")
         tasks = opening.stream["tasks"]
         columns = {
@@ -60,13 +69,11 @@ class Terminal(Watcher):
         if len(set(columns["Domain"])) == 1:
             del columns["Domain"]
         self._table(list(columns), zip(*columns.values(), strict=True), left=("Classes",))
-        self.tell(
-            f"Device {hardware['device']} ({hardware['device_name']}), "
-            f"precision {hardware['precision']}, threads {hardware['threads']}"
-        )
-        self.settled_at = self.next_line_at = self.clock() + SETTLING_SECONDS
-        if self.console.is_terminal:
-            self.bar.start()
+        self.tell(self.device_line(opening))
+
+    def device_line(self, opening: Opening) -> str:
+        line = "Device {device} ({device_name}), precision {precision}, threads {threads}"
+        return line.format(**opening.hardware)
 
     def embedded(self, images: int, total: int) -> None:
         now = self.clock()
@@ -83,7 +90,7 @@ class Terminal(Watcher):
                     self.bar_row, description=where, completed=images, total=total, left=left
                 )
             elif now >= self.next_line_at:
-                self.tell(f"{where}, {left}")
+                self.progress(f"{where}, {left}")
                 self.next_line_at = now + LINE_SECONDS
 
     def stepped(self, position: Position) -> None:
@@ -104,7 +111,7 @@ class Terminal(Watcher):
                 left=left,
             )
         elif now >= self.next_line_at:
-            self.tell(f"{where}, step {position.step}/{position.steps}, {left}")
+            self.progress(f"{where}, step {position.step}/{position.steps}, {left}")
             self.next_line_at = now + LINE_SECONDS
         if seconds >= LONG_RUN_SECONDS and now >= self.settled_at and not self.warned:
             self.warned = True

@@ -82,7 +82,12 @@ def outputs_named(block: Block, name: str) -> list[tuple[nn.Linear, int, int]]:
 
 class Bottleneck(nn.Module):
     def __init__(
-        self, mlp: nn.Module, width: int, scale: float, dropout: float, norm: nn.Module | None = None
+        self,
+        mlp: nn.Module,
+        width: int,
+        scale: float,
+        dropout: float,
+        norm: nn.Module | None = None,
     ) -> None:
         """With the MLP's `norm`, it reads the tokens before they are normalised."""
         super().__init__()

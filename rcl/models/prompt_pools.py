@@ -24,7 +24,9 @@ class PromptPool(Addition):
 
     match: Tensor  # of the last training pass: the mean cosine of the queries and their keys
 
-    def attach(self, net: Network, chosen: Sequence[Learned], fixed: Sequence[Learned] = ()) -> None:
+    def attach(
+        self, net: Network, chosen: Sequence[Learned], fixed: Sequence[Learned] = ()
+    ) -> None:
         """`choose` gives the values of the `chosen` prompts. The `fixed` ones have their own."""
         self.chosen, self.fixed = nn.ModuleList(chosen), nn.ModuleList(fixed)
         self.chosen.requires_grad_(False)

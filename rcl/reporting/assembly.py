@@ -15,15 +15,19 @@ from rcl.reporting.formats.latex import as_document, as_latex
 from rcl.reporting.formats.markdown import as_markdown
 from rcl.reporting.formats.page import as_page
 from rcl.reporting.formats.spreadsheet import as_csv
+from rcl.reporting.layout import LAYOUT_FILE, Layout, read_layout
 from rcl.reporting.output import replace_files
 from rcl.reporting.pooling import Benchmark, pool
+from rcl.reporting.published.protocol import name_protocol
 from rcl.reporting.reading import Records, read_records
 from rcl.reporting.tables import details
 from rcl.reporting.tables.best_settings import best_settings_table
 from rcl.reporting.tables.cost import cost_table
+from rcl.reporting.tables.field import field_table
 from rcl.reporting.tables.gaps import gaps_table
 from rcl.reporting.tables.leads import leads_table
 from rcl.reporting.tables.own_metrics import own_metrics_table
+from rcl.reporting.tables.paper import paper_tables
 from rcl.reporting.tables.published import published_table
 from rcl.reporting.tables.run_warnings import warning_lines, warnings_table
 from rcl.reporting.tables.scores import score_tables
@@ -53,6 +57,7 @@ class Report:
     page: Path  # read_tables does not write it
     records: Records
     sections: list[Section]
+    paper_tables: list[Table] = field(default_factory=list)
 
     @property
     def skipped(self) -> list[str]:
@@ -60,7 +65,8 @@ class Report:
 
     @property
     def tables(self) -> list[Table]:
-        return [table for part in self.sections for table in (*part.results, *part.details)]
+        own = [table for part in self.sections for table in (*part.results, *part.details)]
+        return own + self.paper_tables
 
     @property
     def tally(self) -> str:
@@ -84,29 +90,36 @@ class Report:
             console.print(plain(line), soft_wrap=True)
 
 
-def read_tables(folder: Path) -> Report:
+def read_tables(folder: Path, *, layout: Path | None = None) -> Report:
     """The report without its figures. Nothing is written."""
-    return assemble(folder, figures=False)
+    return assemble(folder, figures=False, layout=layout)
 
 
-def write_report(folder: Path, *, figures: bool = True) -> Report:
-    report = assemble(folder, figures=figures)
+def write_report(folder: Path, *, figures: bool = True, layout: Path | None = None) -> Report:
+    """`layout` is a file, by default the folder's layout.yaml if it has one."""
+    report = assemble(folder, figures=figures, layout=layout)
     replace_files(report.page.parent, files_of(report))
     return report
 
 
-def assemble(folder: Path, *, figures: bool) -> Report:
+def assemble(folder: Path, *, figures: bool, layout: Path | None = None) -> Report:
     folder = Path(folder).expanduser()
     records = read_records(folder)
     benchmarks = pool(records.runs)
+    for benchmark in benchmarks:
+        name_protocol(benchmark)
+    file = Path(layout).expanduser() if layout else folder / LAYOUT_FILE
+    chosen = read_layout(file) if layout or file.exists() else Layout()
+    arranged = chosen.arranged(benchmarks)
+    for_paper = list(paper_tables(arranged, chosen))
     lots: Iterable[Lot] = []
     if figures:
         # Imported here, so that tables alone do not wait for Matplotlib.
         from rcl.reporting.figures.gallery import start_drawing
 
-        lots = start_drawing(benchmarks)
+        lots = start_drawing(arranged)
     sections = {benchmark.name: section_of(benchmark) for benchmark in benchmarks}
-    report = Report(folder / "report" / "index.html", records, list(sections.values()))
+    report = Report(folder / "report" / "index.html", records, list(sections.values()), for_paper)
     add_best_settings(report)
     for lot in lots:
         sections[lot.benchmark_name].figures += lot.pictures
@@ -121,7 +134,8 @@ def section_of(benchmark: Benchmark) -> Section:
     if not benchmark.finished:
         return Section(benchmark, [gaps_table(benchmark)], [settings_table(benchmark)])
     main, second, *further = score_tables(benchmark)
-    results = [main, published_table(benchmark), leads_table(benchmark), second]
+    results = [main, published_table(benchmark), field_table(benchmark)]
+    results += [leads_table(benchmark), second]
     results += [own_metrics_table(benchmark), gaps_table(benchmark)]
     further.insert(0, warnings_table(benchmark))
     further += [details.domains_table(benchmark), details.inferred_labels_table(benchmark)]
@@ -156,6 +170,7 @@ def files_of(report: Report) -> dict[str, bytes]:
         tally=report.tally,
         warnings=report.skipped + condensed(report.records.copies),
         sections=report.sections,
+        paper_tables=report.paper_tables,
     )
     files = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     for picture in (picture for section in report.sections for picture in section.figures):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
-from rcl.record.formatting import LABELS, unit_of
+from rcl.record.formatting import LABELS, SHOT_LABELS, unit_of
 from rcl.reporting.runs import Settings, fingerprint, setting_of
 from rcl.reporting.shipped_files import shipped
 
@@ -15,7 +15,12 @@ METHODS = {
     **{"pseudo_label": "Pseudo-label", "pnn": "PNN", "ncm": "NCM", "ranpac": "RanPAC", "er": "ER"},
     **{"gem": "GEM", "agem": "A-GEM", "agem_r": "A-GEM-R", "icarl": "iCaRL", "fdr": "FDR"},
     **{"gss": "GSS", "hal": "HAL", "der": "DER", "derpp": "DER++", "er_ace": "ER-ACE"},
-    **{"cls_er": "CLS-ER", "lwf_replay": "LwF Replay", "bda": "BDA"},
+    **{"cls_er": "CLS-ER", "lwf_replay": "LwF Replay", "lucir": "LUCIR", "podnet": "PODNet"},
+    **{"lucir_lws": "LUCIR + LWS", "podnet_lws": "PODNet + LWS", "bic": "BiC", "wa": "WA"},
+    **{"der_expand": "DER (expanding)", "dgr": "DGR", "l2p": "L2P", "dualprompt": "DualPrompt"},
+    **{"coda_prompt": "CODA-Prompt", "inflora": "InfLoRA", "slca": "SLCA", "fecam": "FeCAM"},
+    **{"air": "AIR", "ranpac_adapter": "RanPAC, adapted", "prs": "PRS", "csc": "CSC"},
+    **{"l3a": "L3A", "bda": "BDA"},
     "rclp_no_backward": "RCLP, no backward step",
     "rclp_no_forward": "RCLP, no forward step",
     "rclp_no_mask": "RCLP, no masked loss",
@@ -37,14 +42,32 @@ METHODS = {
     "blp": "BLP",
     "blp_pretrained": "BLP, pretrained",
 }
+DATA_SETS = {
+    **{"cifar10_lt": "CIFAR-10-LT", "cifar100_lt": "CIFAR-100-LT", "cifar100": "CIFAR-100"},
+    **{"tinyimagenet_lt": "Tiny ImageNet-LT", "digits_lt": "long-tailed digits"},
+    **{"imagenet100": "ImageNet-100", "imagenet_r": "ImageNet-R", "cub200": "CUB-200"},
+    **{"digits_mosaic": "digit mosaics", "cifar10_mosaic": "CIFAR-10 mosaics"},
+    **{"chest_xray": "CheXpert and NIH ChestX-ray14", "nih": "NIH ChestX-ray14"},
+    **{"voc": "PASCAL VOC", "coco": "MS-COCO"},
+}
+PAPER_TITLES = {
+    **{"average_incremental": "Avg", "class_il": "Last", "average_map": "Avg mAP"},
+    **{"map": "Last mAP", "many_shot": "Many", "medium_shot": "Medium", "few_shot": "Few"},
+    "parameters": "Params (M)",
+}
 Budget = float | str  # a buffer's size, or words such as "20 per class"
 LONGEST_WHOLE_NUMBER = 10**15
 PLACES = {name: place for place, name in enumerate(METHODS)}
 
 
 def metric_title(metric: str, *, multi_label: bool) -> str:
-    label, sign = LABELS[metric], unit_of(metric, multi_label=multi_label).sign
+    label, sign = (LABELS | SHOT_LABELS)[metric], unit_of(metric, multi_label=multi_label).sign
     return label[0].upper() + label[1:] + (f" ({sign})" if sign else "")
+
+
+def paper_title(metric: str) -> str:
+    label = PAPER_TITLES.get(metric) or LABELS.get(metric, metric)
+    return label[0].upper() + label[1:]
 
 
 def buffer_name(size: Budget) -> str:

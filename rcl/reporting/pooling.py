@@ -36,6 +36,8 @@ class Row:
     settings: Settings
     cells: dict[Ratio, Cell]
     variant_keys: Sequence[str] = ()  # set it apart from the method's other rows at this size
+    name: str = ""  # these two are a layout's
+    colour: str = ""
 
     @property
     def strategy(self) -> str:
@@ -57,7 +59,7 @@ class Row:
 
     @property
     def label(self) -> str:
-        name = METHODS.get(self.strategy, self.strategy)
+        name = self.name or METHODS.get(self.strategy, self.strategy)
         variant = settings_text(self.settings, self.variant_keys)
         return f"{name} ({variant})" if variant else name
 

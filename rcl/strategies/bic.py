@@ -39,7 +39,10 @@ class BiC(LogitDistilling):
             eval_mode=True,
             start=self.add_correction,
         )
-        return [Stage(data=lambda data: data[(~held_out | is_only).nonzero().flatten()]), correction]
+        return [
+            Stage(data=lambda data: data[(~held_out | is_only).nonzero().flatten()]),
+            correction,
+        ]
 
     def held_out(self, data: Examples) -> tuple[Tensor, Tensor]:
         """Each class's last images, and those that are their class's only one and so train too."""

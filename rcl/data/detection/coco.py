@@ -12,14 +12,18 @@ from rcl.data.own.listing import SPLIT_NAMES, Entry, clean_name
 
 def annotation_files(root: Path, year: int) -> dict[Path, str]:
     """Each file's split, where its name or its folder's says one. Without a test set, val is it."""
-    files = sorted([*root.glob("annotations/instances_*.json"), *root.glob("*/_annotations.coco.json")])
+    files = sorted(
+        [*root.glob("annotations/instances_*.json"), *root.glob("*/_annotations.coco.json")]
+    )
     files = [file for file in files if file.stem.endswith(str(year))] or files
     if not files:
         raise UserError(
             f"{root} has no annotations/instances_SPLIT.json. Give the folder that holds "
             "annotations, or one JSON file in COCO's format."
         )
-    splits = {file: SPLIT_NAMES.get(re.sub(r"\d", "", set_name(file)).lower(), "") for file in files}
+    splits = {
+        file: SPLIT_NAMES.get(re.sub(r"\d", "", set_name(file)).lower(), "") for file in files
+    }
     if "test" in splits.values():
         return splits
     return {file: "test" if split == "val" else split for file, split in splits.items()}

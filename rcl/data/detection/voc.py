@@ -17,7 +17,9 @@ def read_voc(root: Path) -> tuple[list[Entry], list[Path]]:
     files = [f for f in sorted(folder.rglob("*")) if f.suffix.lower() == ".xml"]
     files = [file for file in files if not file.name.startswith(".")]
     if files:
-        labels = {file.relative_to(folder).with_suffix("").as_posix(): classes_in(file) for file in files}
+        labels = {
+            file.relative_to(folder).with_suffix("").as_posix(): classes_in(file) for file in files
+        }
     else:
         files = [file for split in ("trainval", "test") for file in lists.glob(f"*_{split}.txt")]
         labels = listed_classes(sorted(files))

@@ -45,7 +45,9 @@ class PublishedSet:
         except UserError as error:
             if not is_published:
                 raise
-            raise self.refusal(str(error).splitlines()[0].split(". ")[0].rstrip(".") + ".") from error
+            raise self.refusal(
+                str(error).splitlines()[0].split(". ")[0].rstrip(".") + "."
+            ) from error
 
     def refusal(self, cause: str) -> UserError:
         return UserError(

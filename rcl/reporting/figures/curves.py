@@ -48,9 +48,14 @@ def draw_curve(axes: Axes, scene: Scene, row: Row, points: Points) -> Legend:
 
 def by_ratio(scene: Scene) -> Drawing | None:
     ratios = [ratio for ratio in scene.benchmark.ratios if ratio]
-    if len(ratios) < 2 or scene.benchmark.multi_label:
+    places = [
+        (metric, size)
+        for metric in ("class_il", "task_il")
+        for size, rows in scene.budgets.items()
+        if sum(any(row.cells[ratio].estimate(metric) for row in rows) for ratio in ratios) > 1
+    ]
+    if not places:
         return None
-    places = [(metric, size) for metric in ("class_il", "task_il") for size in scene.budgets]
     figure, grid = panels(len(places), max(2, len(scene.budgets)), (2.9, 2.6), sharex=True)
     handles: Legend = {}
     for axes, (metric, size) in zip(grid, places, strict=True):
@@ -114,28 +119,49 @@ def headline_after_tasks(run: Run, metric: str) -> dict[int, float]:
     return scores
 
 
+def classes_seen(run: Run) -> list[int]:
+    """After each task."""
+    tasks = [task["classes"] for task in run.tasks]
+    return [len(set().union(*tasks[: number + 1])) for number in range(len(tasks))]
+
+
 def after_each_task(scene: Scene) -> Drawing | None:
+    return over_the_stream(scene, scene.benchmark.headline)
+
+
+def map_after_each_task(scene: Scene) -> Drawing | None:
+    return over_the_stream(scene, "ap")
+
+
+def over_the_stream(scene: Scene, metric: str) -> Drawing | None:
+    """Over the classes seen, unless some task brings no new class."""
+    runs = [run for rows in scene.budgets.values() for row in rows for run in scene.runs_of(row)]
+    if all(len(headline_after_tasks(run, metric)) < 2 for run in runs):
+        return None
+    by_classes = all(len({*classes_seen(run)}) == len(run.tasks) for run in runs)
     figure, grid = panels(len(scene.budgets), size=(3.4, 2.8), sharey=True)
     handles: Legend = {}
     for axes, (size, rows) in zip(grid, scene.budgets.items(), strict=True):
         for row in rows:
             points: dict[float, list[float | None]] = defaultdict(list)
             for run in scene.runs_of(row):
-                for task, score in headline_after_tasks(run, scene.benchmark.headline).items():
-                    points[task].append(score)
+                seen = dict(enumerate(classes_seen(run), start=1)) if by_classes else {}
+                for task, score in headline_after_tasks(run, metric).items():
+                    points[seen.get(task, task)].append(score)
             handles |= draw_curve(axes, scene, row, points)
         floor = estimate(
             {r.data: r.scores.get("always_yes_f1") for r in scene.benchmark.finished}.values()
         )
-        if floor:
+        if floor and metric == "f1":
             handles["Always yes, over all tasks"] = axes.axhline(floor.mean, color=FAINT, zorder=0)
-        axes.set(title=f"Buffer {buffer_name(size)}", xlabel="After task")
+        axes.set_xlabel("Classes seen" if by_classes else "After task")
+        axes.set_title(f"Buffer {buffer_name(size)}" if size else "")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if not handles:
-        return None
-    grid[0].set_ylabel(f"{scene.score_name}, tasks so far")
+    grid[0].set_ylabel("mAP" if metric == "ap" else scene.score_name)
     add_legend(figure, handles)
     caption = f"{scene.place(buffer=False)}. {scene.averaging}{scene.selection}"
+    if metric == "ap":
+        return Drawing("map-after-each-task", "mAP after each task", caption, figure)
     return Drawing("after-each-task", "Score after each task", caption, figure)
 
 
@@ -150,7 +176,8 @@ def per_task(scene: Scene) -> Drawing | None:
             for task, score in enumerate(scores[:MOST_TASK_PANELS], start=1):
                 if score is not None:
                     points[task].setdefault(row, defaultdict(list))[len(scores)].append(score)
-    if len(points) < 2:
+    points = {task: of for task, of in points.items() if any(len(c) > 1 for c in of.values())}
+    if not points:
         return None
     figure, grid = panels(len(points), size=(2, 1.9), sharex=True, sharey=True)
     handles: Legend = {}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import matplotlib.style
 from joblib import Parallel, cpu_count, delayed
 
-from rcl.reporting.figures import classes, curves, memory
+from rcl.reporting.figures import classes, curves, embedding, memory
 from rcl.reporting.figures.picture import Drawing, Lot, rendered
 from rcl.reporting.figures.scene import Scene
 from rcl.reporting.figures.style import SETTINGS, Look, method_looks
@@ -16,9 +16,12 @@ from rcl.reporting.reading import Records
 Painter = Callable[[Scene], Drawing | None]
 # In the page's order, and in lots that take about as long as each other.
 LOTS: Sequence[Sequence[Painter]] = (
-    (curves.by_ratio, curves.backward_transfer, curves.after_each_task, curves.per_task),
+    (
+        *(curves.by_ratio, curves.backward_transfer),
+        *(curves.after_each_task, curves.map_after_each_task, curves.per_task),
+    ),
     (classes.label_frequency, classes.head_to_tail, classes.confusion, memory.make_up),
-    (memory.stored_images,),
+    (embedding.stored_images, embedding.by_class),
 )
 # Below both of these, starting a process costs more than it saves.
 MANY_RUNS, MANY_BENCHMARKS = 300, 3

@@ -28,10 +28,11 @@ SETTINGS = {
     "lines.markersize": 4,
     "pdf.fonttype": 42,  # conferences refuse Type 3 fonts
 }
-# Paul Tol's muted colours, made for colour-blind readers, each under the method that owns it.
+# Paul Tol's colours for colour-blind readers, each under the method that owns it. His orange takes
+# the place of the muted set's olive, which is too near its green.
 COLOURS = {
     **{"rclp": "#332288", "pbr": "#CC6677", "er": "#117733", "derpp": "#88CCEE"},
-    **{"icarl": "#999933", "finetune": "#882255", "der": "#44AA99", "lwf": "#AA4499"},
+    **{"icarl": "#EE7733", "finetune": "#882255", "der": "#44AA99", "lwf": "#AA4499"},
     "gem": "#DDCC77",
 }
 UPPER_BOUND, FAINT = "#000000", "#BBBBBB"
@@ -70,11 +71,12 @@ def method_looks(benchmarks: Sequence[Benchmark]) -> dict[str, Look]:
 def row_looks(rows: Sequence[Row], methods: Mapping[str, Look]) -> dict[str, Look]:
     """By label. A method's variants keep its colour, and differ in dashes and then in marker."""
     looks, variants = {}, Counter[str]()
-    for label, strategy in {row.label: row.strategy for row in rows}.items():
+    for label, row in {row.label: row for row in rows}.items():
+        strategy = row.strategy
         colour, marker, dashes = methods[strategy]
         turn, dash = variants[strategy] // len(DASHES), variants[strategy] + DASHES.index(dashes)
         looks[label] = Look(
-            colour,
+            row.colour or colour,
             MARKERS[(MARKERS.index(marker) + turn) % len(MARKERS)],
             DASHES[dash % len(DASHES)],
         )

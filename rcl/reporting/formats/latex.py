@@ -13,7 +13,7 @@ ESCAPES = str.maketrans(
         **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
         **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
         **{"'": r"\textquotesingle{}", '"': r"\texttt{\char34}"},
-        **{"±": r"$\pm$", "†": r"\dag{}", "‡": r"\ddag{}", "§": r"\S{}"},
+        **{"±": r"$\pm$", "†": r"\dag{}", "‡": r"\ddag{}", "§": r"\S{}", "¶": r"\P{}"},
     }
 )
 ALIGNMENTS = {"word": "l", "number": "r", "prose": "p{11cm}", "code": "p{10cm}"}

@@ -65,11 +65,14 @@ def cost_table(benchmark: Benchmark) -> Table:
                     entries.number_entry(relative, ".2f"),
                 ]
                 line += [entries.number_entry(size and size / MEGABYTE, ".2f") for size in sizes]
+                parameters = mean_cost(cell, "parameters")
+                line.append(entries.number_entry(parameters and parameters / 1e6, ".2f"))
                 body.append(line)
     columns = [Column("Setup"), entries.RATIO_COLUMN, *entries.ROW_COLUMNS]
     columns.append(entries.score_column(metric_title(metric, multi_label=multi_label)))
     columns += [Column(title, "number", "Training") for title in ("Seconds", "Over fastest")]
     columns += [Column(title, "number", "Memory (MB)") for title in MEMORY.values()]
+    columns.append(Column("Parameters (M)", "number"))
     caption = (
         f"Mean cost on {benchmark.title}. Times cover the steps and the task hooks, and are "
         "compared only within one setup and ratio. On a CPU the peak is the process's, which "

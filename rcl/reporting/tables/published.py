@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rcl.record.formatting import unit_of
 from rcl.reporting.naming import buffer_name, metric_title
 from rcl.reporting.pooling import Benchmark, Cell, Ratio, Row, grouped
+from rcl.reporting.published.field import cells_for
 from rcl.reporting.published.printed import (
     Printed,
     benchmark_obstacle,
@@ -38,6 +39,8 @@ def matches(benchmark: Benchmark) -> Iterator[Match]:
 
 
 def comparability(benchmark: Benchmark) -> str:
+    if cells_for(benchmark):
+        return "A table of its own says which rows are comparable with published figures."
     obstacles = [match.obstacle for match in matches(benchmark)]
     if None in obstacles:
         return "Only the rows set beside the published figures are comparable with them."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rcl.record.formatting import unit_of
+from rcl.record.formatting import SHOT_LABELS, unit_of
 from rcl.reporting.naming import metric_title
 from rcl.reporting.pooling import Benchmark, Ratio, Row, grouped
 from rcl.reporting.ranking import Contest, contests
@@ -20,10 +20,13 @@ SINGLE_LABEL = [
     ("accuracy", "Final accuracy (%)", ["class_il", "task_il"]),
     ("bwt", "Backward transfer (Class-IL, points)", ["bwt"]),
     ("thirds", "Accuracy on the head, middle and tail classes (%)", ["head", "middle", "tail"]),
+    ("incremental", "Average accuracy and forgetting (%)", ["average_incremental", "forgetting"]),
+    ("shots", "Accuracy by the classes' training images (%)", list(SHOT_LABELS)),
 ]
 MULTI_LABEL = [
     ("f1", "Final F1, forgetting and relative gap", ["f1", "forgetting", "relative_gap"]),
-    ("auroc", "AUROC and average precision", ["auroc", "ap", "map"]),
+    ("auroc", "AUROC and average precision", ["auroc", "ap"]),
+    ("map", "mAP, CF1 and OF1", ["average_map", "map", "cf1", "of1"]),
 ]
 
 
