@@ -16,7 +16,9 @@ def write_cut(root: Path) -> None:
     """The first classes of the field's usual order, and the first images of each."""
     source = read_cifar(CIFAR100, find_data_root(None))
     for index in np.random.RandomState(1993).permutation(100)[:CLASSES]:
-        train, test = (np.flatnonzero((source.classes == index) & (source.is_test == t)) for t in (0, 1))
+        train, test = (
+            np.flatnonzero((source.classes == index) & (source.is_test == t)) for t in (0, 1)
+        )
         for split, rows in {"train": train, "val": train[::-1], "test": test}.items():
             folder = root / split / source.class_names[index]
             folder.mkdir(parents=True, exist_ok=True)

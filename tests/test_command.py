@@ -155,3 +155,18 @@ def test_a_users_file_wins_over_a_packaged_one_and_its_faults_are_named(command,
     assert status == 2
     assert cause in err
     assert len(err.splitlines()) <= 2
+
+
+def test_the_help_explains_every_setting_and_sets_ablations_apart():
+    from rcl.config.help_text import help_text
+    from rcl.config.keys import TOP_LEVEL_TYPES
+
+    text = help_text()
+    assert [key for key in TOP_LEVEL_TYPES if f"\n  {key}" not in text] == []
+    methods, _, rows = text.partition("rows of the ablations")
+    assert ("lucir_lws" in methods, "pbr_linear" in methods, "pbr_linear" in rows) == (
+        True,
+        False,
+        True,
+    )
+    assert "a kill can cost [30.0]" in text

@@ -3,6 +3,7 @@
 import csv
 import json
 import textwrap
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +33,7 @@ WITH_STEPS = {
 }
 # The field's methods have stages, additions or heads that the shared tests do not expect.
 FIELD = ["lucir", "podnet", "bic", "wa", "der_expand", "dgr", "csc", "prs"]
+TRANSFORMER = ["l2p", "dualprompt", "coda_prompt", "inflora", "slca", "fecam", "ranpac_adapter"]
 SUPPORTS = {name: file["supports"] for name, file in WITH_STEPS.items() if name not in FIELD}
 STRATEGIES = [name for name in SUPPORTS if "single_label" in SUPPORTS[name]]
 MULTI_LABEL = [name for name in SUPPORTS if "multi_label" in SUPPORTS[name]]
@@ -62,13 +64,14 @@ def experiment(strategy="er", multi_label=False, *overrides, stream=None, size=1
     config = shipped(f"strategy={strategy}", f"dataset={dataset}", *overrides)
     buffer = build(config, "buffer")
     buffer.size = buffer.size and size
-    if "anchor_steps" in config["strategy"]:
-        config = shipped(f"strategy={strategy}", "strategy.anchor_steps=3", *overrides)
+    method = build(config, "strategy")
+    typed = {override.partition("=")[0] for override in overrides}
+    smaller = {k: v for k, v in method.when_checked.items() if f"strategy.{k}" not in typed}
     defaults = {"epochs": 2, "batch_size": 4, "lr": 0.05, "augmentation": "crop_flip"}
     return Experiment(
         stream=stream or (multi_label_stream() if multi_label else single_label_stream()),
         backbone=BackboneSpec("convnet", 8),
-        strategy=build(config, "strategy"),
+        strategy=replace(method, **smaller),
         buffer=buffer,
         loss=build(config, "loss"),
         settings=TrainingSettings(**defaults | settings),

@@ -9,10 +9,11 @@ import torch
 import yaml
 
 from rcl.base.settings import HardwareSettings
-from rcl.config.build import build, build_experiment
+from rcl.check import trial_of
+from rcl.config.build import build_experiment
 from rcl.config.loading import load_config
 from rcl.config.schema import CONF_FOLDER
-from rcl.conformance.trial import Trial, final_state, rehearse, require
+from rcl.conformance.trial import SMALL_BACKBONE, final_state, rehearse, require
 from rcl.training.experiment import Experiment
 
 DATASETS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}
@@ -24,6 +25,7 @@ def shipped(*, with_steps: bool = False) -> Iterator[tuple[str, str]]:
     """Each strategy and label type that a file lists. Most ablations list none of their own."""
     for file in sorted(CONF_FOLDER.glob("strategy/*.yaml")):
         declared = yaml.safe_load(file.read_bytes())
+        declared = declared.get("strategy", declared)  # where the file sets other keys too
         supported = [labels for labels, buffers in declared.get("supports", {}).items() if buffers]
         if declared.get("traits", {}).get("steps", True) or not with_steps:
             yield from ((file.stem, labels) for labels in supported)
@@ -31,10 +33,9 @@ def shipped(*, with_steps: bool = False) -> Iterator[tuple[str, str]]:
 
 def toy(strategy: str, labels: str, device: str, *, graph: bool) -> Experiment:
     config = load_config(f"strategy={strategy}", f"dataset={DATASETS[labels]}")
-    method, policy, loss = (build(config, group) for group in ("strategy", "buffer", "loss"))
-    if hasattr(method, "anchor_steps"):
-        method.anchor_steps = 3
-    trial = Trial(strategy=method, policy=policy, loss=loss, multi_label=labels == "multi_label")
+    trial = trial_of(config, [], multi_label=labels == "multi_label")
+    if config["backbone"]["name"] != "vit_b16":
+        trial.backbone = SMALL_BACKBONE
     optimizer: dict[str, Any] = {}
     if config["optimizer"] != "sgd":
         optimizer = {"optimizer": config["optimizer"], "lr": 0.003}
@@ -50,7 +51,9 @@ def graph_equals_eager(strategy: str, labels: str, device: str) -> dict[str, Any
 
 def same_with_graph(experiment: Experiment, capturable: bool = True) -> dict[str, Any]:
     tasks: list[Any] = []
-    graphed = rehearse(experiment, lambda learner: tasks.append(learner.graphed))
+    graphed = rehearse(
+        experiment, lambda learner: tasks.extend([learner.graphed] * bool(learner.batches))
+    )
     eager = rehearse(replace(experiment, hardware=replace(experiment.hardware, graph=False)))
     obstacles = [task.obstacle or "it never settled" for task in tasks if not task.replay]
     require(not (capturable and obstacles), f"A step was not captured: {obstacles}.")

@@ -13,6 +13,7 @@ dataset:
   overlap: true  # false: an image joins one of its tasks, and not all
   scored: with_seen_class  # or all test images, at every step
   image_size: 224
+  fit: stretch  # or crop, or pad
   exclude_classes: null
   min_images: null
   test_share: 0.2  # where the files give no test split

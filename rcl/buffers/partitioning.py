@@ -62,7 +62,7 @@ def evicted(labels: NDArray[np.bool_], shares: Counts, random: np.random.RandomS
         return int(blank[0])
     counts = labels.sum(0)
     excess = counts - shares * counts.sum()
-    full = np.flatnonzero((excess >= min(0, excess[counts > 0].max())) & (counts > 0))
+    full = np.flatnonzero(excess > 0 if (excess > 0).any() else counts > 0)
     candidates = np.flatnonzero(labels[:, random.choice(full, p=softmax(excess[full]))])
     losses = labels[candidates][:, excess < 0].sum(1)
     candidates = candidates[losses == losses.min()]

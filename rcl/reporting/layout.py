@@ -113,7 +113,7 @@ def choice_of(entry: Any, file: Path) -> Choice:
 
         if str(colour) not in CSS4_COLORS:
             raise UserError(
-                f"In {file}, {colour} is no colour. Give a code in quotes, such as '#D55E00', or "
-                "a name such as teal."
+                f"In {file}, {colour or 'what follows #'} is no colour. Give a code in quotes, "
+                "such as '#D55E00', or a name such as teal."
             )
     return Choice(where=where, name=str(name or ""), colour=str(colour))

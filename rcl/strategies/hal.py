@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -20,6 +21,8 @@ class HindsightAnchors(Replay):
     beta: float
     gamma: float
     anchor_steps: int
+
+    when_checked: ClassVar = {"anchor_steps": 3}
 
     later_settings = ("strength", "gamma", "anchor_steps")
 

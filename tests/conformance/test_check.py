@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from toys import SUPPORTS
+from toys import FIELD, SUPPORTS, TRANSFORMER
 
 from rcl.buffers.balanced import TaskBalanced
 from rcl.buffers.reservoir import Reservoir
@@ -22,12 +22,19 @@ from rcl.strategies.stage import Stage
 
 @pytest.mark.parametrize("strategy", SUPPORTS)
 def test_every_shipped_strategy_passes(strategy, capsys):
-    shorter = ["strategy.anchor_steps=3"] * (strategy == "hal")
-    status = main([f"strategy={strategy}", *shorter])
+    status = main([f"strategy={strategy}"])
     out = capsys.readouterr().out
     assert status == 0, out
     assert out.count(" stream\n") == len(SUPPORTS[strategy])
     assert out.count("  ok  ") >= 7 * len(SUPPORTS[strategy])
+
+
+@pytest.mark.parametrize("strategy", [*FIELD, *TRANSFORMER, "lucir_lws", "air", "l3a"])
+def test_every_method_of_the_field_passes_and_predicts_as_it_scored(strategy, capsys):
+    status = main([f"strategy={strategy}"])
+    out = capsys.readouterr().out
+    assert status == 0, out
+    assert "ok      the saved model is the scored one" in out
 
 
 @dataclass

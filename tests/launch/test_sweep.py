@@ -143,3 +143,13 @@ def test_a_stored_array_tells_which_runs_are_in_slurms_queue(monkeypatch):
     monkeypatch.setattr("rcl.launch.slurm_queue.ask", lambda *_: listing)
     queue = SlurmQueue(ROOT / "tests/fixtures/format1")
     assert queue.job_ids() == {"digits_lt-ratio0.05-pbr-buffer30-paper-seed1-12354ca976": "7_1"}
+
+
+def test_a_sweep_prints_a_line_per_job_unless_it_is_verbose(command):
+    sweep = ("-m", "strategy=finetune", "seed=0,1,2", "jobs_per_device=1", *SHORT)
+    for ending in ("in ", "already finished"):
+        lines = [line for line in command(*sweep).out.splitlines() if line]
+        jobs = [line for line in lines if line.startswith("digits_lt-")]
+        assert (len(jobs), len(lines) - len(jobs) <= 3) == (3, True)
+        assert all("Class-IL" in line and f", {ending}" in line for line in jobs)
+    assert command(*sweep, "verbose=true", "out=loud").out.count("After task 5/5") == 3

@@ -103,3 +103,10 @@ def test_a_multi_label_record_equals_scikit_learn_on_its_stored_predictions(tmp_
             "ap": sk.average_precision_score(truth, stored["logits"][cells]),
         }
         assert {m: result["matrices"][m][-1][number] for m in expected} == pytest.approx(expected)
+
+
+def test_many_medium_and_few_shot_part_at_100_and_20_images():
+    from rcl.metrics.single_label import by_shots
+
+    scores = by_shots([0.9, 0.6, 0.4, 0.1, None], [101, 100, 20, 19, 5])
+    assert scores == {"many_shot": 0.9, "medium_shot": 0.5, "few_shot": 0.1}

@@ -17,7 +17,7 @@ from reporting.test_records import (
 from sklearn.metrics import confusion_matrix
 
 from rcl.reporting import write_report
-from rcl.reporting.figures import classes, curves, gallery, memory, style
+from rcl.reporting.figures import classes, curves, embedding, gallery, memory, style
 from rcl.reporting.figures.scene import Scene
 from rcl.reporting.pooling import pool
 from rcl.reporting.reading import read_records
@@ -41,7 +41,7 @@ def test_every_figure_is_written_and_lies_inside_the_page(tmp_path):
     with matplotlib.style.context({"text.usetex": True}):
         report = write_report(tmp_path)
     names = {"by-ratio", "bwt", "after-each-task", "per-task", "labels", "head-to-tail"}
-    names |= {"confusion", "buffer", "tsne"}
+    names |= {"confusion", "buffer", "tsne", "tsne-classes"}
     for name in names:
         path = report.page.parent / "figures" / f"digits_lt-paper-{name}.png"
         assert np.asarray(Image.open(io.BytesIO(path.read_bytes())).convert("L")).std() > 10
@@ -53,7 +53,7 @@ def test_every_figure_is_written_and_lies_inside_the_page(tmp_path):
 
 def test_the_score_after_each_task_averages_to_the_records_own_figure(stored):
     (line,) = curves.after_each_task(stored).figure.axes[0].lines
-    assert list(line.get_xdata()) == [1, 2, 3, 4, 5]
+    assert list(line.get_xdata()) == [2, 4, 6, 8, 10]
     assert np.mean(line.get_ydata()) == pytest.approx(
         100 * TEMPLATE["summary"]["average_incremental"]
     )
@@ -72,7 +72,7 @@ def test_the_buffers_make_up_sums_each_tasks_classes(stored):
 
 
 def test_tsne_keeps_the_stored_images_of_a_large_task(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "EMBEDDED_IMAGES", 30)
+    monkeypatch.setattr(embedding, "EMBEDDED_IMAGES", 30)
     taken = np.arange(200) >= 190
     features = np.random.default_rng(0).normal(size=(200, 4)) + 50 * taken[:, None]
     np.savez(tmp_path / "features.npz", format=1, features=features, stored=taken)
@@ -108,7 +108,7 @@ def test_a_multi_label_stream_shows_its_hidden_share_and_each_tasks_f1(tmp_path)
     drawn = [
         [line.get_xydata().tolist() for line in a.lines] for a in curves.per_task(scene).figure.axes
     ]
-    assert drawn == [[[[1, 0.8], [2, 0.6]]], [[[2, 0.9]], [[2, 0.5]]]]
+    assert drawn == [[[[1, 0.8], [2, 0.6]]]]  # the last task would have a single point
 
 
 def test_a_method_keeps_its_colour_and_no_two_look_alike(tmp_path):
@@ -137,3 +137,18 @@ def test_a_damaged_side_file_costs_only_its_figure(tmp_path, name, painter):
     lot = gallery.draw_lot(scene.benchmark, scene.methods, [painter])
     assert lot.pictures == []
     assert [str(path) in message for message in lot.skipped] == [True]
+
+
+def test_tsne_by_class_gives_each_class_one_colour(stored):
+    figure = embedding.by_class(stored).figure
+    positive = np.load(STORED_RESULT.with_name("features_task1.npz"))["positive"]
+    colours = figure.axes[0].collections[0].get_facecolors()
+    counts = np.unique(colours, axis=0, return_counts=True)[1]
+    assert sorted(counts) == sorted(positive.sum(0)[:2])
+    assert [text.get_text() for text in figure.legends[0].texts] == list("0123456789")
+
+
+def test_a_stream_of_one_task_has_no_curve(tmp_path):
+    save_seeds(tmp_path, "er", [0.5], parts={"matrices.class_il": [[0.5]]})
+    scene = scene_of(tmp_path)
+    assert [paint(scene) for paint in (curves.after_each_task, curves.per_task)] == [None, None]

@@ -136,11 +136,8 @@ def own_stream(
 
     def examples(rows: Sequence[int]) -> Examples:
         """Labels take five bytes for each image and class, so they are never copied."""
-        ids, chosen = (
-            torch.tensor(rows).long(),
-            replace(listing, entries=[entries[r] for r in rows]),
-        )
-        return Examples(images.select(ids), labels_of(chosen, class_names), ids)
+        ids = torch.tensor(rows).long()
+        return Examples(images.select(ids), labels_of(listing, class_names, rows), ids)
 
     train_rows, index = torch.tensor([*train]), {name: i for i, name in enumerate(class_names)}
 
@@ -249,12 +246,13 @@ def empty_split(origins: Sequence[Origin], split: str, remarks: Sequence[str]) -
     )
 
 
-def labels_of(listing: Listing, class_names: Sequence[str]) -> Labels:
+def labels_of(listing: Listing, class_names: Sequence[str], rows: Sequence[int] | None = None) -> Labels:
     """An earlier class that a multi-label table does not mention is unknown in it."""
     index = {name: place for place, name in enumerate(class_names)}
-    values = np.zeros((len(listing.entries), len(index)), np.float32)
+    entries = listing.entries if rows is None else [listing.entries[row] for row in rows]
+    values = np.zeros((len(entries), len(index)), np.float32)
     states = np.full(values.shape, OBSERVED, np.uint8)
-    for row, entry in enumerate(listing.entries):
+    for row, entry in enumerate(entries):
         values[row, [index[name] for name in entry.positive]] = 1
         if listing.multi_label and entry.unknown:
             states[row, [index[name] for name in entry.unknown]] = UNKNOWN

@@ -1,4 +1,4 @@
-"""t-SNE of each task's features: by class, and with the images that the buffer took."""
+"""t-SNE of each task's features, and its figure by class."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -27,8 +27,8 @@ class Embedding(NamedTuple):
     """A sample of a task's images."""
 
     points: NDArray[Any]
+    rows: NDArray[Any]
     stored: NDArray[Any]
-    classes: NDArray[Any]  # a multi-label image's rarest
     tally: str
 
 
@@ -41,7 +41,7 @@ def embedded_once(path: Path, changed: int) -> Embedding:
     from sklearn.manifold import TSNE  # only runs with keep_features need wait for this import
     from threadpoolctl import threadpool_limits
 
-    arrays = side_files.read_arrays(path, features=2, stored=1, positive=2) or {}
+    arrays = side_files.read_arrays(path, features=2, stored=1) or {}
     features, stored = arrays["features"], arrays["stored"].astype(bool)
     side_files.require(np.isfinite(features).all(), path)
     order = np.random.default_rng(0).permutation(len(stored))
@@ -54,10 +54,15 @@ def embedded_once(path: Path, changed: int) -> Embedding:
         )
         with threadpool_limits(1):  # on a busy machine its threads wait for one another
             points = tsne.fit_transform(features[sample])
-    sample, positive = sample[: len(points)], arrays["positive"]
-    rarities = positive[sample] / np.maximum(positive.sum(0), 1)
-    classes = np.where(rarities.any(1), rarities.argmax(1), -1)
-    return Embedding(points, stored[sample], classes, f"{stored.sum():,} of {len(stored):,} stored")
+    sample = sample[: len(points)]
+    return Embedding(points, sample, stored[sample], f"{stored.sum():,} of {len(stored):,} stored")
+
+
+def rarest_classes(path: Path) -> NDArray[Any]:
+    """Of each sampled image. -1 where it shows none."""
+    positive = (side_files.read_arrays(path, positive=2, stored=1) or {})["positive"]
+    rarities = positive[embedding_of(path).rows] / np.maximum(positive.sum(0), 1)
+    return np.where(rarities.any(1), rarities.argmax(1), -1)
 
 
 def feature_files(run: Run) -> dict[int, Path]:
@@ -71,15 +76,15 @@ def best_with_features(scene: Scene, rows: list[Row]) -> tuple[Row, Run] | None:
     return next((choice for choice in choices if feature_files(choice[1])), None)
 
 
-def task_panels(run: Run) -> tuple[Figure, list[tuple[Axes, Embedding]]]:
-    embeddings = {task: embedding_of(path) for task, path in feature_files(run).items()}
-    figure, grid = style.panels(len(embeddings), across=5, size=(1.8, 1.9))
-    for axes, (task, embedding) in zip(grid, embeddings.items(), strict=True):
-        if not len(embedding.points):
+def task_panels(run: Run) -> tuple[Figure, dict[Path, Axes]]:
+    paths = feature_files(run)
+    figure, grid = style.panels(len(paths), across=5, size=(1.8, 1.9))
+    for axes, (task, path) in zip(grid, paths.items(), strict=True):
+        if not len(embedding_of(path).points):
             axes.text(0.5, 0.5, "Too few images", ha="center", transform=axes.transAxes)
         axes.set(title=f"Task {task}", xticks=[], yticks=[])
         axes.spines[:].set(visible=True, color=style.FAINT)
-    return figure, list(zip(grid, embeddings.values(), strict=True))
+    return figure, dict(zip(paths.values(), grid, strict=True))
 
 
 def caption_of(scene: Scene, row: Row, run: Run) -> str:
@@ -93,32 +98,18 @@ def dot(colour: Any) -> Line2D:
     return Line2D([], [], color=colour, marker="o", linestyle="")
 
 
-def stored_images(scene: Scene) -> Drawing | None:
-    if not (choice := best_with_features(scene, [row for row in scene.leaders if row.buffer])):
-        return None
-    row, run = choice
-    (figure, panels), colour = task_panels(run), scene.look(row)["color"]
-    for axes, (points, stored, _, tally) in panels:
-        axes.plot(*points[~stored].T, "o", ms=2.6, color=style.FAINT, mew=0)
-        axes.plot(*points[stored].T, "o", ms=4, color=colour, mec="black", mew=0.3)
-        axes.set_title(f"{axes.get_title()}\n{tally}")
-    style.add_legend(
-        figure, {f"Stored by {row.label}": dot(colour), "Not stored": dot(style.FAINT)}
-    )
-    title = "t-SNE of each task, with the stored images"
-    return Drawing("tsne", title, caption_of(scene, row, run), figure)
-
-
 def by_class(scene: Scene) -> Drawing | None:
     if not (choice := best_with_features(scene, scene.leaders)):
         return None
     row, run = choice
     figure, panels = task_panels(run)
-    shown = sorted({int(index) for _, each in panels for index in each.classes} - {-1})
+    classes = {path: rarest_classes(path).tolist() for path in panels}
+    shown = sorted({index for each in classes.values() for index in each} - {-1})
     palette = colormaps["tab10" if len(shown) <= 10 else "tab20"]
     colours = {index: palette(place % palette.N) for place, index in enumerate(shown)}
-    for axes, (points, _, classes, _) in panels:
-        shades = [colours.get(int(index), style.FAINT) for index in classes]
+    for path, axes in panels.items():
+        points = embedding_of(path).points
+        shades = [colours.get(index, style.FAINT) for index in classes[path]]
         axes.scatter(points[:, 0], points[:, 1], s=9, color=shades, linewidths=0)
     names = dict(enumerate((side_files.read_manifest(run) or {}).get("class_names", [])))
     caption = caption_of(scene, row, run)

@@ -21,7 +21,7 @@ LOTS: Sequence[Sequence[Painter]] = (
         *(curves.after_each_task, curves.map_after_each_task, curves.per_task),
     ),
     (classes.label_frequency, classes.head_to_tail, classes.confusion, memory.make_up),
-    (embedding.stored_images, embedding.by_class),
+    (memory.stored_images, embedding.by_class),
 )
 # Below both of these, starting a process costs more than it saves.
 MANY_RUNS, MANY_BENCHMARKS = 300, 3

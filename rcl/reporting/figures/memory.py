@@ -1,5 +1,6 @@
-"""What the buffer holds over time."""
+"""What the buffer holds: its make-up over time, and where its images lie among their task's."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,14 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from rcl.reporting.figures import side_files, style
+from rcl.reporting.figures.embedding import (
+    best_with_features,
+    caption_of,
+    dot,
+    embedding_of,
+    task_panels,
+)
+from rcl.reporting.figures.embedding import feature_files as feature_files
 from rcl.reporting.figures.picture import Drawing
 from rcl.reporting.figures.scene import Scene
 from rcl.reporting.runs import Run
@@ -55,3 +64,26 @@ def make_up(scene: Scene) -> Drawing | None:
     caption += " Inferred positives count too." * scene.benchmark.multi_label
     caption += f" The best {MOST_PANELS} rows at most." * (len(means) == MOST_PANELS)
     return Drawing("buffer", "The buffer's make-up over time", caption, figure)
+
+
+def embedded(path: Path) -> tuple[NDArray[Any], NDArray[Any], str]:
+    """A task's sampled images in the plane, which of them were stored, and the true counts."""
+    points, _, stored, tally = embedding_of(path)
+    return points, stored, tally
+
+
+def stored_images(scene: Scene) -> Drawing | None:
+    if not (choice := best_with_features(scene, [row for row in scene.leaders if row.buffer])):
+        return None
+    row, run = choice
+    (figure, panels), colour = task_panels(run), scene.look(row)["color"]
+    for path, axes in panels.items():
+        points, stored, tally = embedded(path)
+        axes.plot(*points[~stored].T, "o", ms=2.6, color=style.FAINT, mew=0)
+        axes.plot(*points[stored].T, "o", ms=4, color=colour, mec="black", mew=0.3)
+        axes.set_title(f"{axes.get_title()}\n{tally}")
+    style.add_legend(
+        figure, {f"Stored by {row.label}": dot(colour), "Not stored": dot(style.FAINT)}
+    )
+    title = "t-SNE of each task, with the stored images"
+    return Drawing("tsne", title, caption_of(scene, row, run), figure)

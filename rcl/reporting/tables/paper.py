@@ -100,7 +100,8 @@ def data_set_name(benchmark: Benchmark) -> str:
     settings = benchmark.settings
     if path := settings.get("dataset.path"):
         return PurePath(str(path)).stem
-    return DATA_SETS.get(settings["dataset.name"], settings["dataset.name"])
+    name: str = settings["dataset.name"]
+    return DATA_SETS.get(name, name)
 
 
 def titles(places: Sequence[Place]) -> list[str]:
@@ -115,7 +116,8 @@ def titles(places: Sequence[Place]) -> list[str]:
             elif isinstance(own[key], str):
                 yield str(own[key])
             else:
-                yield f"{'ratio' if key == RATIO else key.rpartition('.')[2]} {value_text(own[key])}"
+                word = "ratio" if key == RATIO else key.rpartition(".")[2]
+                yield f"{word} {value_text(own[key])}"
 
     return [
         name or ", ".join(dict.fromkeys(words(benchmark, own)))
