@@ -9,7 +9,7 @@ MINUTES ?= 30
 SIMULATOR ?= $(wildcard ../shared/tools/simulated_cuda.py)
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test test-floors test-simulated test-slurm bench gpu-check gpu-tables results
+.PHONY: demo test test-floors test-simulated test-slurm chromium bench gpu-check gpu-tables results
 
 demo: $(VENV)/installed
 	$(RUN) -m rcl.run strategy=rclp dataset=digits_lt
@@ -37,6 +37,10 @@ test-slurm: $(VENV)/installed /usr/sbin/slurmctld
 	$(SUDO) apt-get update
 	$(SUDO) apt-get install -y --no-install-recommends slurmctld slurmd slurm-client munge iproute2
 
+chromium:
+	$(SUDO) apt-get update
+	$(SUDO) apt-get install -y --no-install-recommends chromium
+
 bench: $(VENV)/installed $(PEER)/installed
 	$(if $(SIMULATOR),$(RUN) -m benchmarks.gpu_calls $(SIMULATOR))
 	$(RUN) -m benchmarks.step_cost --peer $(abspath $(PEER))/bin/python $(OPTIONS)
@@ -59,7 +63,7 @@ $(PEER)/installed: benchmarks/peer-requirements.txt constraints.txt
 $(FLOORS)/installed: pyproject.toml constraints.txt
 	$(FLOORS_PYTHON) -m venv --clear $(FLOORS)
 	$(FLOORS)/bin/python -m pip install -c constraints.txt uv hatchling hypothesis pytest pytest-xdist
-	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e ".[dicom,heic,optuna,slurm,tensorboard,transformers]"
+	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e ".[dicom,heic,onnx,optuna,slurm,tensorboard,transformers]"
 	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt

@@ -164,6 +164,11 @@ def logged(folder, name):
     return {(int(row["task"]), int(row["epoch"])): float(row["value"]) for row in rows}
 
 
+def outcome_of(module, capfd, *arguments):
+    """Runs a command in this process."""
+    return Outcome(module.main([*map(str, arguments)]), *capfd.readouterr())
+
+
 def write_files(folder, files):
     for name, text in files.items():
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)

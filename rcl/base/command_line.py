@@ -16,6 +16,9 @@ SIGPIPE = 13  # which the signal module lacks on Windows
 COMMANDS = {
     "run": "train one run, or a sweep of runs",
     "predict": "a run's answers for image files",
+    "calibrate": "a model with true probabilities, a chosen sensitivity, and 'none of these'",
+    "review": "a page of mistakes, suspect labels, and images to label next",
+    "export": "a model as an ONNX file",
     "report": "tables, figures and a page from a folder of runs",
     "check": "look for faults in a method",
     "cache": "see and clear the cached images and features",

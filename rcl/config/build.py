@@ -33,8 +33,14 @@ def build_experiment(config: Config) -> Experiment:
     choose_device(config["device"])
     backbone_of(config)
     settings_of(config)
+    stream, earlier = stream_of(config, reader_version(config))
+    return replace(experiment_on(stream, config), earlier=earlier)
+
+
+def stream_of(config: Config, reader_version: int) -> tuple[Stream, EarlierRun | None]:
+    """With the run that it continues, if any."""
     offers = {key: config[key] for key in ("data_root", "cache_root")}
-    offers["reader_version"] = reader_version(config)
+    offers["reader_version"] = reader_version
     offers["fits_thresholds"] = config.get("threshold") is None
     cut = {key: config[key] for key in ("seed", "split")}
     arguments = inspect.signature(part_of(config["dataset"], "dataset").make).parameters.values()
@@ -48,8 +54,7 @@ def build_experiment(config: Config) -> Experiment:
     earlier = EarlierRun.open(path, config["cache_root"]) if path else None
     if earlier:
         cut["earlier"] = earlier.facts
-    stream = build(config, "dataset", cut, offered=offers)
-    return replace(experiment_on(stream, config), earlier=earlier)
+    return build(config, "dataset", cut, offered=offers), earlier
 
 
 def experiment_on(stream: Stream, config: Config) -> Experiment:

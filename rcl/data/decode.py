@@ -50,7 +50,17 @@ def decode(
 def read_image(
     file: Path, side: int, channels: int, fit: str, decoding: Decoding
 ) -> tuple[NDArray[np.uint8], Reading]:
-    image, traits = open_picture(file, decoding.version)
+    return squared(*open_picture(file, decoding.version), side, channels, fit, decoding)
+
+
+def squared(
+    image: Image.Image | DeepImage,
+    traits: list[str],
+    side: int,
+    channels: int,
+    fit: str,
+    decoding: Decoding,
+) -> tuple[NDArray[np.uint8], Reading]:
     unused = None
     if isinstance(image, DeepImage):
         shown = image.shown(decoding)
@@ -78,14 +88,18 @@ def open_picture(file: Path, version: int) -> tuple[Image.Image | DeepImage, lis
     if suffix_of(file.name) in HEIC_SUFFIXES and not reads_heic():
         raise ValueError(f"it needs {HEIC_EXTRA}")
     with Image.open(file, formats=FORMATS + ("HEIF",) * reads_heic()) as opened:
-        check_size(*opened.size)
-        # A camera's JPEG may carry a preview, which is no further picture.
-        traits = ["frames"] * (opened.format != "MPO" and getattr(opened, "is_animated", False))
-        deep_colours = has_deep_colours(opened)
-        image = ImageOps.exif_transpose(opened)
-        if deep_colours and np.asarray(image)[..., :3].max() < 64:
-            traits.append("dark_colours")
-        return deep_image(image, getattr(opened, "tag_v2", None), version) or image, traits
+        return picture_of(opened, version)
+
+
+def picture_of(opened: Image.Image, version: int) -> tuple[Image.Image | DeepImage, list[str]]:
+    check_size(*opened.size)
+    # A camera's JPEG may carry a preview, which is no further picture.
+    traits = ["frames"] * (opened.format != "MPO" and getattr(opened, "is_animated", False))
+    deep_colours = has_deep_colours(opened)
+    image = ImageOps.exif_transpose(opened)
+    if deep_colours and np.asarray(image)[..., :3].max() < 64:
+        traits.append("dark_colours")
+    return deep_image(image, getattr(opened, "tag_v2", None), version) or image, traits
 
 
 def suffix_of(name: str) -> str:

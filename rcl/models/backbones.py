@@ -29,7 +29,7 @@ class BatchNorm(nn.BatchNorm2d):
     """Uses the running statistics on one value a channel, as a last batch of one may give."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        if maps.numel() > self.num_features:
+        if not self.training or maps.numel() > self.num_features:
             return super().forward(maps)
         return F.batch_norm(
             maps, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps

@@ -1,6 +1,6 @@
 """Classifiers on the pooled feature. A head has a row for every class from the start."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,11 @@ PROJECTED_AT_A_TIME = 2048
 KINDS = (
     *("linear", "cosine", "scaled_cosine", "class_means", "discriminant", "ridge", "mahalanobis"),
 )
+
+
+def in_parts(rows: Any, size: int) -> Iterable[Tensor]:
+    """An exported graph takes a batch of any size, and so cannot split it."""
+    return [rows] if torch.compiler.is_exporting() else rows.split(size)
 
 
 class Head(nn.Linear):
@@ -68,7 +73,7 @@ class RidgeHead(ScaledCosineHead):
         return (features @ self.projection).relu()
 
     def predict(self, features: Tensor) -> Tensor:
-        parts = features.split(PROJECTED_AT_A_TIME)
+        parts = in_parts(features, PROJECTED_AT_A_TIME)
         return torch.cat([F.linear(self.project(part), self.readout) for part in parts])
 
 

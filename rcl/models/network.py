@@ -1,7 +1,7 @@
 """A backbone and a head, with the preprocessing and the thresholds that belong to them."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
@@ -14,8 +14,9 @@ from rcl.base.errors import UserError
 from rcl.data.mapped import Images
 from rcl.models.addition import Addition, described_additions, description_of
 from rcl.models.backbones import Backbone, BackboneSpec
+from rcl.models.calibration import Calibration
 from rcl.models.frozen_features import FrozenFeatures
-from rcl.models.heads import HeadSpec
+from rcl.models.heads import HeadSpec, in_parts
 from rcl.models.modes import evaluating
 from rcl.models.sizing import USUAL_SIDE
 
@@ -31,6 +32,10 @@ class Outputs(NamedTuple):
 @cache
 def compiled_backbone() -> Callable[[Backbone, Tensor], tuple[Tensor, Tensor]]:
     return torch.compile(lambda backbone, maps: backbone(maps), dynamic=False)
+
+
+def resized(maps: Tensor, size: tuple[int, int]) -> Tensor:
+    return F.interpolate(maps, size, mode="bicubic", antialias=True)
 
 
 class Network(nn.Module):
@@ -73,6 +78,8 @@ class Network(nn.Module):
         self.bf16 = False
         self.pass_size = 128  # images at a time, where a whole set is passed through
         self.compiled_sizes: frozenset[int] = frozenset()  # of the batches that train compiled
+        self._resizing: Tensor | None = None
+        self.calibration: Calibration | None = None  # of `score`, in a calibrated model file
         self.frozen_features: FrozenFeatures | None = None  # a run's cache, which `embed` asks
 
     def forward(self, images: Tensor) -> Outputs:
@@ -148,17 +155,21 @@ class Network(nn.Module):
             yield from map(self.head_spec.read, self.frozen_features.summaries(images))
             return
         with self.evaluating(), torch.no_grad():
-            features = torch.cat([self(part).features for part in images.split(self.pass_size)])
+            features = torch.cat([self(part).features for part in in_parts(images, self.pass_size)])
         yield features
 
     def score(self, images: Images) -> Tensor:
         """The head's predictions for any number of images, computed as in `embed`."""
+        return self.score_features(self._embedded(images), images)
+
+    def score_features(self, features: Iterable[Tensor], images: Images) -> Tensor:
+        """`features` are those of the images, in parts."""
         predict = getattr(self.head, "predict", self.head)
         with evaluating(self.head), evaluating(self.additions), torch.no_grad():
-            scores = torch.cat([self._changed(predict(part)) for part in self._embedded(images)])
+            scores = torch.cat([self._changed(predict(part)) for part in features])
             for addition in self.additions:
                 scores = addition.change_scores(scores, images, self)
-        return scores
+        return self.calibration(scores) if self.calibration else scores
 
     @contextmanager
     def uncached(self) -> Iterator[None]:
@@ -185,7 +196,14 @@ class Network(nn.Module):
         size = self.backbone_spec.input_size
         if size is None or maps.shape[2:] == (size, size):
             return maps
-        return F.interpolate(maps, size, mode="bicubic", antialias=True)
+        if self._resizing is not None:
+            return self._resizing @ maps @ self._resizing.T
+        return resized(maps, (size, size))
+
+    def resize_by_matrix(self, side: int) -> None:
+        """The same interpolation as a matrix product, since runtimes differ in their bicubic."""
+        if size := self.backbone_spec.input_size:
+            self._resizing = resized(torch.eye(side)[None, None], (size, side))[0, 0]
 
     def autocast(self) -> torch.autocast:
         # Only the backbone is cast: heads, losses and a strategy's own algebra stay in fp32.

@@ -29,6 +29,8 @@ class Learned(nn.Module):
         """A model that attends within windows has several rows for each image."""
         if self.given is None:
             return self.weight.expand(rows, *self.weight.shape)
+        if rows == self.given.shape[0]:
+            return self.given
         return self.given.repeat_interleave(rows // len(self.given), dim=0)
 
 
@@ -43,7 +45,7 @@ class PromptTokens(Learned):
             return inputs
         tokens, *rest = inputs
         self.longer = tokens.shape[1] + len(self.weight)
-        return torch.cat([tokens, self(len(tokens)).to(tokens.dtype)], dim=1), *rest
+        return torch.cat([tokens, self(tokens.shape[0]).to(tokens.dtype)], dim=1), *rest
 
     def removed(self, block: nn.Module, inputs: Any, tokens: Tensor) -> Tensor:
         # A block of class attention returns the class token alone.
@@ -104,7 +106,7 @@ class PrefixedAttention(TorchFunctionMode):
     def attend(
         self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Any = None, **options: Any
     ) -> Tensor:
-        prefix = self.prefix(len(key)).to(key.dtype).unflatten(3, (key.shape[1], -1))
+        prefix = self.prefix(key.shape[0]).to(key.dtype).unflatten(3, (key.shape[1], -1))
         keys, values = prefix.transpose(2, 3).unbind(1)
         if attn_mask is not None:
             open_to_all = True if attn_mask.dtype == torch.bool else 0.0

@@ -12,6 +12,7 @@ from rcl.base.tensor_files import load_tensors, save_tensors
 from rcl.models.adapters import Adapter, LoRA
 from rcl.models.addition import Addition, described_additions
 from rcl.models.backbones import BackboneSpec
+from rcl.models.calibration import Calibration
 from rcl.models.class_graph import ClassGraph
 from rcl.models.frozen_twin import FrozenTwin
 from rcl.models.growth import BiasCorrection, ClassScales, ExtraBackbone
@@ -24,7 +25,8 @@ from rcl.models.signed_features import SignedFeatures
 from rcl.models.trusted import TrustedCode
 
 # 2 added timm backbones, projected heads and the fit. 3 added custom parts, additions, modes and
-# the refusal. 4 added hub models, and more heads and additions. The earlier ones read as they are.
+# the refusal. 4 added hub models, more heads and additions, and what rcl calibrate writes.
+# The earlier formats read as they are.
 MODEL_FORMAT = 4
 BUILT_IN_ADDITIONS = (
     *(LoRA, Adapter, Prompts, Prefixes, TokenPool, ExpertPool, ComponentPool),
@@ -119,4 +121,7 @@ def network_from(model: Mapping[str, Any], trusted: TrustedCode) -> Network:
         side=model["preprocessing"]["image_shape"][0],
     )
     net.load_state_dict(model["weights"])
+    if calibration := model.get("calibration"):
+        net.calibration = Calibration(len(net.class_names))
+        net.calibration.load_state_dict(calibration)
     return net.eval()

@@ -53,7 +53,7 @@ class ForeignBackbone(Backbone):
     """Its BatchNorm would refuse the one value a channel that a last batch of one may leave."""
 
     def forward(self, maps: Tensor) -> tuple[Tensor, Tensor]:
-        if len(maps) > 1 or not self.training:
+        if not self.training or len(maps) > 1:
             return self._features(maps)
         with evaluating(self):
             return self._features(maps)

@@ -1,15 +1,18 @@
 """A saved model with the preprocessing of its training."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import compress, islice
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from rcl.base.config_dirs import ConfigDirs
@@ -19,23 +22,35 @@ from rcl.base.rules import check_range
 from rcl.base.settings import BATCHES_A_PASS, HardwareSettings
 from rcl.base.tensor_files import load_tensors
 from rcl.base.wording import printable
-from rcl.data.decode import Reading, read_image, why_unreadable
+from rcl.data.decode import Reading, picture_of, read_image, squared, why_unreadable
 from rcl.data.decoding import Decoding
 from rcl.data.distortions import Distortions
-from rcl.data.own.files import LeftOut, image_files
+from rcl.data.own.files import LeftOut
+from rcl.discriminant.novelty import Novelty
+from rcl.models.calibration import chosen_classes, probabilities_of
+from rcl.models.describing import scored_and_described
 from rcl.models.saved import MODEL_FORMAT, network_from, require_no_task
 from rcl.models.trusted import TrustedCode
+from rcl.prediction.inputs import Source, sources_in
 from rcl.record.folder import RunFolder
 from rcl.training.hardware import choose_device, computes_bf16, without_tf32
 
 MAX_BATCH_SIZE = 4096
+IN_MEMORY = Path("(in memory)")
 
 
 class Prediction(NamedTuple):
-    path: Path
+    path: Path  # IN_MEMORY for a PIL image or an array
     classes: tuple[str, ...]  # the best one, or all that reach their thresholds
     scores: dict[str, float]  # from 0 to 1
-    logits: list[float]  # as in a run's predictions.npz
+    logits: list[float]  # as in a run's predictions.npz, unless the model was calibrated
+
+
+class ScreenedPrediction(Prediction):
+    """The answer of a Predictor that was given `unknown`."""
+
+    is_unknown: bool
+    typicality: float  # the share of known images that are at least as unusual
 
 
 def refuse(file: Path, cause: str) -> None:
@@ -52,10 +67,27 @@ def shortage_explained(remedy: str) -> Iterator[None]:
         raise
 
 
+def novelty_of(model: dict[str, Any], rate: float, file: Path) -> Novelty:
+    check_range("The rate of false alarms", rate, above=0, below=1)
+    if not model.get("novelty"):
+        raise UserError(
+            f"{file} does not know what its usual images are like. Give it some with "
+            "rcl calibrate, and predict with the file that this writes."
+        )
+    novelty = Novelty.from_saved(model["novelty"])
+    if rate * (len(novelty.usual) + 1) < 1:
+        raise UserError(
+            f"{file} was calibrated on {len(novelty.usual):,} images, which is too few for false "
+            f"alarms at {rate:g}. Calibrate on at least {math.ceil(1 / rate) - 1:,}."
+        )
+    return novelty
+
+
 class Predictor:
     """`run` is a run's folder or its model.pt. Precision and batch size default to the run's.
 
     A model's custom parts must be named by the files under `config_dir`, or be among `parts`.
+    `unknown` is a rate of false alarms, at which a calibrated model marks unfamiliar images.
     """
 
     def __init__(
@@ -67,11 +99,12 @@ class Predictor:
         batch_size: int | None = None,
         config_dir: ConfigDirs = None,
         parts: Iterable[Callable[..., Any]] = (),
+        unknown: float | None = None,
     ) -> None:
         HardwareSettings(device=device, precision=precision)
         run = Path(run).expanduser()
         self.folder = RunFolder(run.parent if run.is_file() else run)
-        file = run if run.is_file() else self.folder.model
+        self.file = file = run if run.is_file() else self.folder.model
         if not file.is_file():
             raise UserError(f"{run} holds no model.pt. Give a finished run's folder, or that file.")
         self.device = choose_device(device)
@@ -91,6 +124,9 @@ class Predictor:
             raise DamagedFileError(f"Cannot read {file}: it is not a model of rcl's.") from error
         with shortage_explained(f"The model does not fit on {self.device}. Use --device cpu."):
             self.net.to(self.device)
+        self.record = {key: part for key, part in model.items() if key != "weights"}
+        self.image_shape, self.unknown = (self.side, self.side, self.channels), unknown
+        self.novelty = None if unknown is None else novelty_of(self.record, unknown, file)
         self.fit: str = preprocessing.get("fit", "stretch")
         self.decoding = Decoding.from_saved(preprocessing.get("decoding"))
         self.on_decoded: list[Callable[[Path, NDArray[np.uint8]], None]] = []
@@ -99,12 +135,16 @@ class Predictor:
         self.class_names, self.multi_label = self.net.class_names, self.net.multi_label
 
         was_bf16, pass_size, trained = False, self.net.pass_size, set(self.class_names)
+        self.took_no_steps = False
+        if kept := model.get("scored_with"):  # a calibrated file has no run beside it
+            was_bf16, pass_size, trained = kept["bf16"], kept["pass_size"], set(kept["trained"])
         with suppress(DamagedFileError, KeyError, TypeError):  # a model may travel alone
             result: dict[str, Any] = self.folder.read_result()
             if result["weights_sha256"] == self.net.sha256():
                 was_bf16 = result["environment"]["precision"] == "bf16"
                 pass_size = min(BATCHES_A_PASS * result["config"]["batch_size"], MAX_BATCH_SIZE)
                 trained = {name for task in result["stream"]["tasks"] for name in task["classes"]}
+                self.took_no_steps = not result["cost"]["steps"]
         self.trained = torch.tensor([name in trained for name in self.class_names])
         self.net.pass_size = pass_size if batch_size is None else batch_size
         check_range("batch_size", self.net.pass_size, at_least=1, at_most=MAX_BATCH_SIZE)
@@ -112,52 +152,92 @@ class Predictor:
         self.net.bf16 = precision == "bf16" or follows_run
 
     def predict(
-        self, *paths: str | Path, on_unreadable: Callable[[Path, str], None] = refuse
+        self, *paths: Any, on_unreadable: Callable[[Path, str], None] = refuse
     ) -> Iterator[Prediction]:
-        """For image files, and all those under folders."""
-        return self.predict_files(image_files(paths, self._left_out), on_unreadable)
+        """For image files, all those under folders, PIL images, arrays, and lists of these."""
+        return self.predict_files(self.sources(paths), on_unreadable)
+
+    def sources(self, inputs: Iterable[Any]) -> Iterator[Source]:
+        return sources_in(inputs, self._left_out)
 
     def remarks(self) -> list[str]:
         """What has been left out of the folders so far, and done to the images."""
         return self._left_out.lines() + self._distortions.lines()
 
     def predict_files(
-        self, files: Iterable[Path], on_unreadable: Callable[[Path, str], None] = refuse
+        self, files: Iterable[Source], on_unreadable: Callable[[Path, str], None] = refuse
     ) -> Iterator[Prediction]:
         """One batch is held at a time."""
+        for paths, images in self.batches(files, on_unreadable):
+            if self.novelty:
+                logits, features = self.analyse(images)
+                typicalities = self.novelty.typicality(features).tolist()
+            else:
+                with self._passing():
+                    logits = self.net.score(images.to(self.device)).cpu()
+            tables = (table.tolist() for table in (*self.decide(logits), logits))
+            for row, (path, scores, chosen, raw) in enumerate(zip(paths, *tables, strict=True)):
+                by_name = dict(zip(self.class_names, scores, strict=True))
+                answer = Prediction(path, tuple(compress(self.class_names, chosen)), by_name, raw)
+                yield self._screened(answer, typicalities[row]) if self.novelty else answer
+
+    def batches(
+        self, files: Iterable[Source], on_unreadable: Callable[[Path, str], None] = refuse
+    ) -> Iterator[tuple[tuple[Path, ...], Tensor]]:
+        """The readable images as the model takes them, with their paths."""
         images = self._decoded(iter(files), on_unreadable)
         while batch := list(islice(images, self.net.pass_size)):
             paths, pixels = zip(*batch, strict=True)
-            logits = self._score(pixels)
-            tables = (table.tolist() for table in (*self._decide(logits), logits))
-            for path, scores, chosen, raw in zip(paths, *tables, strict=True):
-                by_name = dict(zip(self.class_names, scores, strict=True))
-                yield Prediction(path, tuple(compress(self.class_names, chosen)), by_name, raw)
+            yield paths, torch.from_numpy(np.stack(pixels))
 
-    def _score(self, pixels: tuple[NDArray[np.uint8], ...]) -> Tensor:
+    def analyse(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the features by which images are compared."""
+        with self._passing():
+            logits, features = scored_and_described(self.net, images.to(self.device))
+        return logits.cpu(), features.cpu()
+
+    def decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores, and which classes are chosen."""
+        scores = probabilities_of(logits, self.trained, multi_label=self.multi_label)
+        return scores, chosen_classes(scores, self.net.thresholds.cpu(), self.has_threshold)
+
+    @property
+    def has_threshold(self) -> Tensor:
+        if self.net.calibration and not self.multi_label:
+            return self.net.calibration.has_threshold.cpu()
+        return torch.full_like(self.trained, self.multi_label)
+
+    def _screened(self, answer: Prediction, typicality: float) -> ScreenedPrediction:
+        screened = ScreenedPrediction(*answer)
+        screened.is_unknown, screened.typicality = typicality <= (self.unknown or 0), typicality
+        return screened
+
+    @contextmanager
+    def _passing(self) -> Iterator[None]:
         remedy = f"Lower --batch-size from {self.net.pass_size}, or choose another --device."
         with shortage_explained(remedy), without_tf32(self.device):
-            return self.net.score(torch.from_numpy(np.stack(pixels)).to(self.device)).cpu()
-
-    def _decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        """The scores, and which classes are chosen."""
-        logits = logits.masked_fill(~self.trained, -torch.inf)
-        if self.multi_label:
-            return logits.sigmoid(), logits.sigmoid() >= self.net.thresholds.cpu()
-        return logits.softmax(1), logits.argmax(1, keepdim=True) == torch.arange(logits.shape[1])
+            yield
 
     def _decoded(
-        self, files: Iterator[Path], on_unreadable: Callable[[Path, str], None]
+        self, files: Iterator[Source], on_unreadable: Callable[[Path, str], None]
     ) -> Iterator[tuple[Path, NDArray[np.uint8]]]:
-        def attempt(file: Path) -> tuple[NDArray[np.uint8], Reading] | str:
+        form = (self.side, self.channels, self.fit, self.decoding)
+
+        def attempt(source: Source) -> tuple[NDArray[np.uint8], Reading] | str:
             try:
-                return read_image(file, self.side, self.channels, self.fit, self.decoding)
+                if isinstance(source, Image.Image):
+                    with one_at_a_time:  # the same image may come twice, and loads when it is used
+                        picture, traits = picture_of(source, self.decoding.version)
+                    return squared(picture, traits, *form)
+                return read_image(source, *form)
             except Exception as error:  # each format's decoder has errors of its own
                 return why_unreadable(error)
 
+        one_at_a_time = Lock()
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             while batch := list(islice(files, self.net.pass_size)):
-                for file, image in zip(batch, pool.map(attempt, batch), strict=True):
+                for source, image in zip(batch, pool.map(attempt, batch), strict=True):
+                    file = IN_MEMORY if isinstance(source, Image.Image) else source
                     if isinstance(image, str):
                         on_unreadable(file, image)
                         continue

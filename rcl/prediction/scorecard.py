@@ -11,20 +11,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rcl.base.errors import UserError
 from rcl.base.files import DamagedFileError
 from rcl.base.wording import counted, some
-from rcl.data.earlier import Earlier
 from rcl.data.image_cache import file_digest
 from rcl.data.messages import WARNING
 from rcl.data.own.account import aligned
 from rcl.data.own.columns import TableFormat
-from rcl.data.own.folders import read_folders
 from rcl.data.own.listing import Entry
-from rcl.data.own.table import read_table
 from rcl.data.sketch_file import read_sketches, stacked
 from rcl.data.sketches import copy_sets, sketch
 from rcl.data.stream import Origin, Sketch
+from rcl.prediction.labels import labelled_files
 from rcl.prediction.predictor import Prediction, Predictor
 
 # How those of a reader's remarks begin that bear on a scoring.
@@ -51,35 +48,16 @@ class Scorecard:
         form: TableFormat | None = None,
         split: str | None = None,
     ) -> None:
-        path, self.multi_label = Path(labels).expanduser(), predictor.multi_label
-        model = Earlier(
-            class_names=predictor.class_names,
-            multi_label=predictor.multi_label,
-            image_size=predictor.side,
-            channels=predictor.channels,
-            fit=predictor.fit,
-            splits={},
-        )
-        if path.is_dir():
-            listing = read_folders(path, model)
-        else:
-            listing = read_table(path, form or TableFormat(), model)
-        entries = {listing.root / e.file: e for e in listing.entries if split in (None, e.split)}
-        if not entries:
-            raise UserError(f"{path} has no {split} split. Leave --split out.")
+        listing, entries = labelled_files(predictor, labels, form, split)
+        self.multi_label = predictor.multi_label
         self.files = list(entries)
         self._entries: dict[Path, Entry] = {file.resolve(): e for file, e in entries.items()}
         self._remarks = [line for line in listing.remarks if line.startswith(LEFT_OUT)]
-        self.strange = [name for name in listing.class_names if name not in model.class_names]
+        self.strange = [name for name in listing.class_names if name not in predictor.class_names]
         # A table that names no class at all says that its images show none.
-        named = (self.multi_label and listing.class_names) or model.class_names
-        self.class_names: Sequence[str] = [name for name in model.class_names if name in named]
-        self._unnamed = [name for name in model.class_names if name not in named]
-        if self.strange and len(self.strange) == len(listing.class_names):
-            raise UserError(
-                f"{path} has none of the model's classes. It has {some(self.strange, 5)}, and the "
-                f"model {some(model.class_names, 5)}."
-            )
+        named = (self.multi_label and listing.class_names) or predictor.class_names
+        self.class_names: Sequence[str] = [name for name in predictor.class_names if name in named]
+        self._unnamed = [name for name in predictor.class_names if name not in named]
         self._trained_on = training_digests(predictor)
         self._learned = learned_sketches(predictor)
         self._sketches: dict[Path, Sketch] = {}
@@ -88,6 +66,10 @@ class Scorecard:
             predictor.on_decoded.append(self._sketch)
         self._cells: Counter[tuple[str, bool, bool]] = Counter()  # by class, truth and answer
         self.images = self.unlabelled = self.trained_on = 0
+
+    def truth(self, file: Path) -> str:
+        entry = self._entries.get(file.resolve())
+        return "|".join(entry.positive) if entry else ""
 
     def count(self, prediction: Prediction) -> None:
         if (entry := self._entries.get(prediction.path.resolve())) is None:

@@ -246,7 +246,9 @@ def empty_split(origins: Sequence[Origin], split: str, remarks: Sequence[str]) -
     )
 
 
-def labels_of(listing: Listing, class_names: Sequence[str], rows: Sequence[int] | None = None) -> Labels:
+def labels_of(
+    listing: Listing, class_names: Sequence[str], rows: Sequence[int] | None = None
+) -> Labels:
     """An earlier class that a multi-label table does not mention is unknown in it."""
     index = {name: place for place, name in enumerate(class_names)}
     entries = listing.entries if rows is None else [listing.entries[row] for row in rows]

@@ -3,6 +3,7 @@
 import posixpath
 import unicodedata
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from rcl.base.errors import UserError
@@ -24,6 +25,13 @@ from rcl.data.own.listing import (
 from rcl.data.own.locate import locate, location_remarks
 from rcl.data.sheet import Row, Sheet, column_key
 
+TO_LABEL_COLUMNS = ("path", "label", "suggested", "reason", "priority")  # as rcl review writes
+
+
+def is_list_to_label(sheet: Sheet) -> bool:
+    """There, a blank is an image that nobody has looked at, and not one without a class."""
+    return {*TO_LABEL_COLUMNS} <= {*sheet.header.cells}
+
 
 @printable_errors()
 def read_labels(
@@ -31,6 +39,11 @@ def read_labels(
 ) -> tuple[Sheet, dict[str, int], TableLabels]:
     """`was_multi` is the label type of a model that the table must suit, if there is one."""
     sheet = open_table(file, form)
+    if is_list_to_label(sheet):
+        place = sheet.header.cells.index("label")
+        if not (filled := [row for row in sheet.rows if row.cells[place]]):
+            raise UserError(f"{file} has no label yet. Fill in its column label.")
+        sheet = replace(sheet, rows=filled)
     roles, multi = find_roles(sheet, form), wants_multi_label(form, was_multi)
     if "label" not in roles and form.label_column is None:
         places = columns_named_like_labels(sheet, roles)
@@ -76,6 +89,8 @@ def read_table(
     joins_rows = form.label_type == "multi_label" and "label" in roles
     entries = one_entry_an_image(sheet, by_row, joins_rows=joins_rows)
     remarks = readings(sheet, roles, labels) + location_remarks(found)
+    if is_list_to_label(sheet):
+        remarks.append("Left out, as not yet labelled: any row whose label is blank.")
     if repeats := len(by_row) - len(entries):
         fate = "Joined to" if joins_rows else "Left out, for repeating"
         remarks.append(f"{fate} an earlier row: {counted(repeats, 'row')}.")

@@ -1,0 +1,34 @@
+"""What `rcl calibrate` adds to a network, and the step from its logits to an answer."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Calibration(nn.Module):
+    """An affine map of each class's logit."""
+
+    scale: Tensor
+    shift: Tensor
+    has_threshold: Tensor  # the single-label classes that were given an operating point
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("scale", torch.ones(classes))
+        self.register_buffer("shift", torch.zeros(classes))
+        self.register_buffer("has_threshold", torch.zeros(classes, dtype=torch.bool))
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return logits * self.scale + self.shift
+
+
+def probabilities_of(logits: Tensor, trained: Tensor, *, multi_label: bool) -> Tensor:
+    logits = logits.masked_fill(~trained, -torch.inf)
+    return logits.sigmoid() if multi_label else logits.softmax(1)
+
+
+def chosen_classes(probabilities: Tensor, thresholds: Tensor, has_threshold: Tensor) -> Tensor:
+    """Those that reach their thresholds or, if none does, the likeliest that has no threshold."""
+    reached = (probabilities >= thresholds) & has_threshold
+    likeliest = probabilities.masked_fill(has_threshold, -1).argmax(1, keepdim=True)
+    is_likeliest = likeliest == torch.arange(len(thresholds), device=thresholds.device)
+    return reached | (is_likeliest & ~has_threshold & ~reached.any(1, keepdim=True))

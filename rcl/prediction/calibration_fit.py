@@ -1,0 +1,157 @@
+"""Fit probabilities, class shares and thresholds to a calibration set, in that order."""
+
+from collections.abc import Mapping
+from itertools import compress
+
+import torch
+from torch import Tensor
+
+from rcl.base.errors import UserError
+from rcl.base.wording import some
+from rcl.data.own.account import aligned
+from rcl.discriminant.novelty import Novelty, rarest_classes
+from rcl.losses.classification import MASKED_LOGIT
+from rcl.models.calibration import Calibration
+from rcl.prediction.calibration_set import CalibrationSet
+from rcl.prediction.operating_point import Rate, images_needed, threshold_for
+from rcl.prediction.platt import calibration_error, platt_scaling, temperature_and_biases
+from rcl.prediction.predictor import Predictor
+
+
+class CalibrationFit:
+    """It maps the logits that the model gives now, so it can follow an earlier calibration."""
+
+    def __init__(self, predictor: Predictor, images: CalibrationSet) -> None:
+        self.predictor, self.images, self.names = predictor, images, predictor.class_names
+        self.logits, labels = images.held_out.logits, images.held_out.labels
+        self.truth, self.known = labels.positive, labels.known
+        self.positives, self.negatives = self.truth.sum(0), (self.known & ~self.truth).sum(0)
+        self.map, self.remarks = Calibration(len(self.names)), list[str]()
+        self.before = predictor.decide(self.logits)
+        self.thresholds = predictor.net.thresholds.cpu().clone()
+        can_win = predictor.trained & (self.logits.amin(0) > MASKED_LOGIT / 100)
+        self.fitted = can_win & (self.positives > 0) & (self.negatives > 0)
+        if not self.fitted.any() or (not predictor.multi_label and self.fitted.sum() < 2):
+            raise UserError("The images show no class both present and absent. Add others.")
+        if lacking := [*compress(self.names, can_win & ~self.fitted)]:
+            self.remarks.append(
+                f"Not calibrated, for lack of positives or negatives: {some(lacking)}."
+            )
+
+    def probabilities(self) -> Tensor:
+        return self.predictor.decide(self.map(self.logits))[0]
+
+    def fit_probabilities(self) -> None:
+        scale, shift = self.map.scale, self.map.shift
+        if self.predictor.multi_label:
+            for index in self.fitted.nonzero().flatten().tolist():
+                rows = self.known[:, index]
+                scale[index], shift[index] = platt_scaling(
+                    self.logits[rows, index], self.truth[rows, index]
+                )
+            return
+        rows = self.truth[:, self.fitted].any(1)
+        classes = self.truth[rows][:, self.fitted].long().argmax(1)
+        scale[:], biases = temperature_and_biases(self.logits[rows][:, self.fitted], classes)
+        shift[:] = biases.min()  # a class that the images lack is at most as common as any other
+        shift[self.fitted] = biases
+
+    def errors(self) -> str:
+        errors = []
+        for probabilities in (self.before[0], self.probabilities()):
+            if self.predictor.multi_label:
+                pair = probabilities[self.known], self.truth[self.known]
+            else:
+                best, classes = probabilities.max(1)
+                pair = best, self.truth.gather(1, classes[:, None]).flatten()
+            errors.append(calibration_error(*pair))
+        return "The expected calibration error on them was {:.3f}, and is now {:.3f}.".format(
+            *errors
+        )
+
+    def correct_shares(self, wanted: Mapping[int, float]) -> None:
+        """By Bayes' rule. Other single-label classes keep their proportions."""
+        present = self.positives / (self.positives + self.negatives).clamp_min(1)
+        wanted = {index: share for index, share in wanted.items() if self.fitted[index]}
+        rest = (1 - sum(wanted.values())) / max(1e-9, 1 - float(present[list(wanted)].sum()))
+        for index, share in wanted.items():
+            if self.predictor.multi_label:
+                self.map.shift[index] += torch.tensor(share).logit() - present[index].logit()
+            else:
+                others = rest if len(wanted) < int(self.fitted.sum()) else 1
+                self.map.shift[index] += (share / present[index] / others).log()
+
+    def set_thresholds(self, targets: Mapping[int, tuple[str, float]]) -> None:
+        if self.predictor.multi_label:  # without a target, a class keeps its answers
+            self.thresholds = self.map(self.thresholds.double().logit()).sigmoid().float()
+        probabilities = self.probabilities()
+        scarce: dict[tuple[str, float], list[str]] = {}
+        for index, (kind, target) in targets.items():
+            rows, name = self.known[:, index], self.names[index]
+            count = int((self.positives if kind == "sensitivity" else self.negatives)[index])
+            if count < images_needed(target):
+                scarce.setdefault((kind, target), []).append(
+                    f"{name} ({count or 'none, so not set'})"
+                )
+            if count and self.predictor.trained[index]:
+                pair = probabilities[rows, index], self.truth[rows, index]
+                self.thresholds[index] = threshold_for(kind, target, *pair)
+                self.map.has_threshold[index] = True
+        for (kind, target), names in scarce.items():
+            images = "positives" if kind == "sensitivity" else "negatives"
+            self.remarks.append(
+                f"Too few {images} to promise a {kind} of {target:g}, which takes "
+                f"{images_needed(target)}: {some(names)}."
+            )
+        self._install()
+
+    def _install(self) -> None:
+        net, both = self.predictor.net, Calibration(len(self.names))
+        earlier = (net.calibration or Calibration(len(self.names))).cpu()
+        both.scale, both.shift = earlier.scale * self.map.scale, self.map(earlier.shift)
+        both.has_threshold = self.map.has_threshold
+        net.calibration = both.to(net.thresholds.device)
+        net.thresholds.copy_(self.thresholds)
+
+    def table(self) -> list[str]:
+        chosen = self.predictor.decide(self.map(self.logits))[1]
+        hits, passes = (chosen & self.truth).sum(0), (~chosen & ~self.truth & self.known).sum(0)
+        rows = [["Class", "Positives", "Threshold", "Sensitivity (95%)", "Specificity (95%)"]]
+        for index, name in enumerate(self.names):
+            threshold = (
+                f"{self.thresholds[index]:.4g}" if self.predictor.has_threshold[index] else "-"
+            )
+            found = Rate(int(hits[index]), int(self.positives[index]))
+            passed = Rate(int(passes[index]), int(self.negatives[index]))
+            rows.append([name, f"{found.images:,}", threshold, str(found), str(passed)])
+        lines = aligned(rows)
+        if not self.predictor.multi_label and not self.map.has_threshold.any():
+            before, now = (
+                float(((answers & self.truth).sum(0) / self.positives).nanmean())
+                for answers in (self.before[1], chosen)
+            )
+            remedy = " Equal shares would favour the rare classes again." * (now < before - 0.02)
+            lines.append(f"Balanced accuracy was {before:.3f}, and is now {now:.3f}.{remedy}")
+        return lines
+
+    def novelty(self) -> Novelty | None:
+        held_out, training = self.images.held_out, self.images.training
+        if training:
+            classes = rarest_classes(training.labels.positive)
+            return Novelty.held_out(training.features, classes, held_out.features)
+        if not held_out.groups.any():
+            return None
+        return Novelty.cross_fitted(held_out.features, rarest_classes(self.truth), held_out.groups)
+
+    def record(self) -> dict[str, object]:
+        predictor, net, novelty = self.predictor, self.predictor.net, self.novelty()
+        weights = net.state_dict()
+        own = [name for name in weights if name.startswith("calibration.")]
+        calibration = {name.removeprefix("calibration."): weights.pop(name) for name in own}
+        trained = [*compress(self.names, predictor.trained)]
+        return {key: part for key, part in predictor.record.items() if key != "format"} | {
+            "weights": weights,
+            "calibration": calibration,
+            "novelty": novelty and novelty.saved(),
+            "scored_with": {"bf16": net.bf16, "pass_size": net.pass_size, "trained": trained},
+        }

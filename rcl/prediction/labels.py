@@ -1,0 +1,41 @@
+"""A user's labels for a trained model: a table or class folders, as for training."""
+
+from pathlib import Path
+
+from rcl.base.errors import UserError
+from rcl.base.wording import some
+from rcl.data.earlier import Earlier
+from rcl.data.own.columns import TableFormat
+from rcl.data.own.folders import read_folders
+from rcl.data.own.listing import Entry, Listing
+from rcl.data.own.table import read_table
+from rcl.prediction.predictor import Predictor
+
+
+def labelled_files(
+    predictor: Predictor, labels: str | Path, form: TableFormat | None, split: str | None
+) -> tuple[Listing, dict[Path, Entry]]:
+    """All that the labels say, and the files of the split if one is given."""
+    path = Path(labels).expanduser()
+    model = Earlier(
+        class_names=predictor.class_names,
+        multi_label=predictor.multi_label,
+        image_size=predictor.side,
+        channels=predictor.channels,
+        fit=predictor.fit,
+        splits={},
+    )
+    listing = (
+        read_folders(path, model)
+        if path.is_dir()
+        else read_table(path, form or TableFormat(), model)
+    )
+    entries = {listing.root / e.file: e for e in listing.entries if split in (None, e.split)}
+    if not entries:
+        raise UserError(f"{path} has no {split} split. Leave --split out.")
+    if listing.class_names and not {*listing.class_names} & {*model.class_names}:
+        raise UserError(
+            f"{path} has none of the model's classes. It has {some(listing.class_names, 5)}, and "
+            f"the model {some(model.class_names, 5)}."
+        )
+    return listing, entries

@@ -1,0 +1,146 @@
+"""A model as an ONNX file, which is checked under ONNX Runtime before it is written."""
+
+import io
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rcl import __version__
+from rcl.base.errors import RclError, UserError, first_line, is_out_of_memory
+from rcl.base.files import write_whole
+from rcl.base.state import tensor_bytes
+from rcl.models.calibration import chosen_classes, probabilities_of
+from rcl.models.network import Network
+from rcl.prediction.predictor import Predictor
+
+try:
+    import onnxruntime
+    import onnxscript  # noqa: F401  (torch's exporter needs it)
+except ImportError as error:
+    raise UserError(
+        "rcl export needs the onnx extra. Run: pip install onnx onnxruntime onnxscript"
+    ) from error
+
+ONNX_FORMAT = 1  # of the inputs, the outputs and the metadata
+TOLERANCE = 1e-3
+CHECKED_BATCH_SIZES = (1, 5)
+MAX_BYTES = 2_000_000_000  # of one ONNX file
+
+
+class Answering(nn.Module):
+    """From uint8 images to what `rcl predict` prints."""
+
+    trained: Tensor
+    has_threshold: Tensor
+
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__()
+        self.net = predictor.net
+        self.register_buffer("trained", predictor.trained)
+        self.register_buffer("has_threshold", predictor.has_threshold)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.net.score(images.float())
+        scores = probabilities_of(logits, self.trained, multi_label=self.net.multi_label)
+        return scores, chosen_classes(scores, self.net.thresholds, self.has_threshold)
+
+
+def export_onnx(run: str | Path, file: str | Path, **opening: Any) -> float:
+    """Returns the scores' largest difference from rcl's. `opening` is `config_dir` or `parts`."""
+    predictor = Predictor(run, device="cpu", precision="fp32", **opening)
+    if (size := tensor_bytes(predictor.net.state_dict())) > MAX_BYTES:
+        raise UserError(
+            f"The model has {size / 1e9:.1f} GB, and an ONNX file holds 2. Use another."
+        )
+    images = probe_images(predictor.image_shape, sum(CHECKED_BATCH_SIZES))
+    expected = predictor.decide(predictor.net.score(images))[0].numpy()
+    content = onnx_bytes(predictor, images[:2])
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    parts = images.split(list(CHECKED_BATCH_SIZES))
+    scores = [session.run(["scores"], {"images": part.numpy()})[0] for part in parts]
+    difference = float(np.abs(np.concatenate(scores) - expected).max())
+    if not difference <= TOLERANCE:
+        raise RclError(
+            f"Under ONNX Runtime the scores differ from rcl's by {difference:.2g}, so no file is "
+            "written. Use rcl predict for this model."
+        )
+    write_whole(Path(file).expanduser(), content)
+    return difference
+
+
+def probe_images(shape: tuple[int, ...], count: int) -> Tensor:
+    """Smooth, as real pictures are, and with a little noise."""
+    random, (side, _, channels) = torch.Generator().manual_seed(0), shape
+    smooth = F.interpolate(
+        torch.rand(count, channels, 4, 4, generator=random), side, mode="bilinear"
+    )
+    noise = torch.rand(smooth.shape, generator=random)
+    return (235 * smooth + 20 * noise).byte().permute(0, 2, 3, 1).contiguous()
+
+
+def onnx_bytes(predictor: Predictor, images: Tensor) -> bytes:
+    for net in predictor.net.modules():
+        if isinstance(net, Network):
+            net.resize_by_matrix(predictor.side)
+    try:
+        with quiet(), torch.no_grad():
+            program: Any = torch.onnx.export(
+                Answering(predictor).eval(),
+                (images,),
+                input_names=["images"],
+                output_names=["scores", "chosen"],
+                dynamic_shapes=({0: "batch"},),
+                dynamo=True,
+            )
+    except Exception as error:  # the exporter has many of its own
+        if is_out_of_memory(error):
+            raise
+        cause = first_line(error.__cause__ or error)[:200]
+        raise UserError(
+            f"The model cannot be exported: {cause}.\nA part of your own must be plain torch, "
+            "with x.shape[0] for len(x) and no branch on a tensor's values."
+        ) from error
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # which hold this computer's paths
+    facts = {key: json.dumps(value) for key, value in metadata_of(predictor).items()}
+    program.model.metadata_props.update(facts)
+    return program.model_proto.SerializeToString()
+
+
+def metadata_of(predictor: Predictor) -> dict[str, Any]:
+    pairs = zip(predictor.net.thresholds.tolist(), predictor.has_threshold, strict=True)
+    return {
+        "format": ONNX_FORMAT,
+        "rcl_version": __version__,
+        "class_names": predictor.class_names,
+        "multi_label": predictor.multi_label,
+        "thresholds": [threshold if is_used else None for threshold, is_used in pairs],
+        "image_shape": predictor.image_shape,
+        "fit": predictor.fit,
+        "contrast": predictor.decoding.contrast,
+    }
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            yield
+    finally:
+        logging.disable(before)

@@ -1,0 +1,96 @@
+"""The arguments that the commands on a trained model share. Parsing them needs no torch."""
+
+import argparse
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from rcl.base.errors import UserError
+from rcl.base.rules import check_choice, check_range
+
+if TYPE_CHECKING:
+    from rcl.data.own.columns import TableFormat
+    from rcl.prediction.predictor import Predictor
+
+TABLE_KEY = re.compile(r"(?<![\w/])dataset\.(?=[a-z]+_[a-z]+\b|encoding|blank|uncertain)")
+
+
+class ModelParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. --help shows the usage.")
+
+    def add_label_options(self, split_help: str) -> None:
+        self.add_argument("--split", choices=["train", "val", "test"], help=split_help)
+        self.add_argument(
+            "--table",
+            action="append",
+            default=[],
+            metavar="KEY=VALUE",
+            help="how to read the table, by the keys of dataset=table: encoding=cp1252",
+        )
+
+    def add_hardware_options(self) -> None:
+        add = self.add_argument
+        add("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
+        add("--precision", default="auto", choices=["auto", "bf16", "fp32"], help="auto: the run's")
+        add("--batch-size", type=int, metavar="N", help="by default, that of the run's evaluation")
+        add("--threads", type=int, metavar="N", help="by default, one per core")
+
+    def add_config_dir(self) -> None:
+        self.add_argument(
+            "-cd",
+            "--config-dir",
+            action="append",
+            metavar="DIR",
+            help="for a model with your own parts",
+        )
+
+
+def require_paths(*paths: str | None) -> None:
+    for path in filter(None, paths):
+        if not Path(path).expanduser().exists():
+            raise UserError(f"{path} does not exist. Check the path.")
+
+
+def open_predictor(options: argparse.Namespace, **further: Any) -> "Predictor":
+    import torch
+
+    from rcl.prediction.predictor import Predictor
+
+    if options.threads is not None:
+        check_range("--threads", options.threads, at_least=1, at_most=1024)
+        torch.set_num_threads(options.threads)
+    keys = ("device", "precision", "batch_size", "config_dir")
+    return Predictor(options.run, **{key: getattr(options, key) for key in keys}, **further)
+
+
+@contextmanager
+def table_format(options: argparse.Namespace) -> Iterator["TableFormat"]:
+    """Within it, a reader's messages name its settings as this command takes them."""
+    from rcl.data.own.columns import TableFormat
+
+    settings: dict[str, Any] = {}
+    for setting in options.table:
+        key, _, value = setting.removeprefix("dataset.").partition("=")
+        check_choice("--table KEY", key, [field.name for field in fields(TableFormat)])
+        names = [name.strip() for name in value.strip("[]").split(",")]
+        settings[key] = names if key == "class_columns" else value
+    try:
+        yield TableFormat(**settings)
+    except UserError as error:
+        raise UserError(TABLE_KEY.sub("--table ", str(error))) from error
+
+
+def new_file(path: str | Path, *inputs: Path) -> Path:
+    """Where a command writes, which is refused before the work and not after it."""
+    file = Path(path).expanduser()
+    if file.is_dir() or not file.absolute().parent.is_dir():
+        raise UserError(f"Cannot write {file}. Give a file's name, in a folder that exists.")
+    if file.name in ("model.pt", "strategy.pt") and file.with_name("result.json").exists():
+        inputs = (*inputs, file)
+    if file.resolve() in [each.resolve() for each in inputs]:
+        raise UserError(f"{file} would be overwritten, and is still needed. Give another name.")
+    return file

@@ -1,0 +1,68 @@
+"""python -m rcl.review: a run's mistakes, its suspect labels, and which images to label next."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from rcl.base.command_line import exit_status
+from rcl.base.rules import check_range
+from rcl.base.wording import counted, printable
+from rcl.prediction.options import ModelParser, open_predictor, require_paths
+
+
+def build_parser() -> ModelParser:
+    parser = ModelParser(
+        "python -m rcl.review",
+        description="Write DIR/index.html, with mistakes.csv, suspect_labels.csv and to_label.csv.",
+    )
+    add = parser.add_argument
+    add("run", metavar="RUN_FOLDER", help="a finished run")
+    add("paths", nargs="*", metavar="IMAGE_OR_FOLDER", help="unlabelled images to choose from")
+    add("--out", required=True, metavar="DIR")
+    add("--count", type=int, default=200, metavar="N", help="images to label next (default: 200)")
+    add(
+        "--features",
+        default="auto",
+        choices=["auto", "own", "dinov2"],
+        help="what judges the labels; auto is the model's own backbone if frozen, and else dinov2",
+    )
+    parser.add_hardware_options()
+    add("--cache-root", metavar="DIR", help="as the run's cache_root")
+    parser.add_config_dir()
+    return parser
+
+
+def command(argv: Sequence[str] | None) -> None:
+    options = build_parser().parse_intermixed_args(argv)
+    require_paths(options.run, *options.paths)
+    check_range("--count", options.count, at_least=1)
+    from rcl.reviewing.output import check_folder, write_review
+    from rcl.reviewing.reviewer import Reviewer
+
+    predictor, out = open_predictor(options), Path(options.out).expanduser()
+    check_folder(out)
+    reviewer = Reviewer(
+        predictor,
+        features=options.features,
+        config_dir=options.config_dir,
+        cache_root=options.cache_root,
+        tell=print,
+    )
+    review = reviewer.run(options.paths, options.count)
+    title = predictor.folder.path.resolve().name
+    page = write_review(review, out, title=title, decoding=predictor.decoding)
+    found = (
+        f"Found {counted(len(review.mistakes), 'mistake')}, "
+        f"{counted(len(review.suspects), 'suspect label')} and "
+        f"{counted(len(review.candidates), 'image')} to label."
+    )
+    print(*map(printable, [*review.remarks, found, f"Page: {page}"]), sep="\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status."""
+    return exit_status(lambda: command(argv))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

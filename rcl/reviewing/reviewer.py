@@ -1,0 +1,172 @@
+"""Gather a run's three lists."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rcl.base.config_dirs import ConfigDirs
+from rcl.base.errors import UserError
+from rcl.base.tensor_files import load_arrays
+from rcl.base.wording import counted
+from rcl.data.digests import pixel_digests
+from rcl.data.stream import Origin, Stream
+from rcl.discriminant.novelty import Novelty, rarest_classes
+from rcl.prediction.caching import use_cache
+from rcl.prediction.predictor import Predictor
+from rcl.prediction.unreadable import Unreadable
+from rcl.reviewing.findings import Candidate, Mistake, Picture, Suspect
+from rcl.reviewing.judge import Judge
+from rcl.reviewing.mistakes import ClassSummary, Scored, by_class, mistakes_in
+from rcl.reviewing.next_labels import Appraisal, most_useful, worths
+from rcl.reviewing.run_data import stream_of_run
+from rcl.reviewing.suspects import out_of_fold_logits, suspects_in
+from rcl.training.record import PREDICTIONS_FORMAT
+
+
+@dataclass
+class Review:
+    scored_images: int = 0
+    mistakes: list[Mistake] = field(default_factory=list)
+    classes: list[ClassSummary] = field(default_factory=list)
+    judged_images: int = 0
+    suspects: list[Suspect] = field(default_factory=list)
+    unlabelled_images: int = 0
+    candidates: list[Candidate] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+class Reviewer:
+    def __init__(
+        self,
+        predictor: Predictor,
+        *,
+        features: str = "auto",
+        config_dir: ConfigDirs = None,
+        cache_root: str | Path | None = None,
+        tell: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """`features` chooses the backbone that judges the training labels: auto, own or dinov2."""
+        self.predictor, self.folder, self.tell = predictor, predictor.folder, tell
+        self.choice, self.cache_root, self.review = features, cache_root, Review()
+        if predictor.file != self.folder.model or not self.folder.finished:
+            raise UserError("A review needs a run's predictions and data. Give the run's folder.")
+        use_cache(predictor, cache_root)
+        self.stream: Stream | None = None
+        self.judge: Judge | None = None
+        self.novelty: Novelty | None = None
+        try:
+            self.stream = stream_of_run(self.folder, config_dir, cache_root)
+        except UserError as error:
+            cause = str(error).splitlines()[0]
+            self.review.remarks.append(f"The training labels are not judged. {cause}")
+
+    def run(self, unlabelled: Iterable[Any] = (), count: int = 200) -> Review:
+        self.find_mistakes()
+        if self.stream:
+            self.find_suspects(self.stream, wants_novelty=bool(unlabelled))
+        if unlabelled:
+            self.find_candidates(unlabelled, count)
+        return self.review
+
+    def find_mistakes(self) -> None:
+        predictor, review = self.predictor, self.review
+        stored = load_arrays(self.folder.predictions, PREDICTIONS_FORMAT)
+        truth, logits = (torch.from_numpy(stored[name]) for name in ("truth", "logits"))
+        known = torch.from_numpy(stored["known"]) if "known" in stored else torch.ones_like(truth)
+        scored = Scored(*predictor.decide(logits), truth, known & predictor.trained)
+        root, rows = self.folder.read_origins()
+        files = {number: root / Origin(*rest).file for number, *rest in rows}
+        pixels = {} if files else self._scored_pixels()
+        ids, name = stored["ids"].tolist(), self.folder.read_result()["config"]["dataset"]["name"]
+
+        def picture(row: int) -> Picture:
+            file = files.get(ids[row])
+            return (
+                Picture(str(file), file)
+                if file
+                else Picture(f"{name}#{ids[row]}", pixels.get(ids[row]))
+            )
+
+        names = predictor.class_names
+        review.scored_images = len(ids)
+        review.mistakes = mistakes_in(scored, names, picture, multi_label=predictor.multi_label)
+        review.classes = by_class(scored, names, review.mistakes)
+
+    def _scored_pixels(self) -> dict[int, Tensor]:
+        parts = self.stream.scored.values() if self.stream else ()
+        return {n: x for part in parts for n, x in zip(part.ids.tolist(), part.pixels, strict=True)}
+
+    def find_suspects(self, stream: Stream, *, wants_novelty: bool) -> None:
+        train, ids = stream.train, stream.train.ids.tolist()
+        self.judge = judge = Judge(self.predictor, self.choice, self.cache_root)
+        self.tell(
+            f"Judging {counted(len(train), 'training image')} by the features of {judge.name}."
+        )
+        if not judge.is_impartial:
+            self.review.remarks.append(
+                "The backbone has trained on these labels, so it hides some of the wrong ones."
+            )
+        keys = [stream.origins[n].group if n in stream.origins else n for n in ids]
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        features, groups = judge.features(train.images), torch.tensor([numbers[k] for k in keys])
+
+        def picture(row: int) -> Picture:
+            if origin := stream.origins.get(ids[row]):
+                return Picture(str(stream.root / origin.file), stream.root / origin.file)
+            return Picture(f"{stream.name}#{ids[row]}", train[row : row + 1].pixels[0])
+
+        kind = {"multi_label": stream.multi_label}
+        logits = out_of_fold_logits(features, train.labels, groups, **kind)
+        self.review.judged_images = len(train)
+        self.review.suspects = suspects_in(
+            logits, train.labels, stream.class_names, picture, **kind
+        )
+        if wants_novelty and groups.any():
+            classes = rarest_classes(train.labels.positive)
+            self.novelty = Novelty.cross_fitted(features, classes, groups)
+
+    def find_candidates(self, unlabelled: Iterable[Any], count: int) -> None:
+        predictor, unreadable, appraisals = self.predictor, Unreadable(), []
+        tasks = self.folder.read_manifest()["tasks"]
+        counts = torch.tensor([task["positives"] for task in tasks]).sum(0)
+        parts = (
+            [self.stream.train, *self.stream.validation.values(), *self.stream.scored.values()]
+            if self.stream
+            else []
+        )
+        met = {digest for part in parts for digest in pixel_digests(part.images)}
+        for paths, images in predictor.batches(predictor.sources(unlabelled), unreadable):
+            logits, features = predictor.analyse(images)
+            probabilities, chosen = predictor.decide(logits)
+            typicalities = torch.ones(len(images))
+            if self.novelty and self.judge:
+                is_own = self.judge.net is predictor.net
+                typicalities = self.novelty.typicality(
+                    features if is_own else self.judge.features(images)
+                )
+            each = worths(probabilities, typicalities, counts, multi_label=predictor.multi_label)
+            rows = zip(paths, pixel_digests(images), chosen.tolist(), each.tolist(), strict=True)
+            for path, digest, answers, own in rows:
+                self.review.unlabelled_images += 1
+                if digest not in met:
+                    met.add(digest)
+                    suggested = "|".join(compress(predictor.class_names, answers))
+                    appraisals.append(
+                        Appraisal(Picture(str(path.absolute()), path), suggested, own)
+                    )
+        if not self.review.unlabelled_images:
+            raise UserError("No readable image is among the unlabelled ones. Check their path.")
+        self.review.candidates = most_useful(appraisals, count)
+        self.review.remarks += [*unreadable.lines(), *predictor.remarks()]
+        copies = self.review.unlabelled_images - len(appraisals)
+        for number, words in (
+            (unreadable.count, "unreadable"),
+            (copies, "labelled already or a copy"),
+        ):
+            if number:
+                self.review.remarks.append(f"Left out, as {words}: {counted(number, 'image')}.")

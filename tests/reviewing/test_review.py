@@ -1,0 +1,166 @@
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from digit_files import DIGITS, NAMES, digit_run, write_digit
+from pictures import write_table
+from PIL import Image
+from sklearn.metrics import confusion_matrix
+from toys import outcome_of, results
+
+from rcl import review
+from rcl.data.labels import Labels
+from rcl.prediction.predictor import Predictor
+from rcl.reviewing.reviewer import Reviewer
+from rcl.reviewing.suspects import out_of_fold_logits, single_label_doubts
+
+WRONG = [row for row in range(0, 1797, 3) if DIGITS.target[row] < 5][5::40]  # training images
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["single", "multi"])
+def reviewed(request, tmp_path_factory):
+    """With a pool of known digits, of the rare one, and of sevens, which the run never met."""
+    root = tmp_path_factory.mktemp("digits")
+    run, _ = digit_run(root, "strategy=bda", multi_label=request.param, wrong=WRONG)
+    for row in np.flatnonzero(np.isin(DIGITS.target, [5, 7]))[200:240]:
+        write_digit(root / "pool", row)
+    for row in np.flatnonzero(DIGITS.target < 4)[:300]:
+        file = write_digit(root / "pool", row)
+        pixels = np.array(Image.open(file))
+        pixels[0, 0] += 1  # or it would be known as labelled
+        Image.fromarray(pixels).save(file)
+    assert (
+        review.main([str(run), str(root / "pool"), "--out", str(root / "review"), "--count", "30"])
+        == 0
+    )
+    return root
+
+
+def rows_of(file):
+    with Path(file).open(newline="", encoding="utf-8") as opened:
+        rows = list(csv.DictReader(opened))
+    assert next(iter(rows[0])) == "path"
+    return rows
+
+
+def digits_of(rows):
+    return [DIGITS.target[int(Path(row["path"]).stem)] for row in rows]
+
+
+def test_the_mistakes_are_the_scored_ones_and_the_surest_comes_first(reviewed):
+    rows, predictor = rows_of(reviewed / "review" / "mistakes.csv"), Predictor(reviewed / "run")
+    expected = set()
+    for line in rows_of(reviewed / "labels.csv"):
+        if line["split"] == "test":
+            (answer,), truth = (
+                predictor.predict(reviewed / line["path"]),
+                {*line["label"].split("|")},
+            )
+            wrong = (
+                truth ^ {*answer.classes} if predictor.multi_label else truth - {*answer.classes}
+            )
+            expected |= {(str(answer.path), name) for name in wrong}
+    assert {(row["path"], row["class"].removeprefix("'")) for row in rows} == expected
+    confidences = [float(row["confidence"]) for row in rows]
+    assert confidences == sorted(confidences, reverse=True)
+    assert not [cell for row in rows for cell in row.values() if cell.startswith("=")]
+
+
+def test_wrong_training_labels_head_the_suspects(reviewed):
+    rows = rows_of(reviewed / "review" / "suspect_labels.csv")[: 2 * len(WRONG)]
+    found = [row for row in rows if int(Path(row["path"]).stem) in WRONG]
+    assert len(found) >= len(WRONG) - 1
+    assert all(row["suggested"] != row["label"] for row in rows)
+
+
+def test_rare_and_unknown_classes_head_the_list_to_label(reviewed):
+    rows = rows_of(reviewed / "review" / "to_label.csv")
+    # They are under an eighth of the pool.
+    assert (len(rows), np.isin(digits_of(rows), [5, 7]).mean() > 0.6) == (30, True)
+    assert {5, 7} <= {*digits_of(rows)}
+
+
+def test_the_list_goes_into_continue_from_when_partly_filled_in(reviewed, command, capfd):
+    rows, file = rows_of(reviewed / "review" / "to_label.csv"), Path("review/to_label.csv")
+    shutil.copytree(reviewed / "review", "review")
+    continuing = ("dataset=table", f"dataset.path={file}", f"continue_from={reviewed / 'run'}")
+    assert "has no label yet" in command(*continuing).err
+    for row, digit in zip(rows[:20], digits_of(rows), strict=False):
+        row["label"] = NAMES[digit]
+    write_table(file, list(rows[0]), *(row.values() for row in rows))
+    outcome = command(*continuing)
+    assert (outcome.status, "Read 20 images" in outcome.out) == (0, True), outcome.err
+    assert "seven" in results()[0]["stream"]["tasks"][-1]["classes"]
+
+    filled = file.read_bytes()
+    again = outcome_of(review, capfd, reviewed / "run", "--out", "review")
+    assert (again.status, "has been filled in" in again.err, file.read_bytes()) == (2, True, filled)
+
+
+def test_the_page_works_in_a_browser_and_names_stay_text(reviewed):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        fetched, errors = [], []
+        page.on("request", lambda request: fetched.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto((reviewed / "review" / "index.html").as_uri())
+        first = page.locator("img").first
+        assert first.evaluate("image => image.decode().then(() => image.naturalWidth)") == 96
+        page.fill("#filter", "<B>")
+        assert page.locator("details:visible summary b").all_inner_texts() == ["<b>zero</b>"]
+    assert (errors, len([url for url in fetched if not url.startswith("data:")])) == ([], 1)
+
+
+def test_a_built_in_data_set_is_reviewed_by_its_ids(command, capfd):
+    command("strategy=er", "epochs=1", "backbone.width=8")
+    (run,) = Path("outputs").iterdir()
+    outcome = outcome_of(review, capfd, run, "--out", "review", "--features", "own")
+    assert "has trained on these labels" in outcome.out
+    assert rows_of("review/mistakes.csv")[0]["path"].startswith("digits_lt#")
+    assert "File not found" not in Path("review/index.html").read_text()
+
+    saved = np.load(run / "predictions.npz")
+    matrix = confusion_matrix(saved["truth"].argmax(1), saved["logits"].argmax(1))
+    np.fill_diagonal(matrix, 0)
+    reviewer = Reviewer(Predictor(run))
+    reviewer.find_mistakes()
+    for each in reviewer.review.classes:
+        row = matrix[int(each.name)]
+        assert (each.missed, each.false_alarms) == (row.sum(), matrix[:, int(each.name)].sum())
+        assert all(row[int(name)] == count for name, count in each.confusions)
+
+
+def test_a_record_chooses_no_code_and_lost_images_cost_only_their_part(reviewed, tmp_path, capfd):
+    run = shutil.copytree(reviewed / "run", tmp_path / "run")
+    for name, old, new in (
+        ("result.json", "rcl.data.own.stream.table", "os.system"),
+        ("images.json", "images/", "gone/"),
+    ):
+        (run / name).write_text((run / name).read_text("utf-8").replace(old, new), "utf-8")
+    outcome = outcome_of(review, capfd, run, "--out", tmp_path / "review")
+    assert (outcome.status, "not judged. Its reader is 'os.system'" in outcome.out) == (0, True)
+    assert "File not found" in (tmp_path / "review" / "index.html").read_text("utf-8")
+
+
+def test_no_label_of_an_images_group_reaches_its_judgement():
+    features, classes = torch.randn(60, 5), torch.arange(60) // 2 % 3
+    groups, labels = torch.arange(60) // 2, Labels.observe(classes[:, None] == torch.arange(3))
+    before = out_of_fold_logits(features, labels, groups, multi_label=False)
+    features[1] += 100
+    after = out_of_fold_logits(features, labels, groups, multi_label=False)
+    assert (before[0].equal(after[0]), before.equal(after)) == (True, False)
+
+
+def test_doubt_follows_bayes_rule_and_spares_a_class_that_cannot_be_judged():
+    positive = torch.tensor([[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]).bool()
+    logits = torch.tensor([[0.1, 0.8, 0.1]] * 3 + [[0.5, 0.5, torch.nan]]).log()
+    doubts, likeliest = single_label_doubts(logits, positive)
+    wrong, right = 0.02 / 2 * (0.8 + 0.1), 0.98 * 2 * 0.1
+    assert (doubts[0], doubts[3], likeliest[0]) == pytest.approx((wrong / (wrong + right), 0, 1))
