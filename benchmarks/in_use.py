@@ -45,7 +45,9 @@ def measure(run: str, labels: str, scratch: Path) -> None:
         print(f"{name} for {CLASS} on {len(own)} test images: {Rate(right, len(own))}")
     scores = torch.tensor([[*answer.scores.values()] for answer in answers])
     classes = torch.tensor([*map(predictor.class_names.index, truth)])
-    print(f"Calibration error: {calibration_error(scores.amax(1), scores.argmax(1) == classes):.3f}")
+    print(
+        f"Calibration error: {calibration_error(scores.amax(1), scores.argmax(1) == classes):.3f}"
+    )
 
     cifar = read_cifar(CIFAR100, find_data_root())
     rows = np.random.RandomState(0).permutation(np.flatnonzero(cifar.is_test))[:UNKNOWN_IMAGES]
@@ -57,7 +59,9 @@ def measure(run: str, labels: str, scratch: Path) -> None:
     session = onnxruntime.InferenceSession(scratch / "model.onnx")
     images = torch.cat([x for _, x in predictor.batches([*tested][:EXPORTED_IMAGES])])
     (exported,) = session.run(["scores"], {"images": images.numpy()})
-    print(f"ONNX differs by at most {np.abs(exported - scores[:EXPORTED_IMAGES].numpy()).max():.1g}")
+    print(
+        f"ONNX differs by at most {np.abs(exported - scores[:EXPORTED_IMAGES].numpy()).max():.1g}"
+    )
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ backbone:
 
 buffer:
   size: 200
-  per_class: null  # instead of a size: this many slots for each class seen
+  per_class: null  # instead of a size: this many exemplars for each class seen
 
 # Run folders are rcl's own. Hydra's folder holds only the job lists and a launcher's files.
 hydra:

@@ -3,10 +3,11 @@
 import csv
 import re
 import shlex
-from importlib import import_module
 from pathlib import Path
 
 from toys import ROOT
+
+from rcl.__main__ import main
 
 
 def blocks(page):
@@ -14,11 +15,10 @@ def blocks(page):
 
 
 def as_a_shell(line, capfd):
-    """Runs `python -m MODULE ... > FILE` in this process, and returns all that it printed."""
+    """Runs `rcl COMMAND ... > FILE` in this process, and returns all that it printed."""
     line, _, target = line.partition(" > ")
     line = re.sub(r"(?:\$\(echo )?(\w+/\*)\)?", lambda m: str(*Path().glob(m[1])), line)
-    _, _, module, *arguments = shlex.split(line)
-    status = import_module(module).main(arguments)
+    status = main(shlex.split(line)[1:])
     out, err = capfd.readouterr()
     assert status == 0, err
     if target:
@@ -44,8 +44,13 @@ def test_the_walk_through(tmp_path, monkeypatch, capfd):
     assert (len(rows), right >= 15) == (25, True)
     assert f"Balanced accuracy {right / 25:.4f} on 25 images" in printed
 
-    three_lines = next(text for language, text in blocks("predict.md") if language == "python")
-    exec(three_lines.replace("outputs/RUN", str(*Path().glob("second/*"))), {})
+    assert Path("digits.onnx").exists()
+    wanted = Path("review/to_label.csv").read_text().splitlines()[1:6]
+    assert sum(truth[f"unsorted/{Path(line.split(',')[0]).name}"] == "four" for line in wanted) >= 2
+
+    for language, text in blocks("predict.md"):
+        if language == "python":
+            exec(text.replace("outputs/RUN", str(*Path().glob("second/*"))), {})
     assert [line.split()[0] for line in capfd.readouterr().out.splitlines()] == [
         row["path"] for row in rows
     ]

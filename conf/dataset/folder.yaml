@@ -32,7 +32,7 @@ buffer:
 epochs: 10
 batch_size: 32
 optimizer: adam
-# Chosen on split=val for the default ResNet-18. A head alone takes a higher rate.
+# Chosen on split=val for the default ResNet-18. A head alone takes a higher learning rate.
 lr: "${by:${oc.select:backbone.frozen,false},{false:3e-3,true:2e-2}}"
 schedule: cosine
 augmentation: flip

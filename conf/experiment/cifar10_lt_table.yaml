@@ -1,5 +1,5 @@
 # @package _global_
-# The PBR paper's CIFAR-10 table: 104 runs a seed.
+# The PBR paper's CIFAR-10 table: 104 runs per seed.
 hydra:
   mode: MULTIRUN
   sweeper:

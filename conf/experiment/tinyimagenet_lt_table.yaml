@@ -1,5 +1,5 @@
 # @package _global_
-# The PBR paper's Tiny ImageNet table: 128 runs a seed. It leaves iCaRL with 50 slots blank.
+# The PBR paper's Tiny ImageNet table: 128 runs per seed. It leaves iCaRL with 50 exemplars blank.
 hydra:
   mode: MULTIRUN
   sweeper:

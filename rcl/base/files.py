@@ -78,7 +78,7 @@ def on_windows() -> bool:
 def unwritable(path: Path, error: OSError) -> UserError:
     return UserError(
         f"Cannot write {path}: {error.strerror}.\n"
-        "Mend that and repeat the command: what was saved before is intact."
+        "Correct that and repeat the command: what was saved before is intact."
     )
 
 

@@ -143,7 +143,7 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
     elif config["buffer"]["per_class"]:
         idle["buffer.size"] = "buffer.per_class sets the size"
     if not config["strategy"].get("traits", {}).get("draws", True):
-        idle["replay_batch_size"] = f"strategy={choices['strategy']} draws no replay batch"
+        idle["replay_batch_size"] = f"strategy={choices['strategy']} has no replay batch"
     if not config["strategy"].get("traits", {}).get("steps", True):
         idle |= dict.fromkeys(WITHOUT_STEPS, f"strategy={choices['strategy']} takes no steps")
         idle |= {f"first_task.{key}": idle["lr"] for key in FIRST_TASK_KEYS}
@@ -218,6 +218,6 @@ def check_slots(config: Config, strategy: str) -> None:
         tasks = len(task_sizes(dataset["tasks"], dataset["traits"]["classes"]))
         if 1 <= size < tasks:
             raise UserError(
-                f"strategy={strategy} needs a slot for each of the {tasks} tasks, and buffer.size "
-                f"is {size}. Use buffer.size={tasks} or more."
+                f"strategy={strategy} needs an exemplar for each of the {tasks} tasks, and "
+                f"buffer.size is {size}. Use buffer.size={tasks} or more."
             )

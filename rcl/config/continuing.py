@@ -73,7 +73,7 @@ def check_continuing(config: Config, choices: Mapping[str, str]) -> None:
         )
     if choices["buffer"] == "ring":
         raise UserError(
-            "buffer=ring has dealt all its slots to the earlier tasks, so it cannot continue. "
+            "buffer=ring has given all its room to the earlier tasks, so it cannot continue. "
             "Train the first run with another buffer."
         )
     earlier = earlier_config(config["continue_from"])

@@ -65,7 +65,7 @@ def empty_slots_are_never_read(trial: Trial) -> None:
 
     require(
         rehearse(experiment).net.sha256() == rehearse(experiment, fill_empty_slots).net.sha256(),
-        "Empty slots reach the update. Take images from buffer.draw() or buffer.stored.",
+        "The buffer's empty part is used. Take images from buffer.draw() or buffer.stored.",
     )
 
 
@@ -78,8 +78,8 @@ def buffer_size_leaves_the_steps_alone(trial: Trial) -> None:
         rates.add(updates / max(1, steps))
     require(
         len(rates) == 1,
-        "A larger buffer means more updates a batch, which makes sizes incomparable. "
-        "Replay one draw a step, or add images in training_data.",
+        "A larger buffer means more updates per batch, which makes sizes incomparable. "
+        "Replay one batch per step, or add images in training_data.",
     )
 
 

@@ -213,7 +213,7 @@ class ImageCache:
         causes = {*faults.values()}
         remedies = [if_missing] * (MISSING in causes)
         if causes - {MISSING}:
-            remedies.append("Mend what the brackets name, or take those images out.")
+            remedies.append("Correct what the brackets name, or take those images out.")
         return UserError(
             f"Cannot read {counted(len(faults), 'image')}: {named}.\n{' '.join(remedies)}"
         )

@@ -35,7 +35,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
     except OSError as error:
         raise UserError(
             f"Cannot write {error.filename or folder}: {error.strerror}. "
-            "Mend that, or report on a copy of the folder."
+            "Correct that, or report on a copy of the folder."
         ) from error
 
 

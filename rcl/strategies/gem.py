@@ -28,7 +28,7 @@ class GradientEpisodicMemory(Replay):
     def setup(self) -> None:
         if self.buffer.capacity < self.policy.task_count:
             raise UserError(
-                f"GEM needs a slot for each task. Use buffer.size={self.policy.task_count} or more."
+                f"GEM needs an exemplar per task. Use buffer.size={self.policy.task_count} or more."
             )
 
     def start_task(self, data: Examples) -> None:

@@ -22,7 +22,7 @@ class ICaRL(JoinedReplay):
     def remark(self) -> str | None:
         if self.buffer.capacity >= len(self.net.class_names):
             return None
-        return "There are fewer slots than classes, and iCaRL never predicts a class without one."
+        return "There are fewer exemplars than classes, and iCaRL never predicts a class with none."
 
     def setup(self) -> None:
         self.teacher = frozen_copy(self.net)

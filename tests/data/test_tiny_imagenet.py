@@ -103,7 +103,7 @@ def test_the_command_trains_skips_and_notices_a_changed_image(command, tmp_path,
     arguments += ["backbone.width=8", "dataset.head_size=1", "imbalance_ratio=1", "strategy=icarl"]
     arguments += ["buffer.size=50", "dataset.tasks=[150,50]"]
     status, out, _ = command(*arguments)
-    assert (status, "fewer slots than classes" in out) == (0, True)
+    assert (status, "fewer exemplars than classes" in out) == (0, True)
     assert [task["train"] for task in results()[0]["stream"]["tasks"]] == [150, 50]
     assert command(*arguments).out.startswith("Skipped")
     Image.new("L", (64, 64), 255).save(folder / "val/images/val_3.JPEG")

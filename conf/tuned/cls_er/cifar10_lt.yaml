@@ -1,5 +1,6 @@
 # @package _global_
-# Source: er's rate. quick's decay won on split=val of a shortened cifar10_lt; paper's is untried.
+# Source: er's learning rate. The quick decay won on split=val of a shortened cifar10_lt.
+# That of protocol=paper is untried.
 lr: 0.1
 strategy:
   decay: "${by:${protocol},{quick:0.9,paper:0.98}}"

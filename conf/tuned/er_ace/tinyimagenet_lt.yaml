@@ -1,3 +1,3 @@
 # @package _global_
-# Source: the rate that most baselines share, with no search.
+# Source: the learning rate that most baselines share, with no search.
 lr: 0.03

@@ -1,3 +1,3 @@
 # @package _global_
-# Source: PBR's and DER++'s rate, with no search. RCLP's paper has no CIFAR-10 run.
+# Source: PBR's and DER++'s learning rate, with no search. RCLP's paper has no CIFAR-10 run.
 lr: 0.03

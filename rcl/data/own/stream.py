@@ -200,7 +200,7 @@ def read_images(
     """In the order of the files' contents, so that their names and the rows' order play no part."""
     faults = class_faults(listing, [entry.split for entry in listing.entries], known)
     files = [entry.file for entry in listing.entries]
-    remedy = "Mend their links." if listing.path == listing.root else IF_MISSING
+    remedy = "Correct their links." if listing.path == listing.root else IF_MISSING
     try:
         pixels, rows, identities, readings = cache.read(files, remedy)
     except UserError as error:
