@@ -1,25 +1,35 @@
-"""Write docs/results.md from the summaries in results/: python -m benchmarks.results_page"""
+"""Write docs/results.md and the README's figures from the summaries in results/."""
 
+import io
+import re
 import shlex
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, StrictUndefined
+import matplotlib.style
+from jinja2 import Environment, StrictUndefined, Template
+from rich.console import Console
 
+from rcl.loggers.terminal import Terminal
 from rcl.record.formatting import unit_of
 from rcl.reporting.estimates import Lead, paired_lead
+from rcl.reporting.figures import curves, style
+from rcl.reporting.figures.picture import rendered
+from rcl.reporting.figures.scene import Scene
+from rcl.reporting.layout import read_layout
 from rcl.reporting.formats.markdown import as_markdown
 from rcl.reporting.pooling import Cell, grouped, pool
 from rcl.reporting.published.printed import printed_cells
-from rcl.reporting.reading import read_records
+from rcl.reporting.reading import Records, read_records
 from rcl.reporting.recipes import command_for
 from rcl.reporting.tables.cost import mean_cost
-from rcl.reporting.tables.entries import mark_notes
+from rcl.reporting.tables.entries import mark_notes, score_entry
 from rcl.reporting.tables.scores import score_table
 
 ROOT = Path(__file__).parents[1]
 SUMMARIES, PAGE = ROOT / "results", ROOT / "docs" / "results.md"
+README, FIGURE = ROOT / "README.md", ROOT / "docs" / "figures" / "classes-seen.png"
 
 
 class Study:
@@ -49,7 +59,7 @@ class Study:
             words, lambda line: shlex.join(w for w in line if not w.startswith(own))
         ).items():
             names = [w.partition("=")[2] for line in alike for w in line if w.startswith(own[1])]
-            lines.append(f"python -m rcl.run -m strategy={','.join(names)} {shared}")
+            lines.append(f"rcl run -m strategy={','.join(names)} {shared}")
         return "\n".join(["```sh", *lines, "```"])
 
     def hardware(self) -> str:
@@ -68,6 +78,18 @@ class Study:
 
     def score(self, label: str, metric: str | None = None) -> str:
         return self.text(self.mean(label, metric), metric)
+
+    def cell(self, label: str, metric: str | None = None) -> str:
+        metric, cell = metric or self.benchmark.headline, self.cells[label]
+        unit = unit_of(metric, multi_label=self.benchmark.multi_label)
+        return score_entry(cell.estimate(metric), unit, cell).text
+
+    def ending(self, label: str) -> str:
+        """The score matrix that the first seed's run printed."""
+        console = Console(file=io.StringIO(), width=100)
+        with console.capture() as printed:
+            Terminal(console).matrix(self.cells[label].runs[0].result)
+        return "\n".join(line.rstrip() for line in printed.get().splitlines())
 
     def by_seed(self, label: str) -> list[str]:
         scores = self.cells[label].by_data(self.benchmark.headline)
@@ -109,13 +131,34 @@ class Study:
         return unit.text(score, signed=signed) + unit.sign
 
 
+def template(name: str) -> Template:
+    environment = Environment(undefined=StrictUndefined, keep_trailing_newline=True, trim_blocks=True)
+    names = {"study": cache(Study), "printed": printed_cells}
+    return environment.from_string((SUMMARIES / name).read_text("utf-8"), names)
+
+
 def page() -> str:
-    environment = Environment(
-        undefined=StrictUndefined, keep_trailing_newline=True, trim_blocks=True
+    return template("page.md.jinja").render()
+
+
+def readme() -> str:
+    blocks = template("readme.md.jinja").module
+    return re.sub(
+        r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
+        lambda found: found[1] + getattr(blocks, found[2])() + found[3],
+        README.read_text("utf-8"),
     )
-    template = environment.from_string((SUMMARIES / "page.md.jinja").read_text("utf-8"))
-    return template.render(study=cache(Study), printed=printed_cells)
+
+
+def figure() -> bytes:
+    shown = read_layout(SUMMARIES / "readme-figure.yaml").arranged([Study("cifar10_lt").benchmark])
+    with matplotlib.style.context(["default", style.SETTINGS]):
+        drawing = curves.after_each_task(Scene(shown[0], style.method_looks(shown), Records()))
+        assert drawing is not None
+        return rendered(drawing, "").png
 
 
 if __name__ == "__main__":
     PAGE.write_text(page(), "utf-8")
+    README.write_text(readme(), "utf-8")
+    FIGURE.write_bytes(figure())

@@ -125,9 +125,7 @@ class Terminal(Watcher):
     def task_scored(self, position: Position, scores: Mapping[str, float | None]) -> None:
         self.tell(f"After task {position.task}/{position.tasks}: {format_scores(scores)}")
 
-    def finished(self, folder: RunFolder) -> None:
-        self.close()
-        result = folder.read_result()
+    def matrix(self, result: Mapping[str, Any]) -> None:
         matrices, tasks = result["matrices"], len(result["stream"]["tasks"])
         # The first matrix with scores: a strategy that is told the task has no Class-IL.
         metric = max(matrices, key=lambda name: result["summary"][name] is not None)
@@ -137,8 +135,13 @@ class Terminal(Watcher):
             for row in matrices[metric]
         ]
         header = [LABELS[metric], *(f"task {number}" for number in range(1, tasks + 1))]
-        self.tell("")
         self._table(header, rows, left=header[:1])
+
+    def finished(self, folder: RunFolder) -> None:
+        self.close()
+        result = folder.read_result()
+        self.tell("")
+        self.matrix(result)
         self.tell(f"\nSummary: {format_scores(result['summary'])}")
         for name in result.get("metrics", {}):
             score = result["summary"][name]

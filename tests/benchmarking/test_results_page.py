@@ -14,6 +14,7 @@ from benchmarks.keep_runs import keep
 
 def test_the_page_is_what_the_summaries_give():
     assert results_page.page() == results_page.PAGE.read_text("utf-8"), "run make results"
+    assert results_page.readme() == results_page.README.read_text("utf-8"), "run make results"
 
 
 def test_a_kept_study_has_its_runs_scores_and_their_commands(command, tmp_path, monkeypatch):
@@ -34,6 +35,6 @@ def test_a_kept_study_has_its_runs_scores_and_their_commands(command, tmp_path, 
     assert study.paired("ER", "Fine-tuning").interval == pytest.approx(tuple(ends))
 
     for line in study.commands().splitlines()[1:-1]:
-        assert command(*shlex.split(line)[3:], "jobs_per_device=1", "report=false").status == 0
+        assert command(*shlex.split(line)[2:], "jobs_per_device=1", "report=false").status == 0
     assert len(results()) == 6  # the commands name the same runs, so none is added
     assert not any(str(tmp_path) in file.read_text() for file in tmp_path.glob("kept/*/*/*"))
