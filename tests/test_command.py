@@ -100,7 +100,7 @@ def test_a_skip_says_when_features_were_asked_for_and_not_kept(command):
 def test_help_lists_groups_and_keys(command, capfd):
     with pytest.raises(SystemExit):
         command("--help")
-    assert re.search(r"(?s)strategy +agem, agem_r, .*weight_decay", capfd.readouterr().out)
+    assert re.search(r"(?s)strategy +the method .*agem, agem_r, .*weight_decay", capfd.readouterr().out)
 
 
 def code_blocks(page, language):
@@ -113,7 +113,7 @@ def test_the_page_on_writing_a_strategy_works_and_an_edit_is_noticed(command):
     source = Path("my_conf/mean_teacher.py")
     source.write_text(code_blocks(page, "python")[0])
     Path("my_conf/strategy/mean_teacher.yaml").write_text(code_blocks(page, "yaml")[0])
-    checked, run, sweep = (line.split()[3:] for line in code_blocks(page, "sh")[0].splitlines())
+    checked, run, sweep = (line.split()[2:] for line in code_blocks(page, "sh")[0].splitlines())
     assert check.main(checked) == 0
     assert command(*run, *SHORT).status == 0
     assert "loss/consistency" in next(Path("outputs").glob("*/log.csv")).read_text()

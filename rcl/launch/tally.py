@@ -29,8 +29,9 @@ class Tally:
             self.elsewhere += 1
         else:
             self.failures.append(failure)
-        if self.remaining and self._clock() - self._told_at >= self.seconds_between_lines:
-            self._told_at = self._clock()
+        now = self._clock()
+        if self.remaining and now - self._told_at >= self.seconds_between_lines:
+            self._told_at = now
             print(f"Sweep: {self._counts()}, {self.remaining} to go{self._estimate()}.", flush=True)
 
     def close(self) -> None:
@@ -50,5 +51,5 @@ class Tally:
         trained = self.done - self._done_before
         if not trained:
             return ""
-        seconds = (self._clock() - self._began) / trained * self.remaining
+        seconds = (self._told_at - self._began) / trained * self.remaining
         return f", about {format_duration(seconds)} left"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,13 +16,16 @@ def inner_blocks(depth: int) -> list[int]:
 
 @contextmanager
 def outputs_of(modules: Sequence[nn.Module]) -> Iterator[list[Tensor]]:
-    """A list that fills with what these modules give."""
+    """A list that fills with what these modules give, or with the first of several outputs."""
     outputs: list[Tensor] = []
+
+    def keep(module: nn.Module, inputs: Any, output: Any) -> None:
+        first = output if isinstance(output, Tensor) else output[0]
+        outputs.append(first.clone())  # since a later layer may work in place
+
     with ExitStack() as hooks:
         for module in modules:
-            # A copy, since a later layer may work in place.
-            keep = module.register_forward_hook(lambda _, __, out: outputs.append(out.clone()))
-            hooks.enter_context(keep)
+            hooks.enter_context(module.register_forward_hook(keep))
         yield outputs
 
 

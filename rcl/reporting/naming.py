@@ -62,12 +62,15 @@ PLACES = {name: place for place, name in enumerate(METHODS)}
 
 def metric_title(metric: str, *, multi_label: bool) -> str:
     label, sign = (LABELS | SHOT_LABELS)[metric], unit_of(metric, multi_label=multi_label).sign
-    return label[0].upper() + label[1:] + (f" ({sign})" if sign else "")
+    return capitalised(label) + (f" ({sign})" if sign else "")
+
+
+def capitalised(label: str) -> str:
+    return label if label == "mAP" else label[0].upper() + label[1:]
 
 
 def paper_title(metric: str) -> str:
-    label = PAPER_TITLES.get(metric) or LABELS.get(metric, metric)
-    return label[0].upper() + label[1:]
+    return capitalised(PAPER_TITLES.get(metric) or LABELS.get(metric, metric))
 
 
 def buffer_name(size: Budget) -> str:

@@ -10,15 +10,15 @@ from torch import Tensor
 
 from rcl.reviewing.findings import Candidate, Picture
 
-REASONS = ("unlike the training images", "may be a rare class", "the model is unsure")
+REASONS = ("may be a new class", "may be a rare class", "the model is unsure")
 UNUSUAL = 0.05  # the typicality below which an image may show a new class
-UNSURE_WEIGHT = 0.5
+RARE_WEIGHT, UNSURE_WEIGHT = 1.5, 0.5
 
 
 class Appraisal(NamedTuple):
     picture: Picture
     suggested: str
-    worths: list[float]  # for each reason, from 0 to 1
+    worths: list[float]  # for each reason
 
 
 def worths(
@@ -33,8 +33,10 @@ def worths(
     else:
         best = probabilities.topk(2).values
         rare, unsure = probabilities @ rarities, 1 - (best[:, 0] - best[:, 1])
-    new = (1 - typicalities.float() / UNUSUAL).clamp_min(0)
-    return torch.stack([new, rare, UNSURE_WEIGHT * unsure], dim=1)
+    # An image of another kind lies far out. One of a similar new class fits no known class well.
+    typicalities = typicalities.float()
+    new = (-typicalities / UNUSUAL).exp() / 2 + (1 - typicalities) * (1 - probabilities.amax(1))
+    return torch.stack([new, RARE_WEIGHT * rare, UNSURE_WEIGHT * unsure], dim=1)
 
 
 def most_useful(appraisals: Sequence[Appraisal], count: int) -> list[Candidate]:

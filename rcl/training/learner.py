@@ -70,6 +70,11 @@ class Learner(LightningModule):
 
         self._seed("weights")
         mean, std = backbone.normalisation() or (stream.mean, stream.std)
+        if len(mean) == 1 < stream.train.images.shape[3] and backbone.model:
+            raise UserError(
+                f"backbone.model={backbone.model} takes grey images, and these have colours. "
+                "Give dataset.channels=1."
+            )
         self.net = Network(
             backbone,
             head_of(strategy, head),

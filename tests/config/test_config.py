@@ -54,7 +54,7 @@ MISTAKES = {
     "strategy=pnn buffer=ring": "Choose from: none",
     "strategy=gem buffer.size=4": "Use buffer.size=5 or more",
     "strategy=gem buffer=reservoir": "Choose from: ring",
-    "strategy=gem replay_batch_size=4": "draws no replay batch",
+    "strategy=gem replay_batch_size=4": "has no replay batch",
     "strategy=icarl loss=ce": "Choose from: bce",
     "strategy=si dataset=digits_mosaic": "Choose from: ",
     "dataset=digits_mosaic buffer=herding": "Choose from: task_balanced",

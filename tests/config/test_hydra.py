@@ -130,7 +130,7 @@ def test_info_shows_which_files_a_job_is_made_from():
 @pytest.mark.parametrize(
     ("line", "offers"),
     [
-        ("rcl re", "report"),
+        ("rcl rep", "report"),
         ("rcl run -m strategy=derp", "strategy=derpp"),
         ("rcl run strategy=derpp strategy.al", "strategy.allowed. strategy.alpha="),
         (f"rcl check --config-dir {EXAMPLES} backbone=per", "backbone=perceptron"),

@@ -101,7 +101,7 @@ def test_a_job_that_cannot_load_its_data_is_failed_in_the_report_that_ends_the_s
     monkeypatch.setattr("rcl.reporting.write_report", partial(write_report, figures=False))
     Path("data/cifar-10-batches-py").mkdir(parents=True)
     axes = ["dataset=cifar10_lt,digits_lt", "strategy=finetune", "data_root=data"]
-    status, out, err = command("-m", *SHORT, *axes, "report=true")
+    status, out, err = command("-m", *SHORT, *axes, "report=true", "verbose=true")
     assert (status, "Traceback" in err) == (2, False)
     (failure,) = Path("outputs").glob("cifar10_lt*/failure.json")
     assert json.loads(failure.read_bytes())["message"] in err

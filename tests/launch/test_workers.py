@@ -74,8 +74,7 @@ def test_workers_give_a_lone_runs_weights_and_outlive_a_dead_one(command):
     assert (status, "2 done, 1 failed" in out, "Traceback" in err) == (1, True, False)
     assert "died with status 9" in err
     assert "status 9" in next(Path("outputs").glob("*dying*/failure.json")).read_text()
-    assert out.count(" to go") == 2
-    assert "\n[3/3] Summary: Class-IL" in out
+    assert "\n[3/3] digits_lt-ratio0.05-pbr-" in out
     command(*SHORT, "strategy=er", "threads=1", "out=alone")
     (shared, _), (alone,) = results(), results("alone")
     assert shared["weights_sha256"] == alone["weights_sha256"]

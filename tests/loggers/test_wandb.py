@@ -100,7 +100,7 @@ class At(Watcher):
 def test_each_job_is_one_run_of_its_sweep_with_config_curves_matrix_and_summary(command):
     status, out, err = command("-m", *SHORT, "logger=wandb", "seed=0,1,2")
     assert (status, err) == (0, "")
-    assert out.count("not logged in, so this run is logged offline") == 3
+    assert out.count("not logged in, so this run is logged offline") == 1
     runs, (job_list,) = read_back("outputs"), Path("outputs/sweeps").iterdir()
     assert len({run.about["run_id"] for run in runs}) == len(runs) == 3
     assert {run.about["run_group"] for run in runs} == {f"sweep-{job_list.stem}"}

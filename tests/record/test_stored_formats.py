@@ -14,6 +14,7 @@ from rcl.base.errors import UserError
 from rcl.base.tensor_files import load_tensors
 from rcl.data.digits import digits_lt
 from rcl.models.saved import load_model
+from rcl.prediction.predictor import Predictor
 from rcl.training.record import STATE_FORMAT
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format1"
@@ -118,3 +119,12 @@ def test_a_format_4_model_of_several_layers_gives_its_predictions_and_can_be_con
     data = write_digits(tmp_path / "photos", [0, 9])
     result = train(prepared(data, f"continue_from={run}"), tmp_path / "next")
     assert result["summary"]["class_il"] > 0.6
+
+
+def test_a_calibrated_model_of_format_4_gives_its_answers():
+    folder = STORED.with_name("format4") / "calibrated"
+    expected = json.loads((folder / "answers.json").read_bytes())
+    answers = list(Predictor(folder / "digits.pt", unknown=0.05).predict(DIGITS.images[:20]))
+    assert [[*answer.classes] for answer in answers] == expected["classes"]
+    assert [answer.scores["two"] for answer in answers] == pytest.approx(expected["two"], abs=1e-3)
+    assert [answer.typicality for answer in answers] == pytest.approx(expected["typicality"], abs=0.02)

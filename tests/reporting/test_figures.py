@@ -145,7 +145,8 @@ def test_tsne_by_class_gives_each_class_one_colour(stored):
     colours = figure.axes[0].collections[0].get_facecolors()
     counts = np.unique(colours, axis=0, return_counts=True)[1]
     assert sorted(counts) == sorted(positive.sum(0)[:2])
-    assert [text.get_text() for text in figure.legends[0].texts] == list("0123456789")
+    # The last two tasks have too few images to be drawn.
+    assert [text.get_text() for text in figure.legends[0].texts] == list("012345")
 
 
 def test_a_stream_of_one_task_has_no_curve(tmp_path):

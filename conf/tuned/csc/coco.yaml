@@ -1,4 +1,4 @@
 # @package _global_
-# The entropy is a sum over classes. This is the weight for VOC, times 20 / 80.
+# Source: the authors' weight for VOC, times 20 / 80, as the entropy is a sum over classes.
 strategy:
   entropy_weight: 0.01
