@@ -17,8 +17,8 @@ from rcl.reporting.estimates import Lead, paired_lead
 from rcl.reporting.figures import curves, style
 from rcl.reporting.figures.picture import rendered
 from rcl.reporting.figures.scene import Scene
-from rcl.reporting.layout import read_layout
 from rcl.reporting.formats.markdown import as_markdown
+from rcl.reporting.layout import read_layout
 from rcl.reporting.pooling import Cell, grouped, pool
 from rcl.reporting.published.printed import printed_cells
 from rcl.reporting.reading import Records, read_records
@@ -132,7 +132,9 @@ class Study:
 
 
 def template(name: str) -> Template:
-    environment = Environment(undefined=StrictUndefined, keep_trailing_newline=True, trim_blocks=True)
+    environment = Environment(
+        undefined=StrictUndefined, keep_trailing_newline=True, trim_blocks=True
+    )
     names = {"study": cache(Study), "printed": printed_cells}
     return environment.from_string((SUMMARIES / name).read_text("utf-8"), names)
 

@@ -100,7 +100,9 @@ def test_a_skip_says_when_features_were_asked_for_and_not_kept(command):
 def test_help_lists_groups_and_keys(command, capfd):
     with pytest.raises(SystemExit):
         command("--help")
-    assert re.search(r"(?s)strategy +the method .*agem, agem_r, .*weight_decay", capfd.readouterr().out)
+    assert re.search(
+        r"(?s)strategy +the method .*agem, agem_r, .*weight_decay", capfd.readouterr().out
+    )
 
 
 def code_blocks(page, language):

@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score, f1_score
 from toys import results, write_files
 
 from rcl.base.errors import UserError
+from rcl.data.detection.coco import read_coco
 from rcl.data.detection.stream import coco, voc
 from rcl.training.evaluation import evaluate
 
@@ -148,6 +149,33 @@ def test_a_faulty_voc_file_is_named(voc_root, file, text, cause):
 def test_a_faulty_coco_file_is_named(tmp_path, text):
     write_files(tmp_path, {"mine.json": text})
     with pytest.raises(UserError, match=r"Cannot read .*mine.json.*\nGive a whole JSON"):
+        coco(path=tmp_path / "mine.json", **SMALL)
+
+
+@pytest.mark.parametrize(
+    ("flag", "crowd"), [(0, False), ("0", False), (None, False), (True, True), ("1", True)]
+)
+def test_the_crowd_flag_reads_as_it_was_meant(tmp_path, flag, crowd):
+    content = coco_file(["000"])
+    content["annotations"][0]["iscrowd"] = flag
+    write_files(tmp_path, {"mine.json": json.dumps(content)})
+    (entry,), _ = read_coco(tmp_path / "mine.json", tmp_path, "")
+    assert entry.crowds == ("ant",) * crowd
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "cause"),
+    [
+        ("annotations", {"iscrowd": "no"}, "iscrowd is 'no' in image 0"),
+        ("categories", {"name": None}, "category 90 has no name"),
+        ("categories", {"name": " "}, "category 90 has no name"),
+    ],
+)
+def test_a_coco_value_without_a_meaning_is_named(tmp_path, part, change, cause):
+    content = coco_file(["000"])
+    content[part][0] |= change
+    write_files(tmp_path, {"mine.json": json.dumps(content)})
+    with pytest.raises(UserError, match=cause):
         coco(path=tmp_path / "mine.json", **SMALL)
 
 

@@ -41,7 +41,9 @@ def test_dinov2_gives_timms_features_and_the_same_in_the_transformers_format():
     layers = theirs.get_intermediate_layers(maps, [5, 8, 11], return_prefix_tokens=True, norm=True)
     expected = [part for patches, token in layers for part in (token[:, 0], patches.mean(1))]
     expected[-2:] = expected[-1], theirs(maps)
-    torch.testing.assert_close(spec.build(3, 32).eval().summaries(maps), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        spec.build(3, 32).eval().summaries(maps), expected, atol=1e-4, rtol=1e-4
+    )
 
     other = backbone_of(shipped("backbone=transformers")).fitted(32)
     summaries = other.build(3, 32).eval().summaries(maps)
@@ -158,5 +160,7 @@ def test_what_cannot_be_had_or_does_not_fit_gets_a_line(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("model", ["pit_ti_224", "hrnet_w18_small"])
 def test_a_stage_with_several_outputs_is_summarised_by_its_first(model):
-    summaries = BackboneSpec("timm", model=model).build(3, 64).eval().summaries(torch.rand(2, 3, 64, 64))
+    summaries = (
+        BackboneSpec("timm", model=model).build(3, 64).eval().summaries(torch.rand(2, 3, 64, 64))
+    )
     assert [each.dim() for each in summaries] == [2, 2, 2]

@@ -127,4 +127,6 @@ def test_a_calibrated_model_of_format_4_gives_its_answers():
     answers = list(Predictor(folder / "digits.pt", unknown=0.05).predict(DIGITS.images[:20]))
     assert [[*answer.classes] for answer in answers] == expected["classes"]
     assert [answer.scores["two"] for answer in answers] == pytest.approx(expected["two"], abs=1e-3)
-    assert [answer.typicality for answer in answers] == pytest.approx(expected["typicality"], abs=0.02)
+    assert [answer.typicality for answer in answers] == pytest.approx(
+        expected["typicality"], abs=0.02
+    )

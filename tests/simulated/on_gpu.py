@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import simulated_cuda as simulator
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from toys import EXAMPLES, ROOT, SHORT, experiment, train
 
 from benchmarks import gpu_calls, gpu_check
@@ -56,7 +57,8 @@ def test_a_killed_and_resumed_run_ends_as_on_the_cpu(case, monkeypatch):
     for run in (on_gpu, on_cpu):
         run.hardware.precision = "fp32"
         run.settings = replace(run.settings, epochs=1, checkpoint_seconds=0)
-    assert final_state(on_gpu, [7]) == final_state(on_cpu)
+    with sdpa_kernel(SDPBackend.MATH):  # the one attention kernel that both devices have
+        assert final_state(on_gpu, [7]) == final_state(on_cpu)
 
 
 @pytest.mark.parametrize(
@@ -133,6 +135,7 @@ def test_a_fatal_error_costs_only_its_own_job(tmp_path, jobs):
     )
     paths = os.pathsep.join(map(str, [tmp_path, Path(simulator.__file__).parent, ROOT]))
     sweep = ["-m", "strategy=fatal,finetune", "seed=0,1", f"jobs_per_device={jobs}", *SHORT]
+    sweep.append("verbose=true")  # so that each job names its device
     line = [sys.executable, "-m", "rcl.run", *sweep, "--config-dir", tmp_path]
     environment = os.environ | {"PYTHONPATH": paths}
     ended = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)

@@ -38,12 +38,12 @@ def read_coco(file: Path, root: Path, split: str) -> tuple[list[Entry], int]:
     """The images that have an annotation, and the number of the others."""
     try:
         content = json.loads(file.read_bytes(), object_hook=without_outline)
-        names = {each["id"]: clean_name(str(each["name"])) for each in content["categories"]}
+        names = {each["id"]: category_name(each) for each in content["categories"]}
         paths = {each["id"]: each["file_name"].replace("\\", "/") for each in content["images"]}
         objects: dict[str, set[str]] = defaultdict(set)
         crowds: dict[str, set[str]] = defaultdict(set)
         for each in content["annotations"]:
-            found = crowds if each.get("iscrowd") else objects
+            found = crowds if is_crowd(each) else objects
             found[paths[each["image_id"]]].add(names[each["category_id"]])
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         cause = f"it lacks the key or the id {error}" if isinstance(error, KeyError) else error
@@ -63,6 +63,20 @@ def read_coco(file: Path, root: Path, split: str) -> tuple[list[Entry], int]:
         for path in sorted(objects.keys() | crowds.keys())
     ]
     return entries, len({*paths.values()}) - len(entries)
+
+
+def category_name(category: dict[str, Any]) -> str:
+    name = "" if category["name"] is None else clean_name(str(category["name"]))
+    if not name:
+        raise ValueError(f"the category {category['id']} has no name")
+    return name
+
+
+def is_crowd(annotation: dict[str, Any]) -> bool:
+    flag = annotation.get("iscrowd") or 0
+    if flag not in (0, 1, "0", "1"):
+        raise ValueError(f"iscrowd is {flag!r} in image {annotation['image_id']}, not 0 or 1")
+    return flag in (1, "1")
 
 
 def without_outline(part: dict[str, Any]) -> dict[str, Any]:

@@ -33,8 +33,8 @@ MEANINGS = {
     "class_il": "Last is the accuracy after the last step",
     "average_map": "Avg mAP is the mean over all steps",
     "many_shot": "Many covers the classes with over 100 training images",
-    "medium_shot": "Medium covers those with 20 to 100 images",
-    "few_shot": "Few covers those with under 20 images",
+    "medium_shot": "Medium covers the classes with 20 to 100 images",
+    "few_shot": "Few covers the classes with under 20 images",
 }
 
 
