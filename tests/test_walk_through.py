@@ -46,7 +46,9 @@ def test_the_walk_through(tmp_path, monkeypatch, capfd):
 
     assert Path("digits.onnx").exists()
     wanted = Path("review/to_label.csv").read_text().splitlines()[1:6]
-    assert sum(truth[f"unsorted/{Path(line.split(',')[0]).name}"] == "four" for line in wanted) >= 2
+    first = [truth[f"unsorted/{Path(line.split(',')[0]).name}"] for line in wanted]
+    # The rarest class and the new one are two fifths of the unsorted images.
+    assert ("four" in first, first.count("three") + first.count("four") >= 4) == (True, True)
 
     for language, text in blocks("predict.md"):
         if language == "python":

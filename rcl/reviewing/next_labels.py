@@ -27,15 +27,15 @@ def worths(
     """[images, reasons]. `counts` are the classes' training images."""
     counts = counts.clamp_min(1)
     rarities = (counts.min() / counts).sqrt() - (counts.min() / counts.max()).sqrt()
+    new = (1 - typicalities.float() / UNUSUAL).clamp_min(0)
     if multi_label:
         rare = (probabilities * rarities).amax(1)
         unsure = 1 - (2 * probabilities - 1).abs().amin(1)
     else:
         best = probabilities.topk(2).values
         rare, unsure = probabilities @ rarities, 1 - (best[:, 0] - best[:, 1])
-    # An image of another kind lies far out. One of a similar new class fits no known class well.
-    typicalities = typicalities.float()
-    new = (-typicalities / UNUSUAL).exp() / 2 + (1 - typicalities) * (1 - probabilities.amax(1))
+        # A new class that is like the known ones does not lie far out, but fits none of them well.
+        new = torch.maximum(new, (1 - typicalities.float()) * (1 - best[:, 0]))
     return torch.stack([new, RARE_WEIGHT * rare, UNSURE_WEIGHT * unsure], dim=1)
 
 

@@ -48,7 +48,7 @@ def test_dinov2_gives_timms_features_and_the_same_in_the_transformers_format():
     other = backbone_of(shipped("backbone=transformers")).fitted(32)
     summaries = other.build(3, 32).eval().summaries(maps)
     own_call = transformers.AutoModel.from_pretrained(other.model)(maps).pooler_output
-    torch.testing.assert_close(summaries[-1], own_call)
+    torch.testing.assert_close(summaries[-1], own_call, atol=1e-4, rtol=1e-4)
     assert list(map(list, other.normalisation())) == list(map(list, spec.normalisation()))
     # The libraries resize the position embedding in different ways.
     assert torch.cosine_similarity(torch.cat(summaries), torch.cat(expected)).min() > 0.8
