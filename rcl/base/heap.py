@@ -1,4 +1,4 @@
-"""Steer glibc's allocator, in a process that runs jobs. Elsewhere this does nothing."""
+"""Steer glibc's allocator, in a process that runs jobs. Without glibc this does nothing."""
 
 import ctypes
 import gc
@@ -18,6 +18,11 @@ def keep_freed_memory() -> None:
 def release_freed_memory() -> None:
     """Or the next job's data lands on top of what the last one left."""
     gc.collect()  # a learner and its strategy refer to each other
+    trim_heap()
+
+
+def trim_heap() -> None:
+    """Large tensors are mapped beside the heap, so they cannot use what is free in it."""
     if libc := glibc():
         libc.malloc_trim(0)
 

@@ -37,8 +37,9 @@ def score_single_label(
     scores: ClassScores = {"class_il": [], "task_il": []}
     for task in tasks:
         _, logits, truth = predictions[task.domain]
+        classes = truth.to(torch.int8).argmax(1)
         for metric, candidates in (("class_il", seen), ("task_il", task.classes)):
-            accuracies = single_label.class_accuracies(logits, truth.long().argmax(1), candidates)
+            accuracies = single_label.class_accuracies(logits, classes, candidates)
             scores[metric].append([accuracies[index] for index in task.classes])
     return scores
 

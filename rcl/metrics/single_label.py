@@ -16,7 +16,7 @@ def class_accuracies(logits: Tensor, truth: Tensor, candidates: Sequence[int]) -
     rows = torch.isin(truth, choices)
     if not rows.any():
         return dict.fromkeys(candidates)
-    predicted = choices[logits[rows][:, choices].argmax(1)]
+    predicted = choices[logits[rows.nonzero(), choices].argmax(1)]
     counts = multiclass_stat_scores(predicted, truth[rows], logits.shape[1], average=None)
     return {
         index: hits / images if images else None

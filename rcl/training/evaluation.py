@@ -19,7 +19,8 @@ def evaluate(learner: Learner, phase: int) -> tuple[ClassScores, dict[str, Predi
     for domain in dict.fromkeys(task.domain for task in tasks):
         examples = learner.held_out.placed(stream.scored[domain])
         if not (stream.multi_label and stream.scores_all_images):
-            examples = examples[examples.labels.positive[:, stream.class_mask(tasks)].any(1)]
+            is_seen = examples.labels.positive[:, stream.class_mask(tasks)].any(1)
+            examples = examples if is_seen.all() else examples[is_seen]
         predictions[domain] = predict(learner, examples, phase, domain)
     if stream.multi_label:
         return score_multi_label(predictions, tasks, learner.net.thresholds.cpu()), predictions

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Literal
 
+from rcl.base.heap import trim_heap
 from rcl.metrics.continual import Score
 from rcl.metrics.custom import Metric, custom_scores
 from rcl.metrics.inferred import Agreement, agreement
@@ -222,6 +223,8 @@ class TaskLoop:
         learner.meter.check(self.phase)
         if learner.settings.keep_features:
             save_features(learner, self.phase, self.folder)
+        self.predictions = {}  # or two sets of them are held at once
+        trim_heap()
         scores, self.predictions = evaluate(learner, self.phase)
         self.history.metrics.append(self._custom_scores(self.phase))
         self._log_scores(headlines(scores) | self.history.metrics[-1])
