@@ -31,14 +31,10 @@ def long_tailed_stream(
 
     The classes arrive in the class order, and an `ordered` tail falls along it.
     """
-    check_choice("dataset.order", order, ["ordered", "shuffled"])
-    check_choice("split", split, ["test", "val"])
+    check_order_and_split(order, split)
     class_count = len(source.class_names)
     task_ends = np.cumsum(task_sizes(tasks, class_count))
-    check_class_order(class_order, class_order_seed, class_count)
-    arrival = np.array(class_order or range(class_count))
-    if class_order_seed is not None:  # a bare seed, so that 1993 gives the field's usual order
-        arrival = np.random.RandomState(class_order_seed).permutation(class_count)
+    arrival = arrival_order(class_order, class_order_seed, class_count)
     sizes = class_sizes(class_count, head_size, imbalance_ratio, split)
     if order == "shuffled":
         random_stream(seed, "class order").shuffle(sizes)
@@ -60,3 +56,15 @@ def long_tailed_stream(
     scored_rows = np.concatenate(held_out) if split == "val" else np.flatnonzero(source.is_test)
     groups = np.split(arrival, task_ends[:-1])
     return single_label_stream(name, source, groups, train_rows, scored_rows)
+
+
+def check_order_and_split(order: str, split: str) -> None:
+    check_choice("dataset.order", order, ["ordered", "shuffled"])
+    check_choice("split", split, ["test", "val"])
+
+
+def arrival_order(class_order: Sequence[int] | None, seed: int | None, classes: int) -> np.ndarray:
+    check_class_order(class_order, seed, classes)
+    if seed is None:
+        return np.array(class_order or range(classes))
+    return np.random.RandomState(seed).permutation(classes)  # bare, so 1993 is the field's order

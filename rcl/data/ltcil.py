@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from rcl.base.errors import UserError
-from rcl.base.rules import check_choice
 from rcl.base.seeds import random_stream
 from rcl.data.cifar import CIFAR100, read_cifar
 from rcl.data.image_set import ImageSet
 from rcl.data.imbalance import class_sizes
 from rcl.data.location import find_data_root
+from rcl.data.long_tail import arrival_order, check_order_and_split
 from rcl.data.single_label import single_label_stream
 from rcl.data.stream import Stream
-from rcl.data.task_split import check_class_order, task_sizes
+from rcl.data.task_split import task_sizes
 
 MEAN, STD = (0.5071, 0.4866, 0.4409), (0.2009, 0.1984, 0.2023)
 SUBSET_SEED, SHUFFLED_ORDER_SEED = 0, 1993
@@ -45,15 +45,11 @@ def ltcil_stream(
 
     `split=val` scores that tenth, filled up with images that the long tail leaves unused.
     """
-    check_choice("dataset.order", order, ["ordered", "shuffled"])
-    check_choice("split", split, ["test", "val"])
+    check_order_and_split(order, split)
     classes = len(source.class_names)
-    check_class_order(class_order, class_order_seed, classes)
-    if order == "shuffled" and not class_order and class_order_seed is None:
+    if order == "shuffled" and class_order is None and class_order_seed is None:
         class_order_seed = SHUFFLED_ORDER_SEED
-    arrival = np.array(class_order or range(classes))
-    if class_order_seed is not None:
-        arrival = np.random.RandomState(class_order_seed).permutation(classes)
+    arrival = arrival_order(class_order, class_order_seed, classes)
 
     subsets, kept, validation = np.random.RandomState(SUBSET_SEED), [], []
     for index, size in enumerate(class_sizes(classes, head_size, imbalance_ratio)):

@@ -34,13 +34,19 @@ def score_single_label(
     predictions: Mapping[str, Predictions], tasks: Sequence[Task]
 ) -> ClassScores:
     seen = sorted({index for task in tasks for index in task.classes})
+    domains = {task.domain for task in tasks}
+    classes = {domain: predictions[domain].truth.to(torch.int8).argmax(1) for domain in domains}
+
+    def accuracies(domain: str, candidates: Sequence[int]) -> dict[int, Score]:
+        logits = predictions[domain].logits
+        return single_label.class_accuracies(logits, classes[domain], candidates)
+
+    among_seen = {domain: accuracies(domain, seen) for domain in domains}
     scores: ClassScores = {"class_il": [], "task_il": []}
     for task in tasks:
-        _, logits, truth = predictions[task.domain]
-        classes = truth.to(torch.int8).argmax(1)
-        for metric, candidates in (("class_il", seen), ("task_il", task.classes)):
-            accuracies = single_label.class_accuracies(logits, classes, candidates)
-            scores[metric].append([accuracies[index] for index in task.classes])
+        within_task = accuracies(task.domain, task.classes)
+        scores["class_il"].append([among_seen[task.domain][index] for index in task.classes])
+        scores["task_il"].append([within_task[index] for index in task.classes])
     return scores
 
 

@@ -8,11 +8,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from rcl.base.errors import UserError
 from rcl.base.files import make_folder, write_whole
+from rcl.base.pages import page_templates
 from rcl.base.spreadsheet_text import as_text
 from rcl.data.decode import fitted, read_image
 from rcl.data.decoding import Decoding
@@ -78,12 +78,7 @@ def page(review: Review, title: str, decoding: Decoding) -> str:
         image = Image.fromarray(picture.source.squeeze(2).numpy())
         return as_jpeg(fitted(image, THUMBNAIL_SIDE, "pad"))
 
-    templates = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
+    templates = page_templates(__package__)
     templates.filters |= {"thumbnail": thumbnail, "grouped": "{:,}".format}
     with_mistakes = max(1, sum(bool(each.mistakes) for each in review.classes))
     per_class = max(1, min(MOST_PER_CLASS, SHOWN_MISTAKES // with_mistakes))

@@ -3,16 +3,10 @@
 import base64
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from rcl.base.pages import page_templates
 
 
 def as_page(**content: Any) -> str:
-    templates = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = page_templates(__package__)
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
     return templates.get_template("page.html").render(content)
