@@ -13,7 +13,7 @@ from rcl.data.examples import Examples
 from rcl.data.mapped import Images
 from rcl.discriminant.moments import SHRINKAGES, Fit, Moments
 from rcl.discriminant.multi_label import fit_detectors
-from rcl.discriminant.single_label import Discriminant, folds_for
+from rcl.discriminant.single_label import Discriminant, Rule, folds_for
 from rcl.losses.classification import MASKED_LOGIT
 
 MAX_FEATURES = 16_384
@@ -54,7 +54,11 @@ class IncrementalDiscriminant:
 
     @torch.no_grad()
     def write(
-        self, head: nn.Linear, thresholds: Tensor, shrinkage: float | None = None
+        self,
+        head: nn.Linear,
+        thresholds: Tensor,
+        shrinkage: float | None = None,
+        rule: Rule | None = None,
     ) -> Fit | None:
         """Fit all classes anew. One without an image is never predicted."""
         head.weight.zero_()
@@ -65,7 +69,7 @@ class IncrementalDiscriminant:
         if self.multi_label:
             fit = fit_detectors(self.moments, self.unlabelled, shrinkages)
         else:
-            fit = Discriminant(self.moments).fit(shrinkages)
+            fit = Discriminant(self.moments).fit(shrinkages, rule)
         present = self.moments.present.to(thresholds.device)
         head.weight[present] = fit.weight.to(thresholds)
         head.bias[present] = fit.bias.to(thresholds)

@@ -46,6 +46,19 @@ class Moments:
         self.sums.flatten(0, 1).index_add_(0, cells, features)
         self.counts.flatten().index_add_(0, cells, torch.ones(len(cells)))
 
+    def move_classes(self, shifts: Tensor) -> None:
+        """As if every image had moved by its class's row. Each image must have one class."""
+        moved = self.sums + self.counts[:, :, None] * shifts[:, None]
+        before = self.class_offsets()
+        self.sums, self.mean = moved, moved.sum((0, 1)) / self.images
+        after = self.class_offsets()
+        self.scatter.addmm_(before.T, before, alpha=-1).addmm_(after.T, after)
+
+    def class_offsets(self) -> Tensor:
+        """Rows whose products with themselves add up to the scatter between the classes."""
+        means, sizes = self.class_means()
+        return (means - self.mean) * sizes.sqrt()[:, None]
+
     @property
     def present(self) -> Tensor:
         """The numbers of the classes that have an image."""

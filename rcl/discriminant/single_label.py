@@ -45,7 +45,7 @@ class Discriminant:
     def __init__(self, moments: Moments) -> None:
         means, self.sizes = moments.class_means()
         self.freedom = max(1, moments.images - len(means))
-        between = (means - moments.mean) * self.sizes.sqrt()[:, None]
+        between = moments.class_offsets()
         within = moments.scatter.addmm(between.T, between, alpha=-1)
         self.spectrum = Spectrum.of(within * (moments.images > len(means)) / self.freedom)
         self.centre = means.mean(0)
@@ -53,15 +53,16 @@ class Discriminant:
         residuals, self.classes = fold_residuals(moments)
         self.residuals = residuals @ self.spectrum.axes
 
-    def fit(self, shrinkages: Sequence[float]) -> Fit:
-        _, shrinkage, rule, scale = self.choose(shrinkages)
+    def fit(self, shrinkages: Sequence[float], only: Rule | None = None) -> Fit:
+        rules = [only] if only else [by_distance, by_angle]
+        _, shrinkage, rule, scale = self.choose(shrinkages, rules)
         precisions = self.spectrum.precisions(shrinkage)
         lengths = self.means.square() @ precisions
         factors, offsets = rule(lengths, self.noise(precisions) / self.sizes)
         weight = (scale * factors[:, None] * self.means * precisions) @ self.spectrum.axes.T
         return Fit(weight, scale * offsets - weight @ self.centre, shrinkage)
 
-    def choose(self, shrinkages: Sequence[float]) -> Choice:
+    def choose(self, shrinkages: Sequence[float], rules: Sequence[Rule]) -> Choice:
         """By the Brier score, which follows accuracy more closely than the log loss does."""
         if not len(self.classes) or len(self.means) == 1:
             usual = min(shrinkages, key=lambda shrinkage: abs(shrinkage - UNTESTED_SHRINKAGE))
@@ -74,7 +75,7 @@ class Discriminant:
         choices = []
         for shrinkage in shrinkages:
             products, lengths, noise = self.held_out(self.spectrum.precisions(shrinkage))
-            for rule in (by_distance, by_angle):
+            for rule in rules:
                 factors, offsets = rule(lengths, noise)
                 scores = products * factors + offsets
                 scale = likeliest_scale(scores, truth, weights)

@@ -55,7 +55,7 @@ def convnet(channels: int, width: int) -> Backbone:
     return Backbone(stages, GlobalMaxPool(), middle_depth=2, features=4 * width)
 
 
-def resnet_stages(channels: int, width: int, count: int, blocks: int) -> list[nn.Module]:
+def resnet(channels: int, width: int, count: int, blocks: int) -> Backbone:
     """For small images: a 3x3 stride-1 stem, part of the first stage, and no max-pool."""
     from torchvision.models.resnet import BasicBlock  # seconds of import that convnet is spared
 
@@ -72,17 +72,21 @@ def resnet_stages(channels: int, width: int, count: int, blocks: int) -> list[nn
     stages: list[nn.Module] = [nn.Sequential(*stem, *map(block, [width] * blocks))]
     for planes in (width * 2**number for number in range(1, count)):
         stages.append(nn.Sequential(halving_block(planes), *map(block, [planes] * (blocks - 1))))
-    return stages
+    return Backbone(
+        stages,
+        nn.AdaptiveAvgPool2d(1),
+        middle_depth=count - 1,
+        features=width * 2 ** (count - 1),
+        blocks=[part for stage in stages for part in stage.children() if type(part) is BasicBlock],
+    )
 
 
 def resnet18(channels: int, width: int) -> Backbone:
-    stages = resnet_stages(channels, width, count=4, blocks=2)
-    return Backbone(stages, nn.AdaptiveAvgPool2d(1), middle_depth=3, features=8 * width)
+    return resnet(channels, width, count=4, blocks=2)
 
 
 def resnet32(channels: int, width: int) -> Backbone:
-    stages = resnet_stages(channels, width, count=3, blocks=5)
-    backbone = Backbone(stages, nn.AdaptiveAvgPool2d(1), middle_depth=2, features=4 * width)
+    backbone = resnet(channels, width, count=3, blocks=5)
     for layer in backbone.modules():
         if isinstance(layer, nn.Conv2d):
             nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")

@@ -12,13 +12,14 @@ from rcl.base.parts import Part
 from rcl.base.rules import check_choice
 from rcl.losses.classification import MASKED_LOGIT
 from rcl.models.custom import custom_head
-from rcl.models.layers import unit_joined
+from rcl.models.layers import signed_root, unit_joined
 
 BELOW_ANY_COSINE = -2.0
 SHRINKAGE = 0.3
 PROJECTED_AT_A_TIME = 2048
 KINDS = (
     *("linear", "cosine", "scaled_cosine", "class_means", "discriminant", "ridge", "mahalanobis"),
+    "readout",
 )
 
 
@@ -144,6 +145,28 @@ class DiscriminantHead(CosineHead):
         return torch.where(self.directions.any(), fitted, self(features))
 
 
+class ReadoutHead(CosineHead):
+    """Trains as a cosine head on the `pooled` features, which come last.
+
+    Once a strategy has fitted the linear `readout` of all features, that predicts.
+    """
+
+    def __init__(self, features: int, classes: int, temperature: float, pooled: int) -> None:
+        super().__init__(pooled, classes, temperature)
+        self.readout = nn.Linear(features, classes).requires_grad_(False)
+        self.forget_fit()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features[:, -self.in_features :])
+
+    def forget_fit(self) -> None:
+        self.readout.weight.zero_()
+        self.readout.bias.zero_()
+
+    def predict(self, features: Tensor) -> Tensor:
+        return torch.where(self.readout.bias.any(), self.readout(features), self(features))
+
+
 def shrunk(covariance: Tensor, share: float) -> Tensor:
     """Drawn towards a multiple of the identity, so that few images still give an inverse."""
     spread = covariance.diagonal().mean().clamp_min(1e-6)
@@ -172,14 +195,14 @@ class HeadSpec:
     temperature: float = 1.0  # divides a cosine head's outputs
     projection: int | None = None  # random features before a linear head
     part: Part | None = None  # that builds a custom one
-    layers: str | None = None  # it reads unit vectors, of the "last" layer or of "several"
+    layers: str | None = None  # it reads unit vectors: of the "last" layer, "several" or "blocks"
     proxies: int | None = None  # for each class, in a scaled cosine head
 
     def __post_init__(self) -> None:
         if not self.part:
             check_choice("head", self.kind, KINDS)
         if self.layers is not None:
-            check_choice("head.layers", self.layers, ["last", "several"])
+            check_choice("head.layers", self.layers, ["last", "several", "blocks"])
 
     @classmethod
     def custom(cls, make: Callable[..., nn.Module], /, **settings: Any) -> "HeadSpec":
@@ -195,11 +218,16 @@ class HeadSpec:
         """The head's input, from the summaries of the backbone's layers."""
         if self.layers is None:
             return summaries[-1].contiguous()
+        if self.layers == "blocks":
+            return unit_joined([*map(signed_root, summaries), summaries[-1]])
         return unit_joined(summaries if self.layers == "several" else summaries[-1:])
 
-    def build(self, features: int, classes: int) -> Head:
+    def build(self, features: int, classes: int, pooled: int | None = None) -> Head:
+        """`pooled` is the backbone's own number of features, where the head reads more."""
         if self.part:
             return custom_head(self.part, features, classes)
+        if self.kind == "readout":
+            return ReadoutHead(features, classes, self.temperature, pooled or features)
         if self.kind == "ridge":
             return RidgeHead(features, classes, self.projection or features)
         if self.kind == "scaled_cosine":

@@ -1,6 +1,6 @@
 """Summaries of a backbone's inner layers, for heads that read more than its pooled feature."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -15,13 +15,18 @@ def inner_blocks(depth: int) -> list[int]:
 
 
 @contextmanager
-def outputs_of(modules: Sequence[nn.Module]) -> Iterator[list[Tensor]]:
-    """A list that fills with what these modules give, or with the first of several outputs."""
+def outputs_of(
+    modules: Sequence[nn.Module], kept: Callable[[Tensor], Tensor] = torch.clone
+) -> Iterator[list[Tensor]]:
+    """A list that fills with what these modules give, or with the first of several outputs.
+
+    `kept` must make a new tensor of each, since a later layer may work in place.
+    """
     outputs: list[Tensor] = []
 
     def keep(module: nn.Module, inputs: Any, output: Any) -> None:
         first = output if isinstance(output, Tensor) else output[0]
-        outputs.append(first.clone())  # since a later layer may work in place
+        outputs.append(kept(first))
 
     with ExitStack() as hooks:
         for module in modules:
@@ -50,3 +55,9 @@ def token_summaries(layers: Sequence[Tensor], prefix_tokens: int) -> list[Tensor
 def unit_joined(summaries: Sequence[Tensor]) -> Tensor:
     """Side by side, each of length 1, so that no layer outweighs the others."""
     return torch.cat([F.normalize(summary.float()) for summary in summaries], dim=1)
+
+
+def signed_root(summary: Tensor) -> Tensor:
+    """Keeps a few strong channels from deciding alone. It has no slope at 0, so passes none."""
+    summary = summary.detach().float()
+    return summary.sign() * summary.abs().sqrt()

@@ -69,8 +69,8 @@ class Network(nn.Module):
             size = backbone.input_size or side or USUAL_SIDE
             with evaluating(self.backbone), torch.no_grad():
                 blank = torch.zeros(1, len(mean), size, size)
-                self.features = head.read(self.backbone.summaries(blank)).shape[1]
-        self.head = head.build(self.features, len(class_names))
+                self.features = head.read(self._summaries(blank)).shape[1]
+        self.head = head.build(self.features, len(class_names), self.backbone.features)
         self.additions: Any = nn.ModuleList()
         self.register_buffer("mean", torch.tensor(mean), persistent=False)
         self.register_buffer("std", torch.tensor(std), persistent=False)
@@ -89,7 +89,7 @@ class Network(nn.Module):
         with self.autocast():
             maps = self.normalised(images)
             if self.head_spec.layers:
-                features = middle = self.head_spec.read(self.backbone.summaries(maps))
+                features = middle = self.head_spec.read(self._summaries(maps))
             else:
                 features, middle = run(self.backbone, maps)
             for addition in self.additions:
@@ -144,7 +144,12 @@ class Network(nn.Module):
     def summaries(self, images: Tensor) -> list[Tensor]:
         """A vector for each of a few of the backbone's layers. The last is the pooled feature."""
         with self.evaluating(), torch.no_grad(), self.autocast():
-            return [part.float() for part in self.backbone.summaries(self.normalised(images))]
+            return [part.float() for part in self._summaries(self.normalised(images))]
+
+    def _summaries(self, maps: Tensor) -> list[Tensor]:
+        if self.head_spec.layers == "blocks":
+            return self.backbone.block_summaries(maps)
+        return self.backbone.summaries(maps)
 
     def embed(self, images: Images) -> Tensor:
         """What the head reads of any number of images: in eval mode, in batches, no gradient."""

@@ -11,13 +11,20 @@ from rcl.models.modes import evaluating
 
 class Backbone(nn.Module):
     def __init__(
-        self, stages: Sequence[nn.Module], pool: nn.Module, *, middle_depth: int, features: int
+        self,
+        stages: Sequence[nn.Module],
+        pool: nn.Module,
+        *,
+        middle_depth: int,
+        features: int,
+        blocks: Sequence[nn.Module] = (),
     ) -> None:
         super().__init__()
         self.stages = nn.ModuleList(stages)
         self.pool = pool
         self.middle_depth = middle_depth  # how many stages lead to the map that is distilled
         self.features = features
+        self.blocks = tuple(blocks)  # the residual ones, which belong to the stages
         self.frozen = False
 
     def middle(self, maps: Tensor) -> Tensor:
@@ -40,6 +47,14 @@ class Backbone(nn.Module):
         with outputs_of(list(self.stages)[-3:-1]) as inner:
             pooled = self(maps)[0]
         return [*map(map_summary, inner), pooled]
+
+    def block_summaries(self, maps: Tensor) -> list[Tensor]:
+        """As `summaries`, but of every residual block where these are known."""
+        if not self.blocks:
+            return self.summaries(maps)
+        with outputs_of(self.blocks[:-1], map_summary) as inner:
+            pooled = self(maps)[0]
+        return [*inner, pooled]
 
     def freeze(self) -> Self:
         self.frozen = True

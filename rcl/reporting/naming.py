@@ -40,6 +40,7 @@ METHODS = {
     "blp_no_discriminant": "BLP, no discriminant",
     "blp_no_herding": "BLP, no herding",
     "blp": "BLP",
+    "blp_many": "BLP, many classes",
     "blp_pretrained": "BLP, pretrained",
 }
 DATA_SETS = {

@@ -24,12 +24,14 @@ IMPRINTED_FROM = 2048  # images, at most
 IMPRINT_SHRINKAGE = 0.1
 SIGMOID_SLOPE = 0.25
 
+Classifier = Literal["discriminant", "cosine", "linear"]
+
 
 @dataclass
 class BalancedPropagation(Replay):
     """Replay in which the last task's network says what each image shows of the old classes."""
 
-    classifier: Literal["discriminant", "cosine", "linear"]
+    classifier: Classifier
     propagate: bool
     imprint: bool | None = None
     absence: float | None = None

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, precision_recall_curve
 
 from rcl.discriminant.moments import SHRINKAGES, Moments, Spectrum
 from rcl.discriminant.multi_label import fit_detectors, held_out
-from rcl.discriminant.single_label import Discriminant, by_distance
+from rcl.discriminant.single_label import Discriminant, by_angle, by_distance
 
 
 def moments_of(features, positive, folds=32):
@@ -46,6 +46,25 @@ def test_the_moments_are_numpys_however_the_images_are_cut(cuts, offset):
         moments.add_images(part)
     assert moments.mean.numpy() == pytest.approx(features.mean(0).numpy(), abs=1e-4)
     assert moments.scatter.numpy() / 39 == pytest.approx(np.cov(features.T), abs=1e-4)
+
+
+@given(st.lists(st.integers(0, 9), min_size=2, max_size=5).filter(any), st.integers(0, 99))
+def test_moved_classes_have_the_moments_of_moved_images(sizes, seed):
+    torch.manual_seed(seed)
+    means, shifts = torch.randn(2, len(sizes), 3)
+    features, positive = gaussians(means, sizes)
+    moments = moments_of(features, positive)
+    moments.move_classes(shifts)
+    expected = moments_of(features + positive.float() @ shifts, positive)
+    torch.testing.assert_close(vars(moments), vars(expected), atol=1e-3, rtol=1e-4)
+
+
+def test_by_angle_alone_the_scores_are_0_at_the_centre_of_the_means():
+    features, positive = gaussians(torch.tensor([[-4.0, 0], [0, 0], [4, 0]]), [30, 30, 30])
+    discriminant = Discriminant(moments_of(features, positive))
+    for only, is_zero in ((by_angle, True), (None, False)):
+        fit = discriminant.fit(SHRINKAGES, only)
+        assert ((fit.weight @ features.mean(0) + fit.bias).abs().max() < 1e-3) == is_zero
 
 
 def test_with_many_images_it_is_scikit_learns_discriminant_with_equal_priors(monkeypatch):

@@ -21,6 +21,7 @@ VIT = BackboneSpec("timm", model="test_vit", input_size=32)
 # Between them, these have every built-in head and addition.
 CASES = {
     "blp_pretrained": (),
+    "blp_many": (),
     "icarl": (),
     "ranpac": ("strategy.features=32",),
     "podnet_lws": (),

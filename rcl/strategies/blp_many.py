@@ -1,0 +1,83 @@
+"""BLP for many classes, of which the last have a handful of images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from rcl.base.errors import UserError
+from rcl.base.rules import check_range
+from rcl.data.examples import Examples
+from rcl.discriminant.incremental import IncrementalDiscriminant
+from rcl.discriminant.single_label import by_angle
+from rcl.models.heads import HeadSpec, ReadoutHead
+from rcl.strategies.base import PlainSteps
+from rcl.strategies.blp import COSINE_TEMPERATURE, BalancedPropagation, Classifier
+from rcl.strategies.stage import Stage
+
+
+@dataclass(kw_only=True)
+class ManyClassPropagation(BalancedPropagation):
+    """BLP trains the network, and BDA's discriminant predicts from all of its blocks."""
+
+    classifier: Classifier = field(default="discriminant", init=False)
+    propagate: bool = True
+    multilayer: bool = True
+    carry_means: bool = True
+    averaging: float = 0.5
+    later_epochs_share: float = 0.1
+    later_lr_share: float = 0.3
+
+    def plain_first_task(self) -> PlainSteps | None:
+        return super().plain_first_task()
+
+    def head(self) -> HeadSpec:
+        layers = "blocks" if self.multilayer else "last"
+        return HeadSpec("readout", COSINE_TEMPERATURE, layers=layers)
+
+    def setup(self) -> None:
+        check_range("strategy.averaging", self.averaging, at_least=0, at_most=1)
+        check_range("strategy.later_epochs_share", self.later_epochs_share, above=0, at_most=1)
+        check_range("strategy.later_lr_share", self.later_lr_share, above=0, at_most=1)
+        if self.net.multi_label:
+            raise UserError("On multi-label data, use strategy=blp.")
+        super().setup()
+        self.discriminant = IncrementalDiscriminant(
+            self.net.features, len(self.net.class_names), multi_label=False
+        )
+
+    def start_task(self, data: Examples) -> None:
+        cast(ReadoutHead, self.net.head).forget_fit()
+
+    def task_stages(self, data: Examples) -> Sequence[Stage]:
+        if self.task == 0:
+            return [Stage()]
+        epochs = max(1, round(self.later_epochs_share * self.settings.epochs))
+        return [Stage(settings={"epochs": epochs, "lr": self.later_lr_share * self.settings.lr})]
+
+    @torch.no_grad()
+    def end_task(self, data: Examples) -> None:
+        if self.task > 0:
+            self.average_with_teacher()
+            if self.carry_means:
+                self.discriminant.moments.move_classes(self.drifts().cpu())
+        self.discriminant.add(data, self.net.embed, labelled=self.new)
+        # Its folds cannot choose the rule, as the network has trained on their images.
+        readout = cast(ReadoutHead, self.net.head).readout
+        self.discriminant.write(readout, self.net.thresholds, rule=by_angle)
+        super().end_task(data)
+
+    def average_with_teacher(self) -> None:
+        earlier = self.teacher.backbone.state_dict()
+        for name, tensor in self.net.backbone.state_dict().items():
+            if tensor.is_floating_point():
+                tensor.lerp_(earlier[name], self.averaging)
+
+    def drifts(self) -> Tensor:
+        """How far this task has moved each class's exemplars, on average."""
+        stored = self.buffer.stored
+        moves = self.net.embed(stored.images) - self.teacher.embed(stored.images)
+        members = stored.labels.values
+        return members.T @ moves / members.sum(0).clamp_min(1)[:, None]
