@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import cast
 
 import torch
@@ -10,9 +11,11 @@ from torch import Tensor
 from rcl.base.errors import UserError
 from rcl.base.rules import check_range
 from rcl.data.examples import Examples
+from rcl.data.mapped import Images
 from rcl.discriminant.incremental import IncrementalDiscriminant
 from rcl.discriminant.single_label import by_angle
 from rcl.models.heads import HeadSpec, ReadoutHead
+from rcl.models.network import Network
 from rcl.strategies.base import PlainSteps
 from rcl.strategies.blp import COSINE_TEMPERATURE, BalancedPropagation, Classifier
 from rcl.strategies.stage import Stage
@@ -34,8 +37,7 @@ class ManyClassPropagation(BalancedPropagation):
         return super().plain_first_task()
 
     def head(self) -> HeadSpec:
-        layers = "blocks" if self.multilayer else "last"
-        return HeadSpec("readout", COSINE_TEMPERATURE, layers=layers)
+        return HeadSpec("readout", COSINE_TEMPERATURE, layers="blocks")
 
     def setup(self) -> None:
         check_range("strategy.averaging", self.averaging, at_least=0, at_most=1)
@@ -63,11 +65,18 @@ class ManyClassPropagation(BalancedPropagation):
             self.average_with_teacher()
             if self.carry_means:
                 self.discriminant.moments.move_classes(self.drifts().cpu())
-        self.discriminant.add(data, self.net.embed, labelled=self.new)
+        self.discriminant.add(data, partial(self.features, self.net), labelled=self.new)
         # Its folds cannot choose the rule, as the network has trained on their images.
         readout = cast(ReadoutHead, self.net.head).readout
         self.discriminant.write(readout, self.net.thresholds, rule=by_angle)
         super().end_task(data)
+
+    def features(self, net: Network, images: Images) -> Tensor:
+        """The ablation blanks the blocks, and so keeps the head, the exemplars and the steps."""
+        features = net.embed(images)
+        if not self.multilayer:
+            features[:, : -net.backbone.features] = 0
+        return features
 
     def average_with_teacher(self) -> None:
         earlier = self.teacher.backbone.state_dict()
@@ -78,6 +87,6 @@ class ManyClassPropagation(BalancedPropagation):
     def drifts(self) -> Tensor:
         """How far this task has moved each class's exemplars, on average."""
         stored = self.buffer.stored
-        moves = self.net.embed(stored.images) - self.teacher.embed(stored.images)
+        moves = self.features(self.net, stored.images) - self.features(self.teacher, stored.images)
         members = stored.labels.values
         return members.T @ moves / members.sum(0).clamp_min(1)[:, None]

@@ -91,6 +91,14 @@ def test_the_cosine_head_predicts_within_a_task_and_the_discriminant_after_it():
     assert not net.score(images).softmax(1)[:, 4:].any()
 
 
+@pytest.mark.parametrize("multilayer", [True, False])
+def test_without_multilayer_only_the_pooled_feature_has_weights(multilayer):
+    learner = before_the_end_of_task_two(f"strategy.multilayer={multilayer}")
+    learner.strategy.end_task(learner.data)
+    sizes = learner.net.head.readout.weight.abs()
+    assert (sizes[:, :-32].max() > 1e-3 * sizes[:, -32:].max()) == multilayer
+
+
 def test_a_continued_run_knows_the_old_classes_and_the_new(tmp_path):
     short = ("epochs=2", "augmentation=none", "backbone=convnet", "backbone.width=8")
     old, new = write_digits(tmp_path / "old", [0, 1]), write_digits(tmp_path / "new", [2, 3])

@@ -1,0 +1,6 @@
+# That of strategy=blp_many.
+defaults:
+  - rand_augment
+  - _self_
+
+magnitude: 12
