@@ -15,7 +15,7 @@ strategy:
     later_epochs_share: {above: 0, at_most: 1}
     later_lr_share: {above: 0, at_most: 1}
 
-# Source: split=val on cifar100_lt with protocol=ltcil. The optimiser and its rate are BLP's.
+# Source: split=val on cifar100_lt with protocol=ltcil. Muon and its rate are BLP's.
 lr: 3e-3
 batch_size: 64
 optimizer: muon
