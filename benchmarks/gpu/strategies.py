@@ -18,6 +18,7 @@ from rcl.training.experiment import Experiment
 
 DATASETS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}
 EAGER = ("gem", "gss")  # these decide on the host
+ENOUGH_STEPS = {"blp_many": ["strategy.later_epochs_share=1"]}  # for a graph in every task
 LEARNED = 0.6  # Class-IL on digits_lt, where forgetting all but the last task gives 0.2
 
 
@@ -32,7 +33,8 @@ def shipped(*, with_steps: bool = False) -> Iterator[tuple[str, str]]:
 
 
 def toy(strategy: str, labels: str, device: str, *, graph: bool) -> Experiment:
-    config = load_config(f"strategy={strategy}", f"dataset={DATASETS[labels]}")
+    chosen = (f"strategy={strategy}", f"dataset={DATASETS[labels]}")
+    config = load_config(*chosen, *ENOUGH_STEPS.get(strategy, ()))
     trial = trial_of(config, [], multi_label=labels == "multi_label")
     if config["backbone"]["name"] != "vit_b16":
         trial.backbone = SMALL_BACKBONE
