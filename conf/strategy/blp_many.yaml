@@ -6,6 +6,8 @@ strategy:
   traits: {own_head: true, continues: true}
   propagate: true
   multilayer: true  # false: the discriminant reads the pooled feature alone
+  centres: true  # it also reads the middle of the last stage's maps
+  four_views: true  # false: one pass to predict, without mirrored and enlarged views
   carry_means: true  # an old class's mean moves as its exemplars do
   averaging: 0.5  # the teacher's share of the weights, after each later task
   later_epochs_share: 0.1  # of epochs, in each task after the first

@@ -39,6 +39,13 @@ def map_summary(maps: Tensor, channel_axis: int = 1) -> Tensor:
     return maps.float().movedim(channel_axis, 1).unsqueeze(-1).flatten(2).mean(2)
 
 
+def centre_summary(maps: Tensor) -> Tensor:
+    """Each channel's mean over the middle half of the height and of the width."""
+    height, width = maps.shape[2:]
+    top, left = height // 4, width // 4
+    return map_summary(maps[:, :, top : height - top, left : width - left])
+
+
 def token_summaries(layers: Sequence[Tensor], prefix_tokens: int) -> list[Tensor]:
     """Each layer's class token, if it has one, and its mean patch.
 

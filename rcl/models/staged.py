@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from rcl.models.layers import map_summary, outputs_of
+from rcl.models.layers import centre_summary, map_summary, outputs_of
 from rcl.models.modes import evaluating
 
 
@@ -49,12 +49,19 @@ class Backbone(nn.Module):
         return [*map(map_summary, inner), pooled]
 
     def block_summaries(self, maps: Tensor) -> list[Tensor]:
-        """As `summaries`, but of every residual block where these are known."""
+        """The centres of `last_blocks`, then every residual block, where these are known."""
         if not self.blocks:
             return self.summaries(maps)
-        with outputs_of(self.blocks[:-1], map_summary) as inner:
+        with (
+            outputs_of(self.last_blocks(), centre_summary) as centres,
+            outputs_of(self.blocks[:-1], map_summary) as inner,
+        ):
             pooled = self(maps)[0]
-        return [*inner, pooled]
+        return [*centres, *inner, pooled]
+
+    def last_blocks(self) -> list[nn.Module]:
+        """The residual blocks of the last stage."""
+        return [block for block in self.blocks if block in self.stages[-1].children()]
 
     def freeze(self) -> Self:
         self.frozen = True

@@ -16,6 +16,7 @@ from rcl.discriminant.incremental import IncrementalDiscriminant
 from rcl.discriminant.single_label import by_angle
 from rcl.models.heads import HeadSpec, ReadoutHead
 from rcl.models.network import Network
+from rcl.models.views import FourViews
 from rcl.strategies.base import PlainSteps
 from rcl.strategies.blp import COSINE_TEMPERATURE, BalancedPropagation, Classifier
 from rcl.strategies.stage import Stage
@@ -28,6 +29,8 @@ class ManyClassPropagation(BalancedPropagation):
     classifier: Classifier = field(default="discriminant", init=False)
     propagate: bool = True
     multilayer: bool = True
+    centres: bool = True
+    four_views: bool = True
     carry_means: bool = True
     averaging: float = 0.5
     later_epochs_share: float = 0.1
@@ -61,6 +64,8 @@ class ManyClassPropagation(BalancedPropagation):
 
     @torch.no_grad()
     def end_task(self, data: Examples) -> None:
+        if self.task == 0 and self.four_views:
+            self.net.add(FourViews)  # not earlier, so that its ablation shares the first task
         if self.task > 0:
             self.average_with_teacher()
             if self.carry_means:
@@ -72,8 +77,11 @@ class ManyClassPropagation(BalancedPropagation):
         super().end_task(data)
 
     def features(self, net: Network, images: Images) -> Tensor:
-        """The ablation blanks the blocks, and so keeps the head, the exemplars and the steps."""
-        features = net.embed(images)
+        """The ablations blank features, and so keep the head, the exemplars and the steps."""
+        views = next((each for each in net.additions if isinstance(each, FourViews)), None)
+        features = views.embed(net, images) if views else net.embed(images)
+        if not self.centres:
+            features[:, : len(net.backbone.last_blocks()) * net.backbone.features] = 0
         if not self.multilayer:
             features[:, : -net.backbone.features] = 0
         return features

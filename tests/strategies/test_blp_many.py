@@ -1,8 +1,10 @@
 import copy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.nn import functional as F
 from toys import experiment, learner_in_task, logged, shipped, train
 from training.test_continuing import prepared, write_digits
@@ -30,17 +32,28 @@ def before_the_end_of_task_two(*overrides, **settings):
     return learner
 
 
+def mean_of_views(net, images):
+    """The enlarged view is Pillow's."""
+    side = images.shape[1]
+    margin = round(side / 10)
+    planes = images[:, margin:-margin, margin:-margin].movedim(3, 1).flatten(0, 1).float().numpy()
+    resized = [Image.fromarray(plane).resize((side, side), Image.BILINEAR) for plane in planes]
+    enlarged = torch.from_numpy(np.stack(resized)).unflatten(0, (len(images), -1)).movedim(1, 3)
+    return sum(net.embed(view) + net.embed(view.flip(2)) for view in (images, enlarged)) / 4
+
+
 def test_the_head_reads_the_root_of_every_blocks_mean_and_trains_on_the_last():
     net = copy.deepcopy(network(BackboneSpec("resnet32", 16)))  # as a teacher is made
     images = torch.randint(256, (2, 32, 32, 3))
-    maps, means = net.backbone.stages[0][:3](net.normalised(images)), []
+    maps, means, centres = net.backbone.stages[0][:3](net.normalised(images)), [], []
     for stage in net.backbone.stages:
         for block in stage[-5:]:
             maps = block(maps)
             means.append(maps.mean((2, 3)))
-    roots = [(mean / mean.sum(1, keepdim=True)).sqrt() for mean in means]
+            centres.append(maps[:, :, 2:6, 2:6].mean((2, 3)))
+    roots = [(mean / mean.sum(1, keepdim=True)).sqrt() for mean in centres[-5:] + means]
     expected = torch.cat([*roots, F.normalize(means[-1])], dim=1)
-    assert expected.shape[1] == 624
+    assert expected.shape[1] == 944
     torch.testing.assert_close(net.embed(images), expected)
     cosines = F.cosine_similarity(means[-1][:, None], net.head.weight, dim=2)
     torch.testing.assert_close(net(images).logits, cosines / 0.1)
@@ -76,19 +89,38 @@ def test_with_every_image_stored_a_carried_mean_is_the_present_one(carried):
     learner = before_the_end_of_task_two(f"strategy.carry_means={carried}", size=500)
     learner.strategy.end_task(learner.data)
     shown = learner.stream.shown(learner.tasks_so_far(1))
-    features, classes = learner.net.embed(shown.images), shown.labels.class_indices
+    features, classes = mean_of_views(learner.net, shown.images), shown.labels.class_indices
     present = torch.stack([features[classes == index].mean(0) for index in range(4)])
     errors = (learner.strategy.discriminant.moments.class_means()[0] - present).abs().amax(1)
     assert (errors < 1e-5).tolist() == [carried, carried, True, True]
 
 
 def test_the_cosine_head_predicts_within_a_task_and_the_discriminant_after_it():
-    learner = before_the_end_of_task_two()
+    learner = before_the_end_of_task_two("strategy.four_views=false")
     net, images = learner.net, learner.data.images
     torch.testing.assert_close(net.score(images), net.head(net.embed(images)))
     learner.strategy.end_task(learner.data)
     torch.testing.assert_close(net.score(images), net.head.readout(net.embed(images)))
     assert not net.score(images).softmax(1)[:, 4:].any()
+
+
+def test_the_discriminant_scores_the_mean_feature_of_four_views():
+    learner = before_the_end_of_task_two()
+    net, images = learner.net, learner.data.images
+    learner.strategy.end_task(learner.data)
+    expected = net.head.readout(mean_of_views(net, images))
+    torch.testing.assert_close(net.score(images), expected, atol=1e-2, rtol=1e-3)
+    assert not torch.allclose(net.head.readout(net.embed(images)), expected, atol=0.1)
+
+
+@pytest.mark.parametrize("centres", [True, False])
+def test_without_centres_only_whole_maps_have_weights(centres):
+    toy = experiment("blp_many", False, f"strategy.centres={centres}")
+    learner = learner_in_task(replace(toy, backbone=BackboneSpec("resnet32", 8)), 0)
+    learner.strategy.end_task(learner.data)
+    sizes = learner.net.head.readout.weight.abs()
+    assert (sizes[:, : 5 * 32].max() > 1e-3 * sizes.max()) == centres
+    assert sizes[:, 5 * 32 : 5 * 32 + 8].max() > 1e-3 * sizes.max()
 
 
 @pytest.mark.parametrize("multilayer", [True, False])
