@@ -20,6 +20,7 @@ from rcl.reporting.figures.scene import Scene
 from rcl.reporting.formats.markdown import as_markdown
 from rcl.reporting.layout import read_layout
 from rcl.reporting.pooling import Cell, grouped, pool
+from rcl.reporting.published.field import cells_for
 from rcl.reporting.published.printed import printed_cells
 from rcl.reporting.reading import Records, read_records
 from rcl.reporting.recipes import command_for
@@ -71,6 +72,11 @@ class Study:
         }
         return "; ".join(sorted(setups))
 
+    def published(self, backbone: str) -> dict[str, str]:
+        """The field's printed figure for each method, on this study's stream."""
+        cells = cells_for(self.benchmark)
+        return {cell.method: cell.mean for cell in cells if cell.backbone == backbone}
+
     def mean(self, label: str, metric: str | None = None) -> float:
         estimate = self.cells[label].estimate(metric or self.benchmark.headline)
         assert estimate is not None
@@ -97,6 +103,11 @@ class Study:
 
     def cost(self, label: str, key: str = "train_seconds") -> float | None:
         return mean_cost(self.cells[label], key)
+
+    def hours(self, label: str) -> str:
+        seconds = self.cost(label)
+        assert seconds is not None
+        return f"{seconds / 3600:.1f}"
 
     def interval(self, label: str, metric: str) -> str:
         scores = self.cells[label].by_data(metric)

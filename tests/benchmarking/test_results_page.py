@@ -17,6 +17,13 @@ def test_the_page_is_what_the_summaries_give():
     assert results_page.readme() == results_page.README.read_text("utf-8"), "run make results"
 
 
+def test_a_study_finds_the_published_figures_of_its_order_and_backbone():
+    ordered, shuffled = map(results_page.Study, ("ltcil_vit", "ltcil_vit_shuffled"))
+    assert ordered.published("vit_b16") == {"RanPAC": "79.25", "Best with GPA": "84.05"}
+    assert shuffled.published("vit_b16") == {"RanPAC": "85.35", "Best with GPA": "89.23"}
+    assert ordered.published("resnet32")["LUCIR + LWS"] == "45.88"
+
+
 def test_a_kept_study_has_its_runs_scores_and_their_commands(command, tmp_path, monkeypatch):
     sweep = ("-m", "strategy=finetune,er", "seed=0,1,2", "jobs_per_device=1", *SHORT)
     assert command(*sweep).status == 0
