@@ -169,12 +169,15 @@ class Network(nn.Module):
 
     def score_features(self, features: Iterable[Tensor], images: Images) -> Tensor:
         """`features` are those of the images, in parts."""
-        predict = getattr(self.head, "predict", self.head)
         with evaluating(self.head), evaluating(self.additions), torch.no_grad():
-            scores = torch.cat([self._changed(predict(part)) for part in features])
+            scores = torch.cat([self.head_scores(part) for part in features])
             for addition in self.additions:
                 scores = addition.change_scores(scores, images, self)
         return self.calibration(scores) if self.calibration else scores
+
+    def head_scores(self, features: Tensor) -> Tensor:
+        """Before the additions' `change_scores`. A head may predict otherwise than it trains."""
+        return self._changed(getattr(self.head, "predict", self.head)(features))
 
     @contextmanager
     def uncached(self) -> Iterator[None]:

@@ -19,11 +19,15 @@ class FourViews(Addition):
         super().__init__()
 
     def embed(self, net: Network, images: Images) -> Tensor:
-        return (net.embed(images) + 3 * further_features(net, images)) / 4
+        return mean_of_four(net.embed(images), further_features(net, images))
 
     def change_scores(self, scores: Tensor, images: Images, net: Network) -> Tensor:
-        predict = getattr(net.head, "predict", net.head)
-        return (scores + 3 * predict(further_features(net, images))) / 4
+        return mean_of_four(scores, net.head_scores(further_features(net, images)))
+
+
+def mean_of_four(plain: Tensor, further: Tensor) -> Tensor:
+    """The image's own part comes ready, so that scoring does not repeat its pass."""
+    return (plain + 3 * further) / 4
 
 
 def further_features(net: Network, images: Images) -> Tensor:

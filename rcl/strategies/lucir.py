@@ -5,12 +5,13 @@ from typing import Any, cast
 
 from torch import Tensor
 
-from rcl.data.examples import Batch
+from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
 from rcl.losses.distillation import cosine_distance
 from rcl.models.heads import BELOW_ANY_COSINE, HeadSpec, ScaledCosineHead
 from rcl.models.network import Outputs
 from rcl.models.signed_features import SignedFeatures
+from rcl.models.views import FourViews
 from rcl.strategies.base import Losses
 from rcl.strategies.distilling import Distilling
 
@@ -22,6 +23,7 @@ class LUCIR(Distilling):
     feature_weight: float
     margin: float
     negatives: int
+    four_views: bool = False
 
     def head(self) -> HeadSpec:
         return HeadSpec("scaled_cosine")
@@ -32,6 +34,11 @@ class LUCIR(Distilling):
 
     def parameters(self) -> Iterable[Any]:
         return [*self.net.backbone.parameters(), self.head_rows(self.new), self.net.head.scale]
+
+    def end_task(self, data: Examples) -> None:
+        super().end_task(data)
+        if self.task == 0 and self.four_views:
+            self.net.add(FourViews)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         outputs = self.net(batch.images)

@@ -14,6 +14,7 @@ from rcl.conformance.trial import take_steps
 from rcl.data.examples import Batch
 from rcl.models.backbones import BackboneSpec
 from rcl.models.heads import ScaledCosineHead
+from rcl.models.views import further_views
 
 STREAM = ((9, 8, 7), (6, 5), (4, 3))  # so the second task has 3 old classes and 2 new ones
 
@@ -228,6 +229,15 @@ def test_a_task_of_small_classes_gets_the_second_stage_alone():
     assert [stage.name for stage in learner.stages] == ["lws"]
     learner, _ = second_task("lucir_lws", "strategy.lws_alone_up_to=5", steps=0)
     assert [stage.name for stage in learner.stages] == ["", "lws"]
+
+
+def test_lucirs_further_views_are_scaled_like_the_image_itself():
+    learner, batch = second_task("lucir_lws_muon")
+    net, images = learner.net, batch.images
+    scales = net.additions[0].scale.detach().copy_(torch.arange(7) + 1)
+    further = torch.stack([net.embed(view) for view in further_views(images)]).mean(0)
+    expected = scales * (net.head(net.embed(images)) / 4 + 3 * net.head(further) / 4)
+    torch.testing.assert_close(net.score(images), expected)
 
 
 @pytest.mark.parametrize("strategy", ["lucir_lws", "podnet", "bic", "wa", "der_expand", "dgr"])
