@@ -15,6 +15,11 @@ def mean(scores: Iterable[Score]) -> Score:
     return fmean(defined) if defined else None
 
 
+def average_by_task(matrix: Matrix) -> Score:
+    """The mean of the rows' means, so that a large task weighs no more than a small one."""
+    return mean(map(mean, matrix)) if len(matrix) > 1 else None
+
+
 def histories(matrix: Matrix) -> list[list[float]]:
     """For each task but the last, its scores from when it was learned to the end."""
     tasks = len(matrix[-2]) if len(matrix) > 1 else 0  # a continued run's first row has several

@@ -12,7 +12,7 @@ from rcl.base.errors import UserError
 from rcl.data.stream import Stream, Task
 from rcl.metrics.continual import Score
 from rcl.metrics.scoring import Predictions
-from rcl.record.formatting import LABELS, SHOT_LABELS
+from rcl.record.formatting import ALL_LABELS
 
 Metric = Callable[[Tensor, Tensor], Any]  # of logits and targets, as torchmetrics takes them
 
@@ -22,7 +22,7 @@ UNKNOWN_TARGET = -1
 
 def check_metric_names(metrics: Mapping[str, Metric]) -> None:
     for name in metrics:
-        if name in LABELS | SHOT_LABELS or name.startswith("task_il"):
+        if name in ALL_LABELS or name.startswith("task_il"):
             raise UserError(f"The metric '{name}' has the name of a built-in score. Rename it.")
 
 

@@ -134,6 +134,7 @@ def summarise(
         "task_il_bwt": continual.backward_transfer(matrix["task_il"]),
         "task_il_forgetting": continual.forgetting(matrix["task_il"]),
         "average_incremental": mean(incremental) if len(history) > 1 else None,
+        "average_by_task": continual.average_by_task(matrix["class_il"]),
         **single_label.thirds(accuracies, train_counts),
         **single_label.by_shots(accuracies, train_counts),
     }

@@ -24,6 +24,7 @@ LABELS = {
 }
 # These are for tables, and would make a run's summary line too long.
 SHOT_LABELS = {"many_shot": "many-shot", "medium_shot": "medium-shot", "few_shot": "few-shot"}
+ALL_LABELS = LABELS | SHOT_LABELS | {"average_by_task": "average by task"}
 
 
 class Unit(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
-from rcl.record.formatting import LABELS, SHOT_LABELS, unit_of
+from rcl.record.formatting import ALL_LABELS, LABELS, unit_of
 from rcl.reporting.runs import Settings, fingerprint, setting_of
 from rcl.reporting.shipped_files import shipped
 
@@ -55,7 +55,7 @@ DATA_SETS = {
 PAPER_TITLES = {
     **{"average_incremental": "Avg", "class_il": "Last", "average_map": "Avg mAP"},
     **{"map": "Last mAP", "many_shot": "Many", "medium_shot": "Medium", "few_shot": "Few"},
-    "parameters": "Params (M)",
+    **{"average_by_task": "Avg by task", "parameters": "Params (M)"},
 }
 Budget = float | str  # a buffer's size, or words such as "20 per class"
 LONGEST_WHOLE_NUMBER = 10**15
@@ -63,7 +63,7 @@ PLACES = {name: place for place, name in enumerate(METHODS)}
 
 
 def metric_title(metric: str, *, multi_label: bool) -> str:
-    label, sign = (LABELS | SHOT_LABELS)[metric], unit_of(metric, multi_label=multi_label).sign
+    label, sign = ALL_LABELS[metric], unit_of(metric, multi_label=multi_label).sign
     return capitalised(label) + (f" ({sign})" if sign else "")
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
+from rcl.metrics.continual import average_by_task
 from rcl.record.folder import RunFolder
 from rcl.record.identity import LATER_KEYS, UNHASHED, result_settings
 
@@ -40,7 +41,11 @@ class Run:
 
     @cached_property
     def scores(self) -> dict[str, float | None]:
-        return dict(self.result.get("summary", {}))
+        scores = dict(self.result.get("summary", {}))
+        if "class_il" in scores:  # earlier releases stored only the matrix
+            matrix = self.result["matrices"].get("class_il", [])
+            scores.setdefault("average_by_task", average_by_task(matrix))
+        return scores
 
     @property
     def seed(self) -> int:

@@ -64,6 +64,13 @@ def test_undefined_scores_are_left_out_and_noted():
     assert notes[1].startswith("Task 1 has a first F1 of 0")
 
 
+def test_the_two_averages_differ_where_the_tasks_differ_in_size():
+    rows = [[[0.9, 0.7, 0.8]], [[0.7, 0.5, 0.6], [0.2]]]
+    summary = scoring.summarise([{"class_il": row, "task_il": row} for row in rows], [1] * 4)
+    assert summary["average_incremental"] == pytest.approx((0.8 + 0.5) / 2)
+    assert summary["average_by_task"] == pytest.approx((0.8 + 0.4) / 2)
+
+
 def test_thirds_go_by_training_count():
     thirds = single_label.thirds([0.1, 0.9, 0.5, 0.7], train_counts=[1, 50, 5, 20])
     assert thirds == pytest.approx({"head": 0.8, "middle": 0.5, "tail": 0.1})

@@ -123,7 +123,9 @@ def test_the_command_takes_a_layout_from_anywhere(runs, tmp_path_factory, capsys
 def save_ltcil(folder, *overrides):
     config = shipped("dataset=cifar100_lt", "protocol=ltcil", *overrides)
     tasks = [{"classes": ["c"] * size, "domain": "default", "train": 9} for size in [50, *[10] * 5]]
-    save(folder, config, 0.3, {"stream.tasks": tasks, "summary.average_incremental": 0.44})
+    # Its rows' means are 0.5 and 0.38. Like a released run's, its summary lacks their mean.
+    parts = {"matrices.class_il": [[0.5], [0.46, 0.3]], "summary": {"class_il": 0.3}}
+    save(folder, config, 0.3, {"stream.tasks": tasks, **parts})
 
 
 def test_the_fields_cells_stand_beside_a_run_of_their_recipe_only(tmp_path):

@@ -30,6 +30,7 @@ MULTI_LABEL = {
 }
 MEANINGS = {
     "average_incremental": "Avg is the mean accuracy over all steps",
+    "average_by_task": "Avg by task is the mean over all steps of the tasks' mean accuracy",
     "class_il": "Last is the accuracy after the last step",
     "average_map": "Avg mAP is the mean over all steps",
     "many_shot": "Many covers the classes with over 100 training images",

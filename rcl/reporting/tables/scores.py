@@ -15,12 +15,13 @@ BOLD_LEGEND = (
     "Bold is the best at each buffer size, among the methods with that buffer or none, "
     "joint training aside."
 )
+AVERAGES = ("average_incremental", "average_by_task")
 # A table's file, title and metrics. The first is the main one.
 SINGLE_LABEL = [
     ("accuracy", "Final accuracy (%)", ["class_il", "task_il"]),
     ("bwt", "Backward transfer (Class-IL, points)", ["bwt"]),
     ("thirds", "Accuracy on the head, middle and tail classes (%)", ["head", "middle", "tail"]),
-    ("incremental", "Average accuracy and forgetting (%)", ["average_incremental", "forgetting"]),
+    ("incremental", "Average accuracy and forgetting (%)", [*AVERAGES, "forgetting"]),
     ("shots", "Accuracy by the classes' training images (%)", list(SHOT_LABELS)),
 ]
 MULTI_LABEL = [
