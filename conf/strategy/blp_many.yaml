@@ -10,7 +10,7 @@ strategy:
   four_views: true  # false: one pass to predict, without mirrored and enlarged views
   carry_means: true  # an old class's mean moves as its exemplars do
   averaging: 0.5  # the teacher's share of the weights, after each later task
-  later_epochs_share: 0.1  # of epochs, in each task after the first
+  later_epochs_share: 0.3  # of epochs, in each task after the first
   later_lr_share: 0.3  # of lr, likewise
   allowed:
     averaging: {at_least: 0, at_most: 1}

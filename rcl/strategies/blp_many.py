@@ -33,7 +33,7 @@ class ManyClassPropagation(BalancedPropagation):
     four_views: bool = True
     carry_means: bool = True
     averaging: float = 0.5
-    later_epochs_share: float = 0.1
+    later_epochs_share: float = 0.3
     later_lr_share: float = 0.3
 
     def plain_first_task(self) -> PlainSteps | None:
