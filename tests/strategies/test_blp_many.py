@@ -151,7 +151,8 @@ def test_at_the_fields_protocol_it_has_its_network_and_exemplars_and_epochs():
 def test_later_tasks_get_their_shares_of_the_epochs_and_the_rate(tmp_path):
     stream = single_label_stream([[2, 2], [2, 2]])
     train(experiment("blp_many", stream=stream, epochs=20, lr=0.01), tmp_path)
-    rates = {(1, epoch): 0.01 for epoch in range(1, 21)} | {(2, 1): 0.003, (2, 2): 0.003}
+    rates = {(1, epoch): 0.01 for epoch in range(1, 21)}
+    rates |= {(2, epoch): 0.003 for epoch in range(1, 7)}
     assert logged(tmp_path, "lr") == pytest.approx(rates)
 
 
