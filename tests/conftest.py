@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -27,6 +28,24 @@ def seeded():
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["RCL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def packaged_configs_composed_once():
+    """Hydra is slow to compose. A test's own folders may change, so they are composed anew."""
+    from rcl.config.catalog import Catalog
+    from rcl.config.schema import CONF_FOLDER
+
+    composed, start = {}, Catalog.__init__
+
+    def start_with_shared(catalog, loader):
+        start(catalog, loader)
+        folders = [source.path for source in loader.get_sources() if source.scheme() == "file"]
+        if folders == [str(CONF_FOLDER)]:
+            catalog._composed = composed
+
+    with patch.object(Catalog, "__init__", start_with_shared):
+        yield
 
 
 def data_root_with(pattern, name):
