@@ -6,6 +6,7 @@ import shlex
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
 from jinja2 import Environment, StrictUndefined, Template
@@ -40,6 +41,17 @@ class Study:
         (self.benchmark,) = pool(read_records(SUMMARIES / name).runs)
         (ratio,) = self.benchmark.ratios
         self.cells: dict[str, Cell] = {row.label: row.cells[ratio] for row in self.benchmark.rows}
+
+    def row(self, strategy: str, **settings: Any) -> str:
+        """The label of the one row with these settings, the strategy's own given without prefix."""
+        configs = {label: cell.runs[0].config for label, cell in self.cells.items()}
+        (found,) = (
+            label
+            for label, config in configs.items()
+            if config["strategy"]["name"] == strategy
+            and settings.items() <= (config | config["strategy"]).items()
+        )
+        return found
 
     def table(self, *metrics: str) -> str:
         table = score_table(self.benchmark, "", "", metrics)

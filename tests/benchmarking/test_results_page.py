@@ -24,6 +24,14 @@ def test_a_study_finds_the_published_figures_of_its_order_and_backbone():
     assert ordered.published("resnet32")["LUCIR + LWS"] == "45.88"
 
 
+def test_a_row_is_found_by_settings_that_fit_no_other():
+    parts = results_page.Study("ltcil_parts")
+    config = parts.cells[parts.row("blp_many", epochs=96, centres=False)].runs[0].config
+    assert (config["strategy"]["centres"], config["strategy"]["propagate"]) == (False, True)
+    with pytest.raises(ValueError, match="too many"):
+        parts.row("blp_many", epochs=96)
+
+
 def test_a_kept_study_has_its_runs_scores_and_their_commands(command, tmp_path, monkeypatch):
     sweep = ("-m", "strategy=finetune,er", "seed=0,1,2", "jobs_per_device=1", *SHORT)
     assert command(*sweep).status == 0
