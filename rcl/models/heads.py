@@ -149,22 +149,34 @@ class ReadoutHead(CosineHead):
     """Trains as a cosine head on the `pooled` features, which come last.
 
     Once a strategy has fitted the linear `readout` of all features, that predicts.
+    With several `proxies`, each stands for another view of the image, and has its own columns in
+    the readout. The first view is the image itself.
     """
 
-    def __init__(self, features: int, classes: int, temperature: float, pooled: int) -> None:
-        super().__init__(pooled, classes, temperature)
-        self.readout = nn.Linear(features, classes).requires_grad_(False)
+    def __init__(
+        self, features: int, classes: int, temperature: float, pooled: int, proxies: int = 1
+    ) -> None:
+        super().__init__(pooled * proxies, classes, temperature)
+        self.pooled = pooled
+        self.readout = nn.Linear(features * proxies, classes).requires_grad_(False)
         self.forget_fit()
 
+    def by_proxy(self, features: Tensor) -> Tensor:
+        """Logits as [images, classes, proxies]."""
+        proxies = F.normalize(self.weight.view(-1, self.pooled))
+        cosines = F.linear(F.normalize(features[:, -self.pooled :]), proxies)
+        return cosines.unflatten(1, (self.out_features, -1)) / self.temperature
+
     def forward(self, features: Tensor) -> Tensor:
-        return super().forward(features[:, -self.in_features :])
+        return self.by_proxy(features).logsumexp(2)
 
     def forget_fit(self) -> None:
         self.readout.weight.zero_()
         self.readout.bias.zero_()
 
     def predict(self, features: Tensor) -> Tensor:
-        return torch.where(self.readout.bias.any(), self.readout(features), self(features))
+        weight, bias = self.readout.weight[:, : features.shape[1]], self.readout.bias
+        return torch.where(bias.any(), F.linear(features, weight, bias), self(features))
 
 
 def shrunk(covariance: Tensor, share: float) -> Tensor:
@@ -196,7 +208,7 @@ class HeadSpec:
     projection: int | None = None  # random features before a linear head
     part: Part | None = None  # that builds a custom one
     layers: str | None = None  # it reads unit vectors: of the "last" layer, "several" or "blocks"
-    proxies: int | None = None  # for each class, in a scaled cosine head
+    proxies: int | None = None  # for each class, in a scaled cosine or a readout head
 
     def __post_init__(self) -> None:
         if not self.part:
@@ -227,7 +239,8 @@ class HeadSpec:
         if self.part:
             return custom_head(self.part, features, classes)
         if self.kind == "readout":
-            return ReadoutHead(features, classes, self.temperature, pooled or features)
+            pooled, proxies = pooled or features, self.proxies or 1
+            return ReadoutHead(features, classes, self.temperature, pooled, proxies)
         if self.kind == "ridge":
             return RidgeHead(features, classes, self.projection or features)
         if self.kind == "scaled_cosine":

@@ -42,6 +42,7 @@ METHODS = {
     "blp_no_herding": "BLP, no herding",
     "blp": "BLP",
     "blp_many": "BLP, many classes",
+    "blp_turns": "BLP, turned",
     "blp_pretrained": "BLP, pretrained",
 }
 DATA_SETS = {

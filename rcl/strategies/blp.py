@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from rcl.base.errors import UserError
 from rcl.base.rules import check_range
 from rcl.data.examples import Batch, Examples
+from rcl.data.labels import Labels
 from rcl.losses.distillation import softmax_divergence
 from rcl.models.heads import DiscriminantHead, HeadSpec, shrunk
 from rcl.models.network import Outputs
@@ -78,7 +79,10 @@ class BalancedPropagation(Replay):
         return replace(data, labels=data.labels.infer(self.old, guesses))
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
-        images, labels = self.with_replay(batch)
+        return self.losses_of(*self.with_replay(batch), fresh=len(batch.images))
+
+    def losses_of(self, images: Tensor, labels: Labels, fresh: int) -> tuple[Losses, Outputs]:
+        """The first `fresh` images are the stream's, and the rest are exemplars."""
         outputs, labels = self.net(images), labels.only(self.seen)
         logits = outputs.logits
         losses = {"observed": self.criterion(logits, labels.only(labels.observed))}
@@ -91,7 +95,7 @@ class BalancedPropagation(Replay):
         if self.absence and self.buffer:
             # A task's images all show one of its classes. Only the memory can show none.
             hidden = self.new & ~self.old & ~labels.known
-            hidden[: len(batch.images)].zero_()  # assigning False would break a CUDA graph
+            hidden[:fresh].zero_()  # assigning False would break a CUDA graph
             absent = labels.infer(hidden, 0.0).only(hidden)
             losses["absent"] = self.absence * self.criterion(logits, absent)
         return losses, outputs

@@ -49,12 +49,15 @@ class ManyClassPropagation(BalancedPropagation):
         if self.net.multi_label:
             raise UserError("On multi-label data, use strategy=blp.")
         super().setup()
-        self.discriminant = IncrementalDiscriminant(
-            self.net.features, len(self.net.class_names), multi_label=False
-        )
+        classes, features = self.readout_head.readout.weight.shape
+        self.discriminant = IncrementalDiscriminant(features, classes, multi_label=False)
+
+    @property
+    def readout_head(self) -> ReadoutHead:
+        return cast(ReadoutHead, self.net.head)
 
     def start_task(self, data: Examples) -> None:
-        cast(ReadoutHead, self.net.head).forget_fit()
+        self.readout_head.forget_fit()
 
     def task_stages(self, data: Examples) -> Sequence[Stage]:
         if self.task == 0:
@@ -64,26 +67,32 @@ class ManyClassPropagation(BalancedPropagation):
 
     @torch.no_grad()
     def end_task(self, data: Examples) -> None:
-        if self.task == 0 and self.four_views:
-            self.net.add(FourViews)  # not earlier, so that its ablation shares the first task
+        if self.task == 0:
+            self.add_views()  # not earlier, so that their ablation shares the first task
         if self.task > 0:
             self.average_with_teacher()
             if self.carry_means:
                 self.discriminant.moments.move_classes(self.drifts().cpu())
         self.discriminant.add(data, partial(self.features, self.net), labelled=self.new)
         # Its folds cannot choose the rule, as the network has trained on their images.
-        readout = cast(ReadoutHead, self.net.head).readout
-        self.discriminant.write(readout, self.net.thresholds, rule=by_angle)
+        self.discriminant.write(self.readout_head.readout, self.net.thresholds, rule=by_angle)
         super().end_task(data)
 
+    def add_views(self) -> None:
+        if self.four_views:
+            self.net.add(FourViews)
+
     def features(self, net: Network, images: Images) -> Tensor:
-        """The ablations blank features, and so keep the head, the exemplars and the steps."""
         views = next((each for each in net.additions if isinstance(each, FourViews)), None)
-        features = views.embed(net, images) if views else net.embed(images)
+        return self.ablated(views.embed(net, images) if views else net.embed(images))
+
+    def ablated(self, features: Tensor) -> Tensor:
+        """The ablations blank features, and so keep the head, the exemplars and the steps."""
+        backbone = self.net.backbone
         if not self.centres:
-            features[:, : len(net.backbone.last_blocks()) * net.backbone.features] = 0
+            features[..., : len(backbone.last_blocks()) * backbone.features] = 0
         if not self.multilayer:
-            features[:, : -net.backbone.features] = 0
+            features[..., : -backbone.features] = 0
         return features
 
     def average_with_teacher(self) -> None:
