@@ -18,7 +18,8 @@ from rcl.training.experiment import Experiment
 
 DATASETS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}
 EAGER = ("gem", "gss")  # these decide on the host
-ENOUGH_STEPS = {"blp_many": ["strategy.later_epochs_share=1"]}  # for a graph in every task
+# For a graph in every task.
+ENOUGH_STEPS = {name: ["strategy.later_epochs_share=1"] for name in ("blp_many", "blp_turns")}
 LEARNED = 0.6  # Class-IL on digits_lt, where forgetting all but the last task gives 0.2
 
 

@@ -22,6 +22,7 @@ VIT = BackboneSpec("timm", model="test_vit", input_size=32)
 CASES = {
     "blp_pretrained": (),
     "blp_many": (),
+    "blp_turns": (),
     "icarl": (),
     "ranpac": ("strategy.features=32",),
     "podnet_lws": (),
