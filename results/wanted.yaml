@@ -12,6 +12,6 @@
 - study: cifar10_lt_paper_ratio0.02
   sweep: dataset=cifar10_lt imbalance_ratio=0.02 seed=0,1,2 strategy=pbr,blp,er,derpp
 - study: ltcil_ordered
-  sweep: dataset=cifar100_lt protocol=ltcil seed=0,1,2 strategy=lucir_lws,blp_many,lucir_lws_muon,blp,lucir,dgr
+  sweep: dataset=cifar100_lt protocol=ltcil seed=0,1,2 strategy=lucir_lws,blp_many,lucir_lws_muon,blp_turns,lucir_lws_turns,blp,lucir,dgr
 - study: ltcil_shuffled
   sweep: dataset=cifar100_lt protocol=ltcil dataset.order=shuffled seed=0,1,2 strategy=lucir_lws,blp_many

@@ -7,4 +7,3 @@ strategy:
   _target_: rcl.strategies.blp_turns.TurnedPropagation
   supports:
     single_label: [herding, class_balanced]
-  four_views: false  # true: the four views of each turn, which makes 16 passes

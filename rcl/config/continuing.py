@@ -15,7 +15,9 @@ from rcl.record.identity import first_path, run_name
 METHOD_GROUPS = ("strategy", "buffer", "loss", "backbone")
 SHAPE_KEYS = ("image_size", "channels", "fit")
 PLAIN_OVERRIDE = re.compile(r"[\w.]+=([\w.+-]+|\[[\d.,e+-]*\])")
-CONTINUING = "bda, blp, blp_many, blp_pretrained, rclp, pbr, er, derpp, ncm, ranpac or finetune"
+CONTINUING = (
+    "bda, blp, blp_many, blp_turns, blp_pretrained, rclp, pbr, er, derpp, ncm, ranpac or finetune"
+)
 
 
 def earlier_config(folder: str) -> Config:

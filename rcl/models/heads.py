@@ -19,7 +19,7 @@ SHRINKAGE = 0.3
 PROJECTED_AT_A_TIME = 2048
 KINDS = (
     *("linear", "cosine", "scaled_cosine", "class_means", "discriminant", "ridge", "mahalanobis"),
-    "readout",
+    *("readout", "upright_cosine"),
 )
 
 
@@ -50,13 +50,24 @@ class ScaledCosineHead(Head):
         super().__init__(features * proxies, classes, bias=False)
         self.proxies, self.scale = proxies, nn.Parameter(torch.ones(()))
 
-    def cosines(self, features: Tensor) -> Tensor:
+    def proxy_cosines(self, features: Tensor) -> Tensor:
+        """As [images, classes, proxies]."""
         proxies = F.normalize(self.weight.view(-1, features.shape[1]))
-        cosines = F.linear(F.normalize(features), proxies).unflatten(1, (-1, self.proxies))
+        return F.linear(F.normalize(features), proxies).unflatten(1, (-1, self.proxies))
+
+    def cosines(self, features: Tensor) -> Tensor:
+        cosines = self.proxy_cosines(features)
         return (cosines.softmax(2) * cosines).sum(2)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.scale * self.cosines(features)
+
+
+class UprightCosineHead(ScaledCosineHead):
+    """Each proxy stands for a turn of the image. The head scores the first, which is upright."""
+
+    def cosines(self, features: Tensor) -> Tensor:
+        return self.proxy_cosines(features)[:, :, 0]
 
 
 class RidgeHead(ScaledCosineHead):
@@ -208,7 +219,7 @@ class HeadSpec:
     projection: int | None = None  # random features before a linear head
     part: Part | None = None  # that builds a custom one
     layers: str | None = None  # it reads unit vectors: of the "last" layer, "several" or "blocks"
-    proxies: int | None = None  # for each class, in a scaled cosine or a readout head
+    proxies: int | None = None  # for each class, in a scaled or upright cosine head, or a readout
 
     def __post_init__(self) -> None:
         if not self.part:
@@ -245,6 +256,8 @@ class HeadSpec:
             return RidgeHead(features, classes, self.projection or features)
         if self.kind == "scaled_cosine":
             return ScaledCosineHead(features, classes, self.proxies or 1)
+        if self.kind == "upright_cosine":
+            return UprightCosineHead(features, classes, self.proxies or 1)
         if self.kind == "mahalanobis":
             return MahalanobisHead(features, classes)
         if self.projection:

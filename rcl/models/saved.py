@@ -23,7 +23,7 @@ from rcl.models.prompt_pools import ComponentPool, ExpertPool, TokenPool
 from rcl.models.prompts import Prefixes, Prompts
 from rcl.models.signed_features import SignedFeatures
 from rcl.models.trusted import TrustedCode
-from rcl.models.turns import FourTurns
+from rcl.models.turns import FourTurns, MeanOfTurns
 from rcl.models.views import FourViews
 
 # 2 added timm backbones, projected heads and the fit. 3 added custom parts, additions, modes and
@@ -33,7 +33,7 @@ MODEL_FORMAT = 4
 BUILT_IN_ADDITIONS = (
     *(LoRA, Adapter, Prompts, Prefixes, TokenPool, ExpertPool, ComponentPool),
     *(ExtraBackbone, FrozenTwin, SignedFeatures, ClassGraph, ClassScales, BiasCorrection),
-    *(FourViews, FourTurns),
+    *(FourViews, FourTurns, MeanOfTurns),
 )
 
 

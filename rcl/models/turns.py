@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rcl.base.errors import UserError
 from rcl.data.mapped import Images
 from rcl.models.addition import Addition
-from rcl.models.heads import ReadoutHead, in_parts
+from rcl.models.heads import ReadoutHead, UprightCosineHead, in_parts
 from rcl.models.network import Network
 from rcl.models.views import further_views
 
@@ -38,6 +39,34 @@ class FourTurns(Addition):
     def change_scores(self, scores: Tensor, images: Images, net: Network) -> Tensor:
         weight = cast(ReadoutHead, net.head).readout.weight[:, net.features :]
         return scores + F.linear(self.embed(net, images).flatten(1), weight)
+
+
+class MeanOfTurns(FourTurns):
+    """Each turn of an image is scored by the proxies of that turn, and the scores are averaged."""
+
+    def change_scores(self, scores: Tensor, images: Images, net: Network) -> Tensor:
+        features = self.embed(net, images)
+        for turn in range(1, TURNS):
+            scores = scores + logits_by_turn(net, features[:, turn - 1])[:, turn]
+        return scores / TURNS
+
+
+def logits_by_turn(net: Network, features: Tensor) -> Tensor:
+    """As [images, turns, classes], with any multipliers of the classes."""
+    head = cast(UprightCosineHead, net.head)
+    logits = head.scale * head.proxy_cosines(features).transpose(1, 2)
+    for addition in net.additions:
+        logits = addition.change_logits(logits)
+    return logits
+
+
+def check_square(images: Images, instead: str) -> None:
+    height, width = images.shape[1:3]
+    if height != width:
+        raise UserError(
+            f"A strategy with turns needs square images, and these are {width} by {height} "
+            f"pixels. Use strategy={instead}."
+        )
 
 
 def turned(images: Tensor, turn: int) -> Tensor:

@@ -17,6 +17,7 @@ METHODS = {
     **{"gss": "GSS", "hal": "HAL", "der": "DER", "derpp": "DER++", "er_ace": "ER-ACE"},
     **{"cls_er": "CLS-ER", "lwf_replay": "LwF Replay", "lucir": "LUCIR", "podnet": "PODNet"},
     **{"lucir_lws": "LUCIR + LWS", "lucir_lws_muon": "LUCIR + LWS, with Muon"},
+    "lucir_lws_turns": "LUCIR + LWS, turned",
     **{"podnet_lws": "PODNet + LWS", "bic": "BiC", "wa": "WA"},
     **{"der_expand": "DER (expanding)", "dgr": "DGR", "l2p": "L2P", "dualprompt": "DualPrompt"},
     **{"coda_prompt": "CODA-Prompt", "inflora": "InfLoRA", "slca": "SLCA", "fecam": "FeCAM"},

@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rcl.base.errors import UserError
 from rcl.data.examples import Batch, Examples
 from rcl.data.mapped import Images
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network, Outputs
-from rcl.models.turns import TURNS, FourTurns, each_turned
+from rcl.models.turns import TURNS, FourTurns, check_square, each_turned
 from rcl.strategies.base import Losses
 from rcl.strategies.blp_many import ManyClassPropagation
 
@@ -29,12 +28,7 @@ class TurnedPropagation(ManyClassPropagation):
         return replace(super().head(), proxies=TURNS)
 
     def start_task(self, data: Examples) -> None:
-        height, width = data.images.shape[1:3]
-        if height != width:
-            raise UserError(
-                f"blp_turns needs square images, and these are {width} by {height} pixels. "
-                "Use strategy=blp_many."
-            )
+        check_square(data.images, instead="blp_many")
         super().start_task(data)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:

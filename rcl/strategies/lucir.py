@@ -44,15 +44,17 @@ class LUCIR(Distilling):
         outputs = self.net(batch.images)
         losses = {"classification": self.criterion(outputs.logits, batch.labels.only(self.seen))}
         if self.task > 0:
-            weight = self.feature_weight * math.sqrt(self.old_classes / self.new_classes)
-            targets = self.teacher(batch.images).features
-            losses["features"] = weight * cosine_distance(outputs.features, targets)
-            losses["margin"] = self.margin_loss(outputs.features, batch.labels)
+            cosines = cast(ScaledCosineHead, self.net.head).cosines(outputs.features)
+            losses["features"] = self.feature_loss(outputs.features, batch.images)
+            losses["margin"] = self.margin_loss(cosines, batch.labels)
         return losses, outputs
 
-    def margin_loss(self, features: Tensor, labels: Labels) -> Tensor:
+    def feature_loss(self, features: Tensor, images: Tensor) -> Tensor:
+        weight = self.feature_weight * math.sqrt(self.old_classes / self.new_classes)
+        return weight * cosine_distance(features, self.teacher(images).features)
+
+    def margin_loss(self, cosines: Tensor, labels: Labels) -> Tensor:
         """An old image's own class must lead the new classes that come closest."""
-        cosines = cast(ScaledCosineHead, self.net.head).cosines(features)
         own = (cosines * labels.values).sum(1, keepdim=True)
         of_new = cosines.masked_fill(~self.new, BELOW_ANY_COSINE)
         closest = of_new.topk(min(self.negatives, self.new_classes)).values

@@ -22,7 +22,8 @@ VIT = BackboneSpec("timm", model="test_vit", input_size=32)
 CASES = {
     "blp_pretrained": (),
     "blp_many": (),
-    "blp_turns": (),
+    "blp_turns": ("strategy.four_views=false",),
+    "lucir_lws_turns": ("strategy.four_views=false",),
     "icarl": (),
     "ranpac": ("strategy.features=32",),
     "podnet_lws": (),

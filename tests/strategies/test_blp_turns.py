@@ -19,6 +19,15 @@ def by_numpy(images, turn):
     return torch.from_numpy(np.rot90(images.numpy(), turn, axes=(-3, -2)).copy())
 
 
+def turns_between(images, shown):
+    turns = [
+        next(turn for turn in range(4) if torch.equal(by_numpy(image, turn), seen))
+        for image, seen in zip(images, shown, strict=True)
+    ]
+    assert len(set(turns)) > 2
+    return torch.tensor(turns)
+
+
 class Turning:
     def __init__(self, net, turn):
         self.net, self.turn = net, turn
@@ -48,11 +57,7 @@ def test_the_two_terms_add_up_to_a_cross_entropy_over_pairs_of_class_and_turn():
     net.register_forward_pre_hook(lambda _, inputs: shown.extend(inputs[0]))
     losses, outputs = learner.strategy.losses(batch)
 
-    turns = torch.tensor([
-        next(turn for turn in range(4) if torch.equal(by_numpy(image, turn), seen))
-        for image, seen in zip(batch.images, shown, strict=True)
-    ])  # fmt: skip
-    assert len(turns.unique()) > 2
+    turns = turns_between(batch.images, shown)
     pooled = outputs.features[:, -net.backbone.features :]
     proxies = net.head.weight[:2].reshape(8, -1)  # of the two classes seen
     logits = F.cosine_similarity(pooled[:, None], proxies, dim=2) / 0.1
@@ -80,7 +85,8 @@ def test_an_ablation_blanks_the_features_of_every_turn():
 
 
 def test_a_continued_run_knows_the_old_classes_and_the_new(tmp_path):
-    short = ("epochs=2", "augmentation=none", "backbone=convnet", "backbone.width=8")
+    small = ("backbone=convnet", "backbone.width=8", "dataset.image_size=8")
+    short = ("epochs=8", "augmentation=none", "strategy.four_views=false", *small)
     old, new = write_digits(tmp_path / "old", [0, 1]), write_digits(tmp_path / "new", [2, 3])
     train(prepared(old, "strategy=blp_turns", *short), tmp_path / "first")
     result = train(prepared(new, f"continue_from={tmp_path / 'first'}"), tmp_path / "next")

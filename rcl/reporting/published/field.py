@@ -25,7 +25,8 @@ LONG_TAIL = FieldTable(
     "Lai et al. (ICCV 2025), Tables 1 and 2",
     "Those tables repeat some cells between settings, so treat them as loose. Avg by task weighs "
     "every task the same, as the benchmark's own code does. blp_many and lucir_lws_muon have "
-    "their own optimiser and augmentation, and predict from four views.",
+    "their own optimiser and augmentation, and predict from four views. blp_turns and "
+    "lucir_lws_turns also learn and predict from four quarter turns.",
 )
 PRETRAINED = FieldTable(
     "paper",

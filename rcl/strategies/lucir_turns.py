@@ -1,0 +1,58 @@
+"""LUCIR with the quarter turns of `blp_turns`, for a fair comparison."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rcl.data.examples import Batch, Examples
+from rcl.data.labels import Labels
+from rcl.models.heads import HeadSpec, UprightCosineHead
+from rcl.models.network import Outputs
+from rcl.models.turns import TURNS, MeanOfTurns, check_square, each_turned, logits_by_turn
+from rcl.strategies.base import Losses
+from rcl.strategies.lucir import LUCIR
+
+
+@dataclass(kw_only=True)
+class TurnedLUCIR(LUCIR):
+    """Both stages predict class and turn jointly, and the margin holds within an image's turn."""
+
+    def head(self) -> HeadSpec:
+        return HeadSpec("upright_cosine", proxies=TURNS)
+
+    def start_task(self, data: Examples) -> None:
+        check_square(data.images, instead="lucir_lws_muon")
+        super().start_task(data)
+
+    def end_task(self, data: Examples) -> None:
+        super().end_task(data)
+        if self.task == 0:
+            self.net.add(MeanOfTurns, four_views=self.four_views)
+
+    def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
+        turns = torch.randint(TURNS, (len(batch.images),), device=batch.images.device)
+        images = each_turned(batch.images, turns)
+        losses, outputs = self.joint_losses(images, batch.labels, turns)
+        if self.task > 0:
+            cosines = cast(UprightCosineHead, self.net.head).proxy_cosines(outputs.features)
+            within_turn = cosines[torch.arange(len(turns), device=turns.device), :, turns]
+            losses["features"] = self.feature_loss(outputs.features, images)
+            losses["margin"] = self.margin_loss(within_turn, batch.labels)
+        return losses, outputs
+
+    def seen_class_losses(self, batch: Batch) -> Losses:
+        turns = torch.randint(TURNS, (len(batch.images),), device=batch.images.device)
+        return self.joint_losses(each_turned(batch.images, turns), batch.labels, turns)[0]
+
+    def joint_losses(self, images: Tensor, labels: Labels, turns: Tensor) -> tuple[Losses, Outputs]:
+        outputs = self.net(images)
+        logits = logits_by_turn(self.net, outputs.features)
+        of_classes, within_class = logits.logsumexp(1), (logits * labels.values[:, None]).sum(2)
+        losses = {
+            "classification": self.criterion(of_classes, labels.only(self.seen)),
+            "turn": F.cross_entropy(within_class, turns),
+        }
+        return losses, outputs._replace(logits=of_classes)
