@@ -28,6 +28,12 @@ def in_parts(rows: Any, size: int) -> Iterable[Tensor]:
     return [rows] if torch.compiler.is_exporting() else rows.split(size)
 
 
+def cosines_by_proxy(features: Tensor, weight: Tensor) -> Tensor:
+    """As [images, classes, proxies], where a class's row holds its proxies end to end."""
+    proxies = F.normalize(weight.view(-1, features.shape[1]))
+    return F.linear(F.normalize(features), proxies).unflatten(1, (len(weight), -1))
+
+
 class Head(nn.Linear):
     def predict(self, features: Tensor) -> Tensor:
         """The scores that decide, where calling the head gives the logits that train."""
@@ -48,12 +54,10 @@ class ScaledCosineHead(Head):
 
     def __init__(self, features: int, classes: int, proxies: int = 1) -> None:
         super().__init__(features * proxies, classes, bias=False)
-        self.proxies, self.scale = proxies, nn.Parameter(torch.ones(()))
+        self.scale = nn.Parameter(torch.ones(()))
 
     def proxy_cosines(self, features: Tensor) -> Tensor:
-        """As [images, classes, proxies]."""
-        proxies = F.normalize(self.weight.view(-1, features.shape[1]))
-        return F.linear(F.normalize(features), proxies).unflatten(1, (-1, self.proxies))
+        return cosines_by_proxy(features, self.weight)
 
     def cosines(self, features: Tensor) -> Tensor:
         cosines = self.proxy_cosines(features)
@@ -174,9 +178,7 @@ class ReadoutHead(CosineHead):
 
     def by_proxy(self, features: Tensor) -> Tensor:
         """Logits as [images, classes, proxies]."""
-        proxies = F.normalize(self.weight.view(-1, self.pooled))
-        cosines = F.linear(F.normalize(features[:, -self.pooled :]), proxies)
-        return cosines.unflatten(1, (self.out_features, -1)) / self.temperature
+        return cosines_by_proxy(features[:, -self.pooled :], self.weight) / self.temperature
 
     def forward(self, features: Tensor) -> Tensor:
         return self.by_proxy(features).logsumexp(2)

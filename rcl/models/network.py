@@ -95,9 +95,9 @@ class Network(nn.Module):
             for addition in self.additions:
                 features = addition.change_features(features, maps)
         features = features.float()
-        return Outputs(self._changed(self.head(features)), features, middle)
+        return Outputs(self.changed_logits(self.head(features)), features, middle)
 
-    def _changed(self, logits: Tensor) -> Tensor:
+    def changed_logits(self, logits: Tensor) -> Tensor:
         for addition in self.additions:
             logits = addition.change_logits(logits)
         return logits
@@ -177,7 +177,7 @@ class Network(nn.Module):
 
     def head_scores(self, features: Tensor) -> Tensor:
         """Before the additions' `change_scores`. A head may predict otherwise than it trains."""
-        return self._changed(getattr(self.head, "predict", self.head)(features))
+        return self.changed_logits(getattr(self.head, "predict", self.head)(features))
 
     @contextmanager
     def uncached(self) -> Iterator[None]:

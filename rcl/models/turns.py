@@ -54,10 +54,7 @@ class MeanOfTurns(FourTurns):
 def logits_by_turn(net: Network, features: Tensor) -> Tensor:
     """As [images, turns, classes], with any multipliers of the classes."""
     head = cast(UprightCosineHead, net.head)
-    logits = head.scale * head.proxy_cosines(features).transpose(1, 2)
-    for addition in net.additions:
-        logits = addition.change_logits(logits)
-    return logits
+    return net.changed_logits(head.scale * head.proxy_cosines(features).transpose(1, 2))
 
 
 def check_square(images: Images, instead: str) -> None:
@@ -78,3 +75,9 @@ def each_turned(images: Tensor, turns: Tensor) -> Tensor:
     """Each square image by its own number of quarters."""
     choices = torch.stack([turned(images, turn) for turn in range(TURNS)])
     return choices[turns, torch.arange(len(images), device=images.device)]
+
+
+def randomly_turned(images: Tensor) -> tuple[Tensor, Tensor]:
+    """The turned images, and each one's number of quarters."""
+    turns = torch.randint(TURNS, (len(images),), device=images.device)
+    return each_turned(images, turns), turns

@@ -10,7 +10,7 @@ from rcl.data.examples import Batch, Examples
 from rcl.data.mapped import Images
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network, Outputs
-from rcl.models.turns import TURNS, FourTurns, check_square, each_turned
+from rcl.models.turns import TURNS, FourTurns, check_square, randomly_turned
 from rcl.strategies.base import Losses
 from rcl.strategies.blp_many import ManyClassPropagation
 
@@ -34,8 +34,8 @@ class TurnedPropagation(ManyClassPropagation):
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         """Class and turn are predicted jointly, in two terms so that any criterion fits."""
         images, labels = self.with_replay(batch)
-        turns = torch.randint(TURNS, (len(images),), device=images.device)
-        losses, outputs = self.losses_of(each_turned(images, turns), labels, len(batch.images))
+        images, turns = randomly_turned(images)
+        losses, outputs = self.losses_of(images, labels, len(batch.images))
         logits = self.readout_head.by_proxy(outputs.features)
         within_class = (logits * labels.values[:, :, None]).sum(1)
         return losses | {"turn": F.cross_entropy(within_class, turns)}, outputs

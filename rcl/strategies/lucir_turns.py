@@ -11,7 +11,7 @@ from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
 from rcl.models.heads import HeadSpec, UprightCosineHead
 from rcl.models.network import Outputs
-from rcl.models.turns import TURNS, MeanOfTurns, check_square, each_turned, logits_by_turn
+from rcl.models.turns import TURNS, MeanOfTurns, check_square, logits_by_turn, randomly_turned
 from rcl.strategies.base import Losses
 from rcl.strategies.lucir import LUCIR
 
@@ -33,8 +33,7 @@ class TurnedLUCIR(LUCIR):
             self.net.add(MeanOfTurns, four_views=self.four_views)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
-        turns = torch.randint(TURNS, (len(batch.images),), device=batch.images.device)
-        images = each_turned(batch.images, turns)
+        images, turns = randomly_turned(batch.images)
         losses, outputs = self.joint_losses(images, batch.labels, turns)
         if self.task > 0:
             cosines = cast(UprightCosineHead, self.net.head).proxy_cosines(outputs.features)
@@ -44,8 +43,8 @@ class TurnedLUCIR(LUCIR):
         return losses, outputs
 
     def seen_class_losses(self, batch: Batch) -> Losses:
-        turns = torch.randint(TURNS, (len(batch.images),), device=batch.images.device)
-        return self.joint_losses(each_turned(batch.images, turns), batch.labels, turns)[0]
+        images, turns = randomly_turned(batch.images)
+        return self.joint_losses(images, batch.labels, turns)[0]
 
     def joint_losses(self, images: Tensor, labels: Labels, turns: Tensor) -> tuple[Losses, Outputs]:
         outputs = self.net(images)
