@@ -1,5 +1,5 @@
 _target_: rcl.buffers.uncertainty.Uncertainty
-rank: uncertainty  # the order in which a task's images are stored
+rank: uncertainty  # stored first: the most mutual information. certainty: the least
 coin: paper  # which published form of the reservoir's coin
 draws: 10  # Monte Carlo dropout draws
 dropout: 0.2
@@ -7,7 +7,7 @@ dropout_in: feature  # the pooled one, or after each of the backbone's stages
 rank_within: class  # or task: one ranking for all its classes, which scored lower on split=val
 keep_best: false  # true: a task never overwrites its own images, so its best-ranked ones stay
 allowed:
-  rank: [uncertainty, random]
+  rank: [uncertainty, certainty, random]
   rank_within: [task, class]
   dropout_in: [feature, backbone]
   coin: [paper, supplement]

@@ -18,7 +18,7 @@ from rcl.data.mapped import Images
 class Uncertainty(Policy):
     """Toss a coin for each of a task's images, and on success store the next of a ranking."""
 
-    rank: Literal["uncertainty", "random"]
+    rank: Literal["uncertainty", "certainty", "random"]  # most or least mutual information first
     coin: Literal["paper", "supplement"]
     draws: int
     dropout: float
@@ -45,7 +45,8 @@ class Uncertainty(Policy):
     def ranking(self, data: Examples, seen: Tensor) -> Tensor:
         if self.rank == "random":
             return torch.randperm(len(data), device=self.buffer.device)
-        ranking = self.mutual_information(data.images, seen).argsort(descending=True, stable=True)
+        information = self.mutual_information(data.images, seen)
+        ranking = information.argsort(descending=self.rank == "uncertainty", stable=True)
         if self.rank_within == "task":
             return ranking
         # The classes come in the random order of their images, and each gives its next best.

@@ -323,6 +323,13 @@ def test_ranking_within_classes_keeps_their_shares_and_takes_each_ones_most_unce
     assert 15 <= (ranking[:100] >= 150).sum() <= 35
 
 
+def test_ranking_by_certainty_takes_the_least_mutual_information_first():
+    policy, data = uncertainty(2, rank="certainty"), examples([0] * 4, 4)
+    attach(policy)
+    policy.mutual_information = lambda *_: torch.tensor([0.3, 0.1, 0.4, 0.2])
+    assert policy.ranking(data, ALL).tolist() == [1, 3, 0, 2]
+
+
 def test_dropout_in_the_backbone_varies_the_draws_and_leaves_no_hook_behind():
     policy, images = uncertainty(4, dropout_in="backbone", draws=2), examples([0] * 4, 4, 99).images
     attach(policy)
