@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from rcl.base.settings import HardwareSettings
-from rcl.training.hardware import choose_hardware
+from rcl.training.device.hardware import choose_hardware
 
 BATCH_SIZE = 32
 BUFFER_SIZE = 200

@@ -41,7 +41,7 @@ def bare_seconds(side: int, images: int, threads: int) -> float:
     import timm
     import torch
 
-    from rcl.training.hardware import computes_bf16
+    from rcl.training.device.hardware import computes_bf16
 
     torch.set_num_threads(threads)
     model = timm.create_model("vit_small_patch14_dinov2", num_classes=0, img_size=side).eval()

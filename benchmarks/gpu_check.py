@@ -18,7 +18,7 @@ from rcl.base.errors import RclError, UserError
 from rcl.base.files import write_json
 from rcl.base.settings import HardwareSettings
 from rcl.record.provenance import software
-from rcl.training.hardware import choose_hardware
+from rcl.training.device.hardware import choose_hardware
 
 REPORT_FORMAT = 1
 Checks = dict[str, Callable[[], Any]]

@@ -21,7 +21,7 @@ from rich.table import Table
 
 from benchmarks.contender import Case
 from rcl.base.settings import HardwareSettings
-from rcl.training.hardware import Hardware, choose_hardware
+from rcl.training.device.hardware import Hardware, choose_hardware
 
 ROOT = Path(__file__).parents[1]
 STRATEGIES = ("er", "derpp", "derpp_one_draw", "rclp", "pbr")

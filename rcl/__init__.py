@@ -3,8 +3,7 @@
 import sys
 
 from rcl.base.loaded_code import LoadWatcher
-from rcl.base.moved import OldPathFinder
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-sys.meta_path[:0] = [OldPathFinder(), LoadWatcher()]
+sys.meta_path.insert(0, LoadWatcher())

@@ -27,9 +27,6 @@ def predict(run: str | Path, *paths: Any, **options: Any) -> Iterator["Predictio
     return Predictor(run, **options).predict(*paths)
 
 
-PathsParser = ModelParser
-
-
 def build_parser() -> ModelParser:
     parser = ModelParser(
         "python -m rcl.predict",

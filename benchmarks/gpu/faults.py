@@ -20,7 +20,7 @@ from rcl.data.examples import Batch, Examples
 from rcl.models.network import Outputs
 from rcl.prediction.predictor import Predictor
 from rcl.strategies.base import Losses, Strategy
-from rcl.training.hardware import choose_hardware
+from rcl.training.device.hardware import choose_hardware
 
 ROOT = Path(__file__).parents[2]
 FP32_ERROR = 1e-5  # TF32's is about 3e-4

@@ -15,10 +15,10 @@ from benchmarks.gpu.strategies import same_with_graph
 from rcl.config.build import build_experiment
 from rcl.config.loading import load_config
 from rcl.conformance.trial import final_state, require
-from rcl.data import mapped
+from rcl.data.images import mapped
 from rcl.prediction.predictor import Predictor
 from rcl.record.folder import RunFolder
-from rcl.training import held_out
+from rcl.training.device import held_out
 from rcl.training.experiment import Experiment
 
 SIDE, IMAGES_PER_CLASS = 32, 20

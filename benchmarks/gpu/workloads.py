@@ -12,7 +12,7 @@ from benchmarks.contender import WARM_UP_STEPS
 from benchmarks.sides.ours import noise_stream
 from rcl.config.build import experiment_on
 from rcl.config.loading import load_config
-from rcl.data.mapped import MappedImages
+from rcl.data.images.mapped import MappedImages
 from rcl.training.experiment import Experiment
 from rcl.training.learner import Learner
 

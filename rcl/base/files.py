@@ -31,7 +31,7 @@ def make_folder(path: Path) -> None:
         ) from error
 
 
-def write_whole(path: Path, content: bytes, *, keep_old_as: Path | None = None) -> None:
+def atomic_write(path: Path, content: bytes, *, keep_old_as: Path | None = None) -> None:
     partial = path.with_name(path.name + ".partial")
     try:
         with partial.open("wb") as file:
@@ -85,7 +85,7 @@ def unwritable(path: Path, error: OSError) -> UserError:
 def write_json(record: Mapping[str, Any], path: Path, version: int, indent: int | None = 1) -> None:
     record = {"format": version, **record}
     text = json.dumps(record, indent=indent, allow_nan=False, ensure_ascii=False)
-    write_whole(path, f"{text}\n".encode())
+    atomic_write(path, f"{text}\n".encode())
 
 
 def read_json(path: Path, version: int) -> dict[str, Any]:

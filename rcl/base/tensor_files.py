@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from rcl.base.errors import is_out_of_memory
-from rcl.base.files import DamagedFileError, with_known_format, write_whole
+from rcl.base.files import DamagedFileError, atomic_write, with_known_format
 from rcl.base.state import moved
 
 
@@ -20,13 +20,13 @@ def save_tensors(
 ) -> None:
     content = io.BytesIO()
     torch.save(moved({"format": version, **record}, torch.device("cpu")), content)
-    write_whole(path, content.getvalue(), keep_old_as=keep_old_as)
+    atomic_write(path, content.getvalue(), keep_old_as=keep_old_as)
 
 
 def save_arrays(arrays: Mapping[str, Any], path: Path, version: int) -> None:
     content = io.BytesIO()
     np.savez_compressed(content, format=version, **arrays)
-    write_whole(path, content.getvalue())
+    atomic_write(path, content.getvalue())
 
 
 def load_arrays(path: Path, version: int) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from torch import Tensor
 from rcl.base.errors import UserError
 from rcl.data.augment import Augmentation
 from rcl.data.examples import Batch, Examples
+from rcl.data.images.mapped import MappedImages
 from rcl.data.labels import Labels
-from rcl.data.mapped import MappedImages
 from rcl.models.network import Network
 
 

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from rcl.buffers.policy import Policy
 from rcl.data.examples import Examples
-from rcl.data.mapped import Images
+from rcl.data.images.mapped import Images
 
 
 @dataclass(kw_only=True)

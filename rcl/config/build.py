@@ -21,9 +21,9 @@ from rcl.data.stream import Stream
 from rcl.models.backbones import BackboneSpec
 from rcl.models.heads import HeadSpec
 from rcl.strategies.base import Strategy
+from rcl.training.device.hardware import choose_device
 from rcl.training.earlier_run import EarlierRun
 from rcl.training.experiment import Experiment
-from rcl.training.hardware import choose_device
 
 KINDS = {"dataset": Stream, "strategy": Strategy, "buffer": Policy}
 

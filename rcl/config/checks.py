@@ -15,7 +15,6 @@ from rcl.base.settings import FirstTask, HardwareSettings, TrainingSettings, che
 from rcl.config.catalog import explained
 from rcl.config.continuing import check_continuing, parent_path
 from rcl.config.own_data import check_own, is_own, survey
-from rcl.config.parts import check_part as check_part
 from rcl.config.parts import check_parts, name_parts
 from rcl.config.schema import PART_GROUPS, Config, settings_from
 from rcl.data.imbalance import class_sizes

@@ -11,9 +11,13 @@ from rcl.base.errors import UserError
 from rcl.config.catalog import Catalog, as_overrides
 from rcl.config.checks import resolve
 from rcl.config.continuing import inherited_overrides
-from rcl.config.keys import accepted_types as accepted_types
-from rcl.config.keys import assign, check_type, is_interpolated, unknown_key_complaint, value_at
-from rcl.config.keys import key_suggestion as key_suggestion
+from rcl.config.keys import (
+    assign,
+    check_type,
+    is_interpolated,
+    unknown_key_complaint,
+    value_at,
+)
 from rcl.config.overrides import DROPPABLE_FILES, is_removable, parsed, remove
 from rcl.config.own_data import is_own, survey
 from rcl.config.pairing import DEFAULT_LOSSES, pair

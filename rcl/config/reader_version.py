@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rcl.base.files import DamagedFileError
 from rcl.config.schema import Config
-from rcl.data.decoding import READER_VERSION
+from rcl.data.images.settings import READER_VERSION
 from rcl.record.folder import RunFolder
 from rcl.record.identity import run_name
 

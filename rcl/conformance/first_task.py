@@ -8,9 +8,9 @@ from rcl.conformance.trial import NotApplicable, Trial, needs_repeatable, requir
 from rcl.data.examples import Batch
 from rcl.strategies.base import Losses
 from rcl.training.checkpoints import method_state
+from rcl.training.device.generators import generator_states
 from rcl.training.experiment import Experiment
 from rcl.training.first_task_key import claims_plain_steps, digest, later_settings, plain_steps
-from rcl.training.generators import generator_states
 from rcl.training.learner import Learner
 
 

@@ -6,11 +6,11 @@ import torch
 from torch import nn
 
 from rcl.conformance.trial import BATCH_SIZE, NotApplicable, Trial, final_state, rehearse, require
+from rcl.models.backbones.base import Backbone
 from rcl.models.saved import model_record
-from rcl.models.staged import Backbone
 from rcl.strategies.base import Gradient, Losses
 from rcl.training.learner import Learner
-from rcl.training.saved_model import refusal_of
+from rcl.training.model_check import refusal_of
 
 
 def it_trains(trial: Trial) -> None:

@@ -25,7 +25,7 @@ from rcl.strategies.base import Strategy
 from rcl.training.evaluation import fit_thresholds
 from rcl.training.experiment import Experiment
 from rcl.training.learner import Learner
-from rcl.training.record import STATE_FORMAT
+from rcl.training.run_files import STATE_FORMAT
 
 BATCH_SIZE = 4
 SLOTS = 12

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from rcl.data.images.mapped import Images, MappedImages, rows_of
 from rcl.data.labels import Labels
-from rcl.data.mapped import Images, MappedImages, rows_of
 
 
 @dataclass(frozen=True)

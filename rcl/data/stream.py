@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from rcl.data.augment import ROTATION_DEGREES
-from rcl.data.decoding import DEFAULT_DECODING, READER_VERSION
 from rcl.data.examples import Examples
+from rcl.data.images.settings import DEFAULT_DECODING, READER_VERSION
 
 HASHED_IMAGES, COUNTED_IMAGES = 256, 4096  # at a time
 
@@ -37,7 +37,7 @@ class Origin(NamedTuple):
 class Sketch(NamedTuple):
     """What a later run needs to know a copy of a picture, when the file is gone."""
 
-    cells: bytes  # a row of rcl.data.sketches.sketch
+    cells: bytes  # a row of rcl.data.images.sketches.sketch
     label: int = -1  # its class, in a single-label stream
 
 

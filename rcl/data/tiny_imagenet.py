@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from rcl.base.errors import UserError
 from rcl.data.download import Archive, install
-from rcl.data.image_cache import ImageCache
 from rcl.data.image_set import ImageSet, Rows
+from rcl.data.images.cache import ImageCache
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.long_tail import long_tailed_stream
 from rcl.data.stream import Stream

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from rcl.base.errors import UserError
-from rcl.data.digests import pixel_digests
 from rcl.data.examples import Examples
-from rcl.data.mapped import Images
+from rcl.data.images.digests import pixel_digests
+from rcl.data.images.mapped import Images
 from rcl.discriminant.moments import SHRINKAGES, Fit, Moments
 from rcl.discriminant.multi_label import fit_detectors
 from rcl.discriminant.single_label import Discriminant, Rule, folds_for

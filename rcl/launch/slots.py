@@ -27,7 +27,7 @@ def devices_of(config: Config) -> list[str]:
         return ["cpu"]
     import torch
 
-    from rcl.training.hardware import choose_device
+    from rcl.training.device.hardware import choose_device
 
     if config["gpus"]:
         return [str(choose_device(f"cuda:{number}")) for number in config["gpus"]]

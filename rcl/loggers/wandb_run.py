@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rcl.base.errors import RclError, UserError, first_line
-from rcl.base.files import DamagedFileError, write_whole
-from rcl.loggers.wandb_place import DEFAULT_PROJECT as DEFAULT_PROJECT
+from rcl.base.files import DamagedFileError, atomic_write
 from rcl.loggers.wandb_place import client_root, show_to_sync
 from rcl.record.folder import LogEntry
 from rcl.record.lineage import family_hash
@@ -57,7 +56,7 @@ def under_agent() -> bool:
 def start_run(id_file: Path, mode: Mode, *, home: Path | None = None, **details: Any) -> "Run":
     """The same file gives the same run again. The client's files go beside it, or in `home`."""
     if not id_file.exists():
-        write_whole(id_file, secrets.token_hex(8).encode())
+        atomic_write(id_file, secrets.token_hex(8).encode())
     return open_run(id_file.read_text().strip(), mode, home or id_file.parent, **details)
 
 

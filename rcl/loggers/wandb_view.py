@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from rcl.base.errors import first_line
-from rcl.base.files import DamagedFileError, write_whole
+from rcl.base.files import DamagedFileError, atomic_write
 from rcl.loggers.wandb_place import check_project, default_project
 from rcl.loggers.wandb_replaced import hide_from_sync, id_in, mark_replaced
 from rcl.loggers.wandb_run import (
@@ -98,7 +98,7 @@ class WandbView(Watcher):
             folder.wandb_id.exists() and id_in(folder.wandb_id) == run.id
         ):
             folder.retire_wandb_id()  # of an attempt that was stopped
-            write_whole(folder.wandb_id, run.id.encode())
+            atomic_write(folder.wandb_id, run.id.encode())
         return run
 
     def logged(self, entry: LogEntry) -> None:

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from rcl.base.errors import UserError, first_line, is_out_of_memory
 from rcl.base.parts import Part
+from rcl.models.backbones.base import Backbone, ForeignBackbone
 from rcl.models.modes import evaluating
-from rcl.models.staged import Backbone, ForeignBackbone
 
 TRIAL_IMAGES = 2
 

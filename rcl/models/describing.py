@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from rcl.data.mapped import Images
-from rcl.models.layers import unit_joined
+from rcl.data.images.mapped import Images
+from rcl.models.backbones.layers import unit_joined
 from rcl.models.network import Network
 
 

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcl.data.digests import pixel_digests
 from rcl.data.feature_cache import FEATURES_FOLDER, FeatureCache
-from rcl.data.mapped import Images
+from rcl.data.images.digests import pixel_digests
+from rcl.data.images.mapped import Images
 
 if TYPE_CHECKING:
     from rcl.models.network import Network

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rcl.base.errors import UserError
-from rcl.data.mapped import Images
+from rcl.data.images.mapped import Images
 from rcl.models.addition import Addition, described_additions, description_of
 from rcl.models.backbones import Backbone, BackboneSpec
+from rcl.models.backbones.sizing import USUAL_SIDE
 from rcl.models.calibration import Calibration
 from rcl.models.frozen_features import FrozenFeatures
 from rcl.models.heads import HeadSpec, in_parts
 from rcl.models.modes import evaluating
-from rcl.models.sizing import USUAL_SIDE
 
 Added = TypeVar("Added", bound=Addition)
 

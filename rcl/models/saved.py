@@ -11,20 +11,20 @@ from rcl.base.parts import path_of
 from rcl.base.tensor_files import load_tensors, save_tensors
 from rcl.models.adapters import Adapter, LoRA
 from rcl.models.addition import Addition, described_additions
+from rcl.models.addition.class_graph import ClassGraph
+from rcl.models.addition.frozen_twin import FrozenTwin
+from rcl.models.addition.rotations import FourTurns, MeanOfTurns
+from rcl.models.addition.signed_features import SignedFeatures
+from rcl.models.addition.views import FourViews
 from rcl.models.backbones import BackboneSpec
 from rcl.models.calibration import Calibration
-from rcl.models.class_graph import ClassGraph
-from rcl.models.frozen_twin import FrozenTwin
 from rcl.models.growth import BiasCorrection, ClassScales, ExtraBackbone
 from rcl.models.heads import HeadSpec
 from rcl.models.modes import modes_of
 from rcl.models.network import Network
-from rcl.models.prompt_pools import ComponentPool, ExpertPool, TokenPool
 from rcl.models.prompts import Prefixes, Prompts
-from rcl.models.signed_features import SignedFeatures
+from rcl.models.prompts.pools import ComponentPool, ExpertPool, TokenPool
 from rcl.models.trusted import TrustedCode
-from rcl.models.turns import FourTurns, MeanOfTurns
-from rcl.models.views import FourViews
 
 # 2 added timm backbones, projected heads and the fit. 3 added custom parts, additions, modes and
 # the refusal. 4 added hub models, more heads and additions, and what rcl calibrate writes.

@@ -13,7 +13,7 @@ from torch import Tensor
 from rcl.base.errors import UserError
 from rcl.base.files import DamagedFileError
 from rcl.base.wording import counted, some
-from rcl.data.image_cache import file_digest
+from rcl.data.images.cache import file_digest
 from rcl.data.labels import Labels
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.listing import Entry

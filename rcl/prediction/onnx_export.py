@@ -16,7 +16,7 @@ from torch.nn import functional as F
 
 from rcl import __version__
 from rcl.base.errors import RclError, UserError, first_line, is_out_of_memory
-from rcl.base.files import write_whole
+from rcl.base.files import atomic_write
 from rcl.base.state import tensor_bytes
 from rcl.models.calibration import chosen_classes, probabilities_of
 from rcl.models.network import Network
@@ -74,7 +74,7 @@ def export_onnx(run: str | Path, file: str | Path, **opening: Any) -> float:
             f"Under ONNX Runtime the scores differ from rcl's by {difference:.2g}, so no file is "
             "written. Use rcl predict for this model."
         )
-    write_whole(Path(file).expanduser(), content)
+    atomic_write(Path(file).expanduser(), content)
     return difference
 
 

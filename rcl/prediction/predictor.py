@@ -22,9 +22,9 @@ from rcl.base.rules import check_range
 from rcl.base.settings import BATCHES_A_PASS, HardwareSettings
 from rcl.base.tensor_files import load_tensors
 from rcl.base.wording import printable
-from rcl.data.decode import Reading, picture_of, read_image, squared, why_unreadable
-from rcl.data.decoding import Decoding
-from rcl.data.distortions import Distortions
+from rcl.data.images.decode import Reading, picture_of, read_image, squared, why_unreadable
+from rcl.data.images.distortions import Distortions
+from rcl.data.images.settings import Decoding
 from rcl.data.own.files import LeftOut
 from rcl.discriminant.novelty import Novelty
 from rcl.models.calibration import chosen_classes, probabilities_of
@@ -33,7 +33,7 @@ from rcl.models.saved import MODEL_FORMAT, network_from, require_no_task
 from rcl.models.trusted import TrustedCode
 from rcl.prediction.inputs import Source, sources_in
 from rcl.record.folder import RunFolder
-from rcl.training.hardware import choose_device, computes_bf16, without_tf32
+from rcl.training.device.hardware import choose_device, computes_bf16, without_tf32
 
 MAX_BATCH_SIZE = 4096
 IN_MEMORY = Path("(in memory)")

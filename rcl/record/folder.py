@@ -16,12 +16,12 @@ from rcl.base.errors import RunBusyError, UserError
 from rcl.base.files import (
     DamagedFileError,
     FileInUseError,
+    atomic_write,
     make_folder,
     move,
     read_json,
     remove,
     write_json,
-    write_whole,
 )
 from rcl.record.identity import settings_hash
 
@@ -163,7 +163,7 @@ class RunFolder:
             self._clear()
         remove(self.failure)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-        write_whole(self.config, text.encode())
+        atomic_write(self.config, text.encode())
         manifest = {"settings_hash": settings_hash(config), **manifest}
         write_json(manifest, self.manifest, MANIFEST_FORMAT)
 
@@ -194,7 +194,7 @@ class RunFolder:
             return False
         if not new.rerun_moving.exists():  # from then on, the files here may be the new ones
             self._clear()
-            write_whole(new.rerun_moving, b"")
+            atomic_write(new.rerun_moving, b"")
         if new.log.exists():
             self._put_log(new.latest_log.read_bytes())
         staying = {new.result, new.log, new.spare_log, new.rerun_moving}
@@ -218,9 +218,9 @@ class RunFolder:
         """People watch this file in Excel, which must not stop the training."""
         with suppress(FileInUseError):
             try:
-                write_whole(self.log, content)
+                atomic_write(self.log, content)
             except FileInUseError:
-                write_whole(self.spare_log, content)
+                atomic_write(self.spare_log, content)
             else:
                 remove(self.spare_log)
 

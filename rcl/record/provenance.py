@@ -11,7 +11,6 @@ from typing import Any
 
 import rcl
 from rcl.record.code import PACKAGE
-from rcl.record.code import code_hash as code_hash
 
 LIBRARIES = ("torch", "torchvision", "lightning", "torchmetrics", "numpy", "scikit-learn")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from rcl.base.errors import UserError
-from rcl.base.files import FileInUseError, read_json, write_json, write_whole
+from rcl.base.files import FileInUseError, atomic_write, read_json, write_json
 from rcl.reporting.shapes import checked
 
 CONTENTS_FORMAT = 1
@@ -23,7 +23,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
             for name, content in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 try:
-                    write_whole(folder / name, content)
+                    atomic_write(folder / name, content)
                 except FileInUseError as error:  # one table in Excel must not hold up the rest
                     in_use.append(error)
             for path in list(folder.rglob("*")):

@@ -12,8 +12,12 @@ from rcl.reporting.recipes import choices_of, literal, recipe_of
 from rcl.reporting.runs import Settings
 from rcl.reporting.shipped_files import shipped
 from rcl.reporting.tuning import Choice
-from rcl.reporting.winning_settings import NEVER_TUNED as NEVER_TUNED
-from rcl.reporting.winning_settings import given_keys, is_tunable, must_be_typed, words_to_type
+from rcl.reporting.winning_settings import (
+    given_keys,
+    is_tunable,
+    must_be_typed,
+    words_to_type,
+)
 
 HEADING = "# @package _global_\n# Chosen on split=val by python -m rcl.report.\n"
 

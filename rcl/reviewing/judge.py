@@ -5,16 +5,16 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from rcl.data.mapped import Images
+from rcl.data.images.mapped import Images
+from rcl.models.addition.frozen_twin import FrozenTwin
 from rcl.models.backbones import BackboneSpec
+from rcl.models.backbones.layers import unit_joined
 from rcl.models.describing import summaries_of
-from rcl.models.frozen_twin import FrozenTwin
 from rcl.models.heads import HeadSpec
-from rcl.models.layers import unit_joined
 from rcl.models.network import Network
 from rcl.prediction.caching import attach_cache, backbone_is_frozen
 from rcl.prediction.predictor import Predictor
-from rcl.training.hardware import without_tf32
+from rcl.training.device.hardware import without_tf32
 
 DINOV2 = BackboneSpec(
     "timm", model="vit_small_patch14_dinov2.lvd142m", pretrained=True, min_input_size=112

@@ -11,11 +11,11 @@ from typing import Any
 from PIL import Image
 
 from rcl.base.errors import UserError
-from rcl.base.files import make_folder, write_whole
+from rcl.base.files import atomic_write, make_folder
 from rcl.base.pages import page_templates
 from rcl.base.spreadsheet_text import as_text
-from rcl.data.decode import fitted, read_image
-from rcl.data.decoding import Decoding
+from rcl.data.images.decode import fitted, read_image
+from rcl.data.images.settings import Decoding
 from rcl.data.own.table import TO_LABEL_COLUMNS
 from rcl.reviewing.findings import Picture
 from rcl.reviewing.reviewer import Review
@@ -47,7 +47,9 @@ def write_review(review: Review, out: Path, *, title: str, decoding: Decoding) -
     write_csv(out / "suspect_labels.csv", ("path", "label", "suggested", "doubt"), review.suspects)
     blanks = [(picture, "", *rest) for picture, *rest in review.candidates]
     write_csv(out / "to_label.csv", TO_LABEL_COLUMNS, blanks)
-    write_whole(out / "index.html", page(review, title, decoding).encode(errors="backslashreplace"))
+    atomic_write(
+        out / "index.html", page(review, title, decoding).encode(errors="backslashreplace")
+    )
     return out / "index.html"
 
 
@@ -59,7 +61,7 @@ def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
         table.writerow(
             as_text(x) if isinstance(x, str) else f"{x:.4g}" for x in (picture.path, *cells)
         )
-    write_whole(file, text.getvalue().encode(errors="backslashreplace"))
+    atomic_write(file, text.getvalue().encode(errors="backslashreplace"))
 
 
 def page(review: Review, title: str, decoding: Decoding) -> str:

@@ -13,7 +13,7 @@ from rcl.base.config_dirs import ConfigDirs
 from rcl.base.errors import UserError
 from rcl.base.tensor_files import load_arrays
 from rcl.base.wording import counted
-from rcl.data.digests import pixel_digests
+from rcl.data.images.digests import pixel_digests
 from rcl.data.stream import Origin, Stream
 from rcl.discriminant.novelty import Novelty, rarest_classes
 from rcl.prediction.caching import use_cache
@@ -25,7 +25,7 @@ from rcl.reviewing.mistakes import ClassSummary, Scored, by_class, mistakes_in
 from rcl.reviewing.next_labels import Appraisal, most_useful, worths
 from rcl.reviewing.run_data import stream_of_run
 from rcl.reviewing.suspects import out_of_fold_logits, suspects_in
-from rcl.training.record import PREDICTIONS_FORMAT
+from rcl.training.run_files import PREDICTIONS_FORMAT
 
 
 @dataclass

@@ -14,8 +14,8 @@ from rcl.buffers.policy import Policy
 from rcl.buffers.storage import Buffer
 from rcl.data.augment import Augmentation
 from rcl.data.examples import Batch, Examples
+from rcl.data.images.mapped import Images
 from rcl.data.labels import Labels
-from rcl.data.mapped import Images
 from rcl.losses.classification import Criterion
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network, Outputs
@@ -33,7 +33,7 @@ class PlainSteps(NamedTuple):
     only_seen: bool = False  # the classes that have not come yet are left out of the loss
 
 
-class Lender(Protocol):
+class Context(Protocol):
     net: Network
     buffer: Buffer
     policy: Policy
@@ -60,12 +60,12 @@ class Strategy(Stateful):
     # Values for the fields that would make `rcl check` slow.
     when_checked: ClassVar[Mapping[str, Any]] = MappingProxyType({})
 
-    def attach(self, lender: Lender) -> None:
+    def attach(self, context: Context) -> None:
         check_literal_fields("strategy", self)
-        self.net, self.criterion, self.augment = lender.net, lender.criterion, lender.augment
-        self.buffer, self.policy, self.settings = lender.buffer, lender.policy, lender.settings
-        self.gradient, self.apply = lender.gradient, lender.apply_gradient
-        no_class = lender.net.thresholds.new_zeros(len(lender.net.class_names)).bool()
+        self.net, self.criterion, self.augment = context.net, context.criterion, context.augment
+        self.buffer, self.policy, self.settings = context.buffer, context.policy, context.settings
+        self.gradient, self.apply = context.gradient, context.apply_gradient
+        no_class = context.net.thresholds.new_zeros(len(context.net.class_names)).bool()
         self.enter(0, old=no_class, new=no_class)
         self.mark_stateless()
         self.setup()

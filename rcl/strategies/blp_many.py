@@ -11,12 +11,12 @@ from torch import Tensor
 from rcl.base.errors import UserError
 from rcl.base.rules import check_range
 from rcl.data.examples import Examples
-from rcl.data.mapped import Images
+from rcl.data.images.mapped import Images
 from rcl.discriminant.incremental import IncrementalDiscriminant
 from rcl.discriminant.single_label import by_angle
+from rcl.models.addition.views import FourViews
 from rcl.models.heads import HeadSpec, ReadoutHead
 from rcl.models.network import Network
-from rcl.models.views import FourViews
 from rcl.strategies.base import PlainSteps
 from rcl.strategies.blp import COSINE_TEMPERATURE, BalancedPropagation, Classifier
 from rcl.strategies.stage import Stage

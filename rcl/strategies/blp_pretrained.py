@@ -10,7 +10,7 @@ from rcl.base.rules import check_range
 from rcl.data.examples import Examples
 from rcl.data.samplers import ClassBalancedSampler
 from rcl.discriminant.incremental import IncrementalDiscriminant
-from rcl.models.frozen_twin import FrozenTwin
+from rcl.models.addition.frozen_twin import FrozenTwin
 from rcl.models.heads import DiscriminantHead
 from rcl.strategies.blp import BalancedPropagation
 from rcl.strategies.stage import Stage

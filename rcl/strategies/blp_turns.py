@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rcl.data.examples import Batch, Examples
-from rcl.data.mapped import Images
+from rcl.data.images.mapped import Images
+from rcl.models.addition.rotations import TURNS, FourTurns, check_square, randomly_turned
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network, Outputs
-from rcl.models.turns import TURNS, FourTurns, check_square, randomly_turned
 from rcl.strategies.base import Losses
 from rcl.strategies.blp_many import ManyClassPropagation
 

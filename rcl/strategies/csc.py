@@ -5,7 +5,7 @@ from torch.nn import functional as F
 
 from rcl.data.examples import Batch, Examples
 from rcl.losses.distillation import sigmoid_cross_entropy
-from rcl.models.class_graph import ClassGraph
+from rcl.models.addition.class_graph import ClassGraph
 from rcl.models.network import Outputs
 from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import Losses, Strategy

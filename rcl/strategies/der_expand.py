@@ -8,9 +8,9 @@ from torch.nn import functional as F
 
 from rcl.data.examples import Batch, Examples
 from rcl.losses.classification import MASKED_LOGIT
+from rcl.models.backbones.base import Backbone
 from rcl.models.growth import ExtraBackbone
 from rcl.models.network import Outputs
-from rcl.models.staged import Backbone
 from rcl.strategies.base import Losses
 from rcl.strategies.stage import Stage
 from rcl.strategies.two_stage import TwoStage

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from rcl.data.examples import Examples
-from rcl.models.prompt_pools import ExpertPool
+from rcl.models.prompts.pools import ExpertPool
 from rcl.strategies.base import Losses
 from rcl.strategies.prompting import Prompting
 

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rcl.base.rules import check_range
-from rcl.models.prompt_pools import TokenPool
+from rcl.models.prompts.pools import TokenPool
 from rcl.strategies.base import Losses
 from rcl.strategies.prompting import Prompting
 

@@ -8,10 +8,10 @@ from torch import Tensor
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
 from rcl.losses.distillation import cosine_distance
+from rcl.models.addition.signed_features import SignedFeatures
+from rcl.models.addition.views import FourViews
 from rcl.models.heads import BELOW_ANY_COSINE, HeadSpec, ScaledCosineHead
 from rcl.models.network import Outputs
-from rcl.models.signed_features import SignedFeatures
-from rcl.models.views import FourViews
 from rcl.strategies.base import Losses
 from rcl.strategies.distilling import Distilling
 

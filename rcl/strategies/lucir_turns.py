@@ -9,9 +9,15 @@ from torch.nn import functional as F
 
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
+from rcl.models.addition.rotations import (
+    TURNS,
+    MeanOfTurns,
+    check_square,
+    logits_by_turn,
+    randomly_turned,
+)
 from rcl.models.heads import HeadSpec, UprightCosineHead
 from rcl.models.network import Outputs
-from rcl.models.turns import TURNS, MeanOfTurns, check_square, logits_by_turn, randomly_turned
 from rcl.strategies.base import Losses
 from rcl.strategies.lucir import LUCIR
 

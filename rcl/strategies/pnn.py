@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from rcl.base.errors import UserError
 from rcl.data.examples import Batch, Examples
-from rcl.data.mapped import Images
+from rcl.data.images.mapped import Images
 from rcl.models.backbones import ARCHITECTURES
 from rcl.models.network import Outputs
 from rcl.models.progressive import Columns

@@ -9,17 +9,17 @@ from rcl.base.errors import UserError
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
 from rcl.models.network import Outputs
-from rcl.strategies.base import Lender, Losses, Strategy
+from rcl.strategies.base import Context, Losses, Strategy
 
 
 @dataclass
 class Replay(Strategy):
     """Shows the stream to the buffer's policy, and adds `replay_losses` to the stream's loss."""
 
-    def attach(self, lender: Lender) -> None:
-        if not lender.buffer.capacity:
+    def attach(self, context: Context) -> None:
+        if not context.buffer.capacity:
             raise UserError(f"{type(self).__name__} replays images. Give it a buffer with a size.")
-        super().attach(lender)
+        super().attach(context)
 
     def replay_losses(self) -> Losses:
         """Called only once the buffer holds something."""

@@ -14,7 +14,7 @@ from rcl.base.errors import UserError
 from rcl.base.seeds import random_stream
 from rcl.base.settings import TrainingSettings
 from rcl.data.examples import Examples
-from rcl.data.mapped import MappedImages
+from rcl.data.images.mapped import MappedImages
 from rcl.data.samplers import Sampler
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rcl.data.mapped import Images, rows_of
+from rcl.data.images.mapped import Images, rows_of
 from rcl.models.frozen_features import FrozenFeatures
 from rcl.models.network import Network
 from rcl.record.watcher import Watcher

@@ -8,7 +8,7 @@ from rcl.data.examples import Examples
 from rcl.data.labels import Labels
 from rcl.metrics.multi_label import best_threshold
 from rcl.metrics.scoring import ClassScores, Predictions, score_multi_label, score_single_label
-from rcl.training.generators import generators_untouched
+from rcl.training.device.generators import generators_untouched
 from rcl.training.learner import Learner
 
 

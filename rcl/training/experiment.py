@@ -30,13 +30,13 @@ from rcl.record.watcher import Opening, Watcher, Watchers
 from rcl.strategies.base import Strategy
 from rcl.training.callbacks import TrainerExtras
 from rcl.training.checkpoints import load_checkpoint
+from rcl.training.device.hardware import Hardware, choose_hardware, computes_bf16
+from rcl.training.device.shortages import free_gpu_memory, shortages_explained, try_steps
 from rcl.training.earlier_run import EarlierRun
 from rcl.training.embedding import attach_cache
-from rcl.training.hardware import Hardware, choose_hardware, computes_bf16
 from rcl.training.learner import Learner
-from rcl.training.plateau import with_validation_apart
-from rcl.training.record import write_record
-from rcl.training.shortages import free_gpu_memory, shortages_explained, try_steps
+from rcl.training.optim.plateau import with_validation_apart
+from rcl.training.run_files import write_record
 from rcl.training.task_loop import TaskLoop
 
 # The CPU grants memory that it does not have, so a trial tells nothing there.

@@ -14,7 +14,7 @@ from rcl.models.modes import modes_of
 from rcl.record.code import code_hash, module_file, targets_in
 from rcl.record.identity import result_settings
 from rcl.strategies.base import PlainSteps, Strategy
-from rcl.training.generators import generator_states
+from rcl.training.device.generators import generator_states
 from rcl.training.learner import Learner
 
 WITHOUT_EFFECT_ON_STEPS = (

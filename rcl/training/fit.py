@@ -16,7 +16,7 @@ from torch import Tensor
 
 from rcl.base.errors import UserError, first_line
 from rcl.training.callbacks import TrainerExtras
-from rcl.training.generators import generator_states, restore_generators
+from rcl.training.device.generators import generator_states, restore_generators
 from rcl.training.learner import Learner
 
 

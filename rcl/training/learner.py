@@ -27,21 +27,21 @@ from rcl.models.network import Network
 from rcl.strategies.base import Gradient, Losses, Strategy
 from rcl.strategies.stage import Stage
 from rcl.training.batches import batches_of
-from rcl.training.generators import generator_states, restore_generators
-from rcl.training.graph import GraphedSteps
-from rcl.training.hardware import Hardware
-from rcl.training.held_out import HeldOutImages
+from rcl.training.device.generators import generator_states, restore_generators
+from rcl.training.device.graph import GraphedSteps
+from rcl.training.device.hardware import Hardware
+from rcl.training.device.held_out import HeldOutImages
 from rcl.training.hook_results import check_losses, checked_data, checked_stages, head_of
 from rcl.training.loss_meter import LossMeter
-from rcl.training.optimizers import (
+from rcl.training.optim.optimizers import (
     build_optimizer,
     descend,
     moments_for,
     restore_optimizer,
     scheduled_share,
 )
-from rcl.training.parameters import UnusedParameters, hidden_matrices, parameter_groups
-from rcl.training.plateau import Plateau, require_validation
+from rcl.training.optim.parameters import UnusedParameters, hidden_matrices, parameter_groups
+from rcl.training.optim.plateau import Plateau, require_validation
 
 
 class Learner(LightningModule):

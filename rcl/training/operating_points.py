@@ -7,7 +7,7 @@ as it did before, which needs none.
 import torch
 from torch import Tensor
 
-from rcl.training.generators import generators_untouched
+from rcl.training.device.generators import generators_untouched
 from rcl.training.learner import Learner
 
 REFERENCE_IMAGES = 2048  # at most

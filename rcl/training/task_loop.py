@@ -20,14 +20,14 @@ from rcl.training.callbacks import TrainerExtras
 from rcl.training.checkpoints import method_state, restore_learner, save_checkpoint
 from rcl.training.embedding import caches_in, fill_cache
 from rcl.training.evaluation import evaluate, fit_thresholds, validation_loss
-from rcl.training.features import save_features
 from rcl.training.first_task import SharedStage
 from rcl.training.first_task_key import first_task_key
 from rcl.training.fit import fit
-from rcl.training.history import History as History
+from rcl.training.history import History
 from rcl.training.learner import Learner
 from rcl.training.operating_points import carries_thresholds, carry_thresholds, reference_logits
 from rcl.training.progress import epoch_values, monitored, position_of
+from rcl.training.task_features import save_features
 
 
 class TaskLoop:

@@ -8,7 +8,7 @@ import recorded_graph
 from benchmarks import gpu_check, step_cost
 from benchmarks.contender import Case
 from rcl.base.errors import RclError
-from rcl.training import graph
+from rcl.training.device import graph
 
 
 def test_the_gpu_check_records_what_passed_and_what_did_not(tmp_path, monkeypatch):

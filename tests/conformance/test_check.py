@@ -113,9 +113,9 @@ class PredictsInTrainingMode(Sound):
 
 
 class Peeks(Sound):
-    def attach(self, lender):
-        self.truth = lender.stream.train.labels
-        super().attach(lender)
+    def attach(self, context):
+        self.truth = context.stream.train.labels
+        super().attach(context)
 
     def training_data(self, data):
         return replace(data, labels=self.truth[data.ids])

@@ -8,7 +8,7 @@ from torchvision.transforms.v2 import functional as vision
 
 from rcl.data.rand_augment import OPERATIONS, RandAugment, transformed
 from rcl.data.resized_crop import ResizedCrop, resized
-from rcl.training.step_trace import trace_step
+from rcl.training.device.step_trace import trace_step
 
 # At half the greatest magnitude.
 TORCHVISIONS = {

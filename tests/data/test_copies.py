@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pictures import photograph, splits_by_file, write_table
 from PIL import Image
 
+from rcl.data.images.sketches import copy_sets, sketch
 from rcl.data.own.stream import folder, table
-from rcl.data.sketches import copy_sets, sketch
 
 SIDE = 32
 

@@ -10,7 +10,7 @@ from pictures import photograph, write_classes, write_dicom
 from PIL import Image
 
 from rcl.base.errors import UserError
-from rcl.data.decode import decode, reads_heic
+from rcl.data.images.decode import decode, reads_heic
 from rcl.data.own.stream import folder
 
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)

@@ -16,8 +16,8 @@ from pydicom import Dataset
 from pydicom.encaps import encapsulate, generate_frames
 
 from rcl.base.errors import UserError
-from rcl.data.decode import decode, read_image
-from rcl.data.decoding import Decoding
+from rcl.data.images.decode import decode, read_image
+from rcl.data.images.settings import Decoding
 from rcl.data.own.stream import folder
 
 SAMPLES = Path(pydicom.__file__).parent / "data/test_files"

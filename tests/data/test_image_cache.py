@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rcl.base.errors import UserError
-from rcl.data import image_cache
-from rcl.data.decode import decode, read_image
-from rcl.data.image_cache import ImageCache
+from rcl.data.images import cache as image_cache
+from rcl.data.images.cache import ImageCache
+from rcl.data.images.decode import decode, read_image
 
 NAMES = [f"{number}.png" for number in range(12)]
 

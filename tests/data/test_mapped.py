@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import experiment, fingerprint, learner_in_task, train
 
-from rcl.data import mapped
-from rcl.data.mapped import MappedImages
+from rcl.data.images import mapped
+from rcl.data.images.mapped import MappedImages
 
 
 def on_disk(examples):

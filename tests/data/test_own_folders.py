@@ -7,7 +7,7 @@ from pictures import SIDE, pixels_of, splits_by_file, task_classes, write_classe
 from PIL import Image
 
 from rcl.base.errors import UserError
-from rcl.data import image_cache
+from rcl.data.images import cache as image_cache
 from rcl.data.own import listing
 from rcl.data.own.stream import folder, table
 

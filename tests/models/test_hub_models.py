@@ -12,8 +12,7 @@ from training.test_continuing import write_digits
 
 from rcl.base.errors import UserError
 from rcl.config.build import backbone_of
-from rcl.models import timm_names, transformers_format
-from rcl.models.backbones import BackboneSpec
+from rcl.models.backbones import BackboneSpec, timm_names, transformers_format
 from rcl.models.saved import load_model
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2}

@@ -21,11 +21,11 @@ from rcl.config.build import experiment_on
 from rcl.config.loading import load_config
 from rcl.conformance.toys import single_label_stream
 from rcl.conformance.trial import final_state
-from rcl.data import mapped
-from rcl.data.mapped import MappedImages
+from rcl.data.images import mapped
+from rcl.data.images.mapped import MappedImages
 from rcl.prediction.predictor import Predictor
-from rcl.training import held_out
-from rcl.training.cuda_capture import capture_on_cuda
+from rcl.training.device import held_out
+from rcl.training.device.cuda_capture import capture_on_cuda
 
 CHECKS = gpu_check.portable_checks("cuda")
 LEFT_OUT = ("timm: resnet", "timm: densenet")  # a large network takes minutes here
@@ -71,7 +71,7 @@ def test_a_step_makes_few_calls_and_never_waits(name, most):
 
 def test_a_mapped_step_waits_only_for_the_copy_that_cannot_be_pinned_here():
     ((place, count),) = gpu_calls.mapped_step(simulator).waits.items()
-    assert (place.startswith("data/upload.py"), count) == (True, 1)
+    assert (place.startswith("data/images/upload.py"), count) == (True, 1)
 
 
 def test_herding_waits_once_however_many_exemplars_it_chooses():
@@ -83,7 +83,7 @@ def test_test_images_are_uploaded_once_where_they_fit(tmp_path, monkeypatch, sha
     monkeypatch.setattr(held_out, "KEPT_SHARE_OF_GPU", share)
     simulator.waits.clear()
     train(experiment("finetune", epochs=1), tmp_path)
-    places = ("training/held_out.py", "training/evaluation.py")
+    places = ("training/device/held_out.py", "training/evaluation.py")
     copies = [n for at, n in simulator.waits.items() if at.startswith(places) and "device" in at]
     assert sum(copies) == uploads
 

@@ -11,8 +11,8 @@ from training.test_continuing import prepared, write_digits
 from rcl.base.errors import UserError
 from rcl.check import main
 from rcl.data.examples import Batch
+from rcl.models.addition.rotations import each_turned
 from rcl.models.saved import load_model
-from rcl.models.turns import each_turned
 
 
 def by_numpy(images, turn):

@@ -8,9 +8,9 @@ import torch
 from toys import SHORT
 
 from rcl.base.errors import UserError
-from rcl.training import hardware
-from rcl.training.cuda_build import why_cuda_is_unusable
-from rcl.training.hardware import choose_device, tf32_switches, without_tf32
+from rcl.training.device import hardware
+from rcl.training.device.cuda_build import why_cuda_is_unusable
+from rcl.training.device.hardware import choose_device, tf32_switches, without_tf32
 
 TOO_OLD = "The NVIDIA driver on your system is too old (found version {}). Please update."
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]

@@ -9,7 +9,7 @@ from toys import CASES, Crash, CrashAt, Listener, experiment, fingerprint, train
 from rcl.conformance.toys import single_label_stream
 from rcl.conformance.trial import plain, rehearse
 from rcl.strategies.base import Strategy
-from rcl.training import graph
+from rcl.training.device import graph
 
 EAGER = {"gem": "gem.py", "gss": "storage.py"}
 

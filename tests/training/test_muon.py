@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from rcl.training.muon import Muon, orthogonalised
+from rcl.training.optim.muon import Muon, orthogonalised
 
 
 @given(st.integers(1, 12), st.integers(1, 40), st.integers(0, 99))

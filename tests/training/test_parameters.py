@@ -11,7 +11,7 @@ from rcl.conformance.trial import final_state
 from rcl.models.backbones import BackboneSpec
 from rcl.models.gradients import flatten, unflatten
 from rcl.strategies.base import Strategy
-from rcl.training.muon import Muon
+from rcl.training.optim.muon import Muon
 
 
 def with_strategy(kind, **settings):

@@ -182,9 +182,9 @@ def test_other_data_or_settings_are_never_mixed_in_and_rerun_starts_afresh(tmp_p
 def test_a_resume_keeps_its_precision_and_records_what_else_changed(tmp_path, monkeypatch):
     run = stateful()
     run.hardware.precision = "auto"
-    monkeypatch.setattr("rcl.training.hardware.computes_bf16", lambda _: False)
+    monkeypatch.setattr("rcl.training.device.hardware.computes_bf16", lambda _: False)
     crash(run, tmp_path, 5)
-    monkeypatch.setattr("rcl.training.hardware.computes_bf16", lambda _: True)
+    monkeypatch.setattr("rcl.training.device.hardware.computes_bf16", lambda _: True)
     monkeypatch.setattr("rcl.training.experiment.code_hash", lambda _: "edited")
     run.hardware.threads, listener = 2, Listener()
     result = train(run, tmp_path, listener)

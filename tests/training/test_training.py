@@ -14,7 +14,7 @@ from rcl.base.settings import HardwareSettings
 from rcl.models.backbones import BackboneSpec
 from rcl.models.saved import load_model
 from rcl.strategies.base import Strategy
-from rcl.training.hardware import choose_hardware, computes_bf16
+from rcl.training.device.hardware import choose_hardware, computes_bf16
 
 CHANGES = [
     {"seed": 1},

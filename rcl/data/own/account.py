@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from rcl.base.wording import counted, printable, some
-from rcl.data.copies import Picture, class_warnings, pairs_of_copies, split_warnings
+from rcl.data.images.copies import Picture, class_warnings, pairs_of_copies, split_warnings
 from rcl.data.messages import WARNING
 from rcl.data.own.listing import SPLITS, Entry, Listing
 from rcl.data.own.tasks import Dealt

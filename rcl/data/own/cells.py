@@ -11,7 +11,7 @@ from rcl.base.wording import some
 from rcl.data.own.columns import BOOKKEEPING, TableFormat, named_column
 from rcl.data.own.listing import clean_name, without_zero_fraction
 from rcl.data.own.lists import holds_lists, names_in
-from rcl.data.sheet import Row, Sheet, column_key
+from rcl.data.own.sheet import Row, Sheet, column_key
 
 JOINERS = ("|", ";")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f]")

@@ -10,7 +10,7 @@ from rcl.base.errors import UserError
 from rcl.base.rules import check_literal_fields
 from rcl.base.wording import some
 from rcl.data.own.listing import clean_name
-from rcl.data.sheet import Sheet, column_key, read_sheet
+from rcl.data.own.sheet import Sheet, column_key, read_sheet
 
 # For each role, the usual names as `column_key` gives them. An earlier line wins over a later one.
 USUAL_NAMES = {

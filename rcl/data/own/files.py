@@ -7,9 +7,9 @@ from pathlib import Path
 
 from rcl.base.errors import UserError
 from rcl.base.wording import counted, some
-from rcl.data.decode import HEIC_EXTRA, HEIC_SUFFIXES, IMAGE_SUFFIXES, reads_heic, suffix_of
-from rcl.data.decoding import READER_VERSION
-from rcl.data.dicom import is_dicom, is_document
+from rcl.data.images.decode import HEIC_EXTRA, HEIC_SUFFIXES, IMAGE_SUFFIXES, reads_heic, suffix_of
+from rcl.data.images.dicom import is_dicom, is_document
+from rcl.data.images.settings import READER_VERSION
 from rcl.data.messages import WARNING, Tally
 from rcl.data.own.outputs import is_output
 

@@ -15,7 +15,7 @@ from rcl.base.wording import counted, some
 from rcl.data.own.files import SYSTEM_NAMES, is_image
 from rcl.data.own.listing import clean_name, without_zero_fraction
 from rcl.data.own.outputs import is_output
-from rcl.data.sheet import MAX_ROWS
+from rcl.data.own.sheet import MAX_ROWS
 
 ELSEWHERE = re.compile(r"/|[A-Za-z][A-Za-z0-9+.-]*:/")  # a root, a drive or an address
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which Label Studio gives to each file's name

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from rcl.data.decode import IMAGE_SUFFIXES, suffix_of
+from rcl.data.images.decode import IMAGE_SUFFIXES, suffix_of
 
 RUN_NAME = re.compile(r".+-seed\d+-[0-9a-f]{10}")
 JOB_LIST = re.compile(r"[0-9a-f]{10}\.json")

@@ -10,15 +10,16 @@ import torch
 
 from rcl.base.errors import UserError
 from rcl.base.wording import printable
-from rcl.data.decoding import READER_VERSION, Decoding
-from rcl.data.distortions import UNUSED_CONTRAST, Distortions
 from rcl.data.earlier import Earlier
 from rcl.data.examples import Examples
-from rcl.data.image_cache import Identity, ImageCache
-from rcl.data.imagenet import IMAGENET_MEAN, IMAGENET_STD
+from rcl.data.images.cache import Identity, ImageCache
+from rcl.data.images.distortions import UNUSED_CONTRAST, Distortions
+from rcl.data.images.imagenet import IMAGENET_MEAN, IMAGENET_STD
+from rcl.data.images.mapped import MappedImages
+from rcl.data.images.settings import READER_VERSION, Decoding
+from rcl.data.images.sketches import copy_sets, sketch
 from rcl.data.labels import OBSERVED, UNKNOWN, Labels
 from rcl.data.location import find_cache_root
-from rcl.data.mapped import MappedImages
 from rcl.data.messages import WARNING, printable_errors
 from rcl.data.overlap import without_overlap
 from rcl.data.own.account import account, negative_warnings, picture_warnings, spelling_warnings
@@ -30,7 +31,6 @@ from rcl.data.own.recipe import Recipe
 from rcl.data.own.splits import draw_splits, kept_splits, strata_of
 from rcl.data.own.table import read_table
 from rcl.data.own.tasks import by_frequency, deal, in_order, long_tailed
-from rcl.data.sketches import copy_sets, sketch
 from rcl.data.stream import Origin, Sketch, Stream, Task
 
 IF_MISSING = (

@@ -23,7 +23,7 @@ from rcl.data.own.listing import (
     without_zero_fraction,
 )
 from rcl.data.own.locate import locate, location_remarks
-from rcl.data.sheet import Row, Sheet, column_key
+from rcl.data.own.sheet import Row, Sheet, column_key
 
 TO_LABEL_COLUMNS = ("path", "label", "suggested", "reason", "priority")  # as rcl review writes
 

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from rcl.base.errors import UserError
-from rcl.data.decoding import READER_VERSION
+from rcl.data.images.settings import READER_VERSION
 from rcl.data.messages import WARNING, printable_errors
-from rcl.data.sheet import Row, Sheet, column_key, read_sheet
+from rcl.data.own.sheet import Row, Sheet, column_key, read_sheet
 from rcl.data.xray.radiograph import Hospital, Radiograph, refuse_duplicates, visible
 
 URL = "https://stanfordmlgroup.github.io/competitions/chexpert/"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rcl.base.errors import UserError, suggestion
 from rcl.data.messages import printable_errors
-from rcl.data.sheet import Row, Sheet, column_key, read_sheet
+from rcl.data.own.sheet import Row, Sheet, column_key, read_sheet
 from rcl.data.xray.radiograph import Hospital, Radiograph, refuse_duplicates, visible
 
 URL = "https://nihcc.app.box.com/v/ChestXray-NIHCC"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rcl.base.errors import UserError
-from rcl.data.sheet import Row, Sheet
+from rcl.data.own.sheet import Row, Sheet
 
 
 class Radiograph(NamedTuple):

@@ -13,18 +13,18 @@ from rcl.base.errors import UserError
 from rcl.base.rules import check_choice, check_range
 from rcl.base.seeds import random_stream
 from rcl.base.wording import counted
-from rcl.data.copies import Picture, pairs_of_copies, split_warnings
-from rcl.data.decoding import READER_VERSION
-from rcl.data.distortions import Distortions
 from rcl.data.examples import Examples
-from rcl.data.image_cache import ImageCache
-from rcl.data.imagenet import IMAGENET_MEAN, IMAGENET_STD
+from rcl.data.images.cache import ImageCache
+from rcl.data.images.copies import Picture, pairs_of_copies, split_warnings
+from rcl.data.images.distortions import Distortions
+from rcl.data.images.imagenet import IMAGENET_MEAN, IMAGENET_STD
+from rcl.data.images.mapped import MappedImages
+from rcl.data.images.settings import READER_VERSION
+from rcl.data.images.sketches import copy_sets, sketch
 from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root, find_data_root
-from rcl.data.mapped import MappedImages
 from rcl.data.messages import WARNING, printable_errors
 from rcl.data.overlap import tasks_without_overlap
-from rcl.data.sketches import copy_sets, sketch
 from rcl.data.stream import Origin, Sketch, Stream, Task
 from rcl.data.xray.chexpert import read_chexpert
 from rcl.data.xray.cohort import Cohort, Recipe

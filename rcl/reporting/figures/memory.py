@@ -15,7 +15,6 @@ from rcl.reporting.figures.embedding import (
     embedding_of,
     task_panels,
 )
-from rcl.reporting.figures.embedding import feature_files as feature_files
 from rcl.reporting.figures.picture import Drawing
 from rcl.reporting.figures.scene import Scene
 from rcl.reporting.runs import Run

@@ -1,0 +1,1 @@
+"""From image files to pixels: decoding, DICOM, contrast, the cache, and copies."""

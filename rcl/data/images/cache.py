@@ -1,0 +1,219 @@
+"""Image files, decoded once into a memory-mapped cache.
+
+The cache is one file of pixels that only grows, and an index that says which row holds which
+version of which file. The index is replaced whole, after its rows are on disk. So a kill costs one
+batch at most, and a running job's rows never change under it.
+"""
+
+import hashlib
+import math
+import os
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+from rich import get_console
+from rich.progress import track
+
+from rcl.base.errors import UserError
+from rcl.base.files import DamagedFileError, read_json, write_json
+from rcl.base.wording import counted, printable, some
+from rcl.data.images.decode import Reading, read_image, why_unreadable
+from rcl.data.images.dicom import patient_of
+from rcl.data.images.settings import DEFAULT_DECODING, Decoding
+
+INDEX_FORMAT = 2  # it is part of the folder's name, so each release has its own cache
+BATCH_IMAGES = 2000
+NAMED_FILES = 5
+DIGEST_DIGITS = 24
+MAX_THREADS = 32
+CLOCK_TICK_NS = 2 * 10**9  # of the coarsest file systems
+MISSING = "No such file"
+
+Stamp = list[int] | None
+Index = dict[str, list[Any]]  # by file name: its row, Stamp, Identity and Reading
+Decoded = tuple[NDArray[np.uint8], "Identity", Reading]
+
+
+class Identity(NamedTuple):
+    digest: str  # of the file
+    likeness: str  # of its cached pixels, which a copy in another format shares
+    patient: str  # of a DICOM file
+
+
+def file_digest(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:DIGEST_DIGITS]
+
+
+def stamp_of(file: str) -> Stamp:
+    """What changes with a file's content. None if a further change might leave it as it is.
+
+    Archivers and copiers restore the time of modification, but they cannot restore the last two.
+    """
+    with suppress(OSError, ValueError):
+        stat = os.stat(file)  # noqa: PTH116 (a Path for each file would take longer than this)
+        if abs(time.time_ns() - stat.st_ctime_ns) >= CLOCK_TICK_NS:
+            return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
+    return None
+
+
+class Cached(NamedTuple):
+    pixels: NDArray[np.uint8]  # of all cached images, mapped
+    rows: NDArray[np.int64]  # this and the rest are by requested file
+    identities: list[Identity]
+    readings: list[Reading]
+
+
+class ImageCache:
+    """Files are named by their path under `root`."""
+
+    def __init__(
+        self,
+        root: Path,
+        cache_root: Path,
+        *,
+        side: int,
+        channels: int,
+        fit: str = "stretch",
+        decoding: Decoding = DEFAULT_DECODING,
+    ) -> None:
+        self.root, self.shape, self.fit, self.decoding = root, (side, side, channels), fit, decoding
+        rules = repr((INDEX_FORMAT, decoding.saved())).encode()
+        place = hashlib.sha256(os.fsencode(root.resolve()) + rules).hexdigest()[:10]
+        form = f"{side}x{channels}" + f"-{fit}" * (fit != "stretch")
+        self.folder = cache_root / f"{root.name[:50]}-{form}-{place}"
+        self.pixels, self.index = self.folder / "pixels.u8", self.folder / "index.json"
+
+    def load(self, names: Sequence[str]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """All cached images, mapped, and the row of each of these files."""
+        return self.read(names)[:2]
+
+    def load_identified(
+        self, names: Sequence[str]
+    ) -> tuple[NDArray[np.uint8], NDArray[np.int64], list[Identity]]:
+        return self.read(names)[:3]
+
+    def read(self, names: Sequence[str], if_missing: str = "Put missing files back.") -> Cached:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.folder / ".lock"):
+                index = self._read_index()
+                if faults := self._add(self._changed(names, index), index):
+                    raise self._refusal(faults, if_missing)
+                shape = (self._rows_on_disk(), *self.shape)
+                mapped = np.memmap(self.pixels, np.uint8, "r", shape=shape)
+        except OSError as error:
+            raise UserError(
+                f"Cannot write the image cache {self.folder}: {error.strerror}.\n"
+                "Make room there, or set cache_root to another folder."
+            ) from error
+        entries = [index[name] for name in names]
+        return Cached(
+            mapped,
+            np.array([entry[0] for entry in entries], dtype=np.int64),
+            [Identity(*entry[2]) for entry in entries],
+            [Reading(*entry[3]) for entry in entries],
+        )
+
+    def _changed(self, names: Sequence[str], index: Index) -> dict[str, Stamp]:
+        """The files to decode. Where a stamp leaves doubt, the content decides."""
+        changed, restamped, start = {}, False, str(self.root)
+        for name in dict.fromkeys(names):
+            stamp, entry = stamp_of(os.path.join(start, name)), index.get(name)  # noqa: PTH118
+            if entry and stamp and entry[1] == stamp:
+                continue
+            with suppress(OSError):
+                if entry and file_digest(self.root / name) == entry[2][0]:
+                    entry[1], restamped = stamp, restamped or bool(stamp)
+                    continue
+            changed[name] = stamp
+        if restamped:
+            write_json({"files": index}, self.index, INDEX_FORMAT, indent=None)
+        return changed
+
+    def _rows_on_disk(self) -> int:
+        return self.pixels.stat().st_size // math.prod(self.shape) if self.pixels.exists() else 0
+
+    def _read_index(self) -> Index:
+        with suppress(DamagedFileError):  # a cache that is lost or cut short is made again
+            rows, index = self._rows_on_disk(), read_json(self.index, INDEX_FORMAT)["files"]
+            return {name: entry for name, entry in index.items() if entry[0] < rows}
+        return {}
+
+    def _add(self, stamps: dict[str, Stamp], index: Index) -> dict[str, str]:
+        """Returns why each unreadable file is so."""
+        faults: dict[str, str] = {}
+        if not stamps:
+            return faults
+        row = max((entry[0] + 1 for entry in index.values()), default=0)
+        due = BATCH_IMAGES
+        self.pixels.touch()
+        with self.pixels.open("r+b") as file:
+            self._commit(file, index)  # so that no lost row's entry comes to mean another image
+            file.seek(row * math.prod(self.shape))
+            for done, (name, image) in enumerate(self._decoded(list(stamps)), start=1):
+                if isinstance(image, str):
+                    faults[name] = image
+                else:
+                    file.write(image[0].tobytes())
+                    index[name], row = [row, stamps[name], *image[1:]], row + 1
+                if done in (due, len(stamps)):
+                    self._commit(file, index)
+                    # Each commit writes the whole index, so they thin out as it grows.
+                    due += max(BATCH_IMAGES, len(index) // 4)
+        return faults
+
+    def _commit(self, file: BinaryIO, index: Index) -> None:
+        file.flush()
+        os.fsync(file.fileno())
+        write_json({"files": index}, self.index, INDEX_FORMAT, indent=None)
+
+    def _decoded(self, names: list[str]) -> Iterator[tuple[str, Decoded | str]]:
+        """Each file's pixels, or why it has none."""
+
+        def attempt(name: str) -> tuple[str, Decoded | str]:
+            file = self.root / name
+            try:
+                if not file.is_file():
+                    return name, "it is no plain file" if file.exists() else MISSING
+                digest = file_digest(file)  # first, so that a change meanwhile is seen next time
+                pixels, reading = read_image(file, *self.shape[1:], self.fit, self.decoding)
+                likeness = hashlib.sha256(pixels.tobytes()).hexdigest()[:DIGEST_DIGITS]
+                return name, (pixels, Identity(digest, likeness, patient_of(file)), reading)
+            except Exception as error:  # each format's decoder has errors of its own
+                return name, why_unreadable(error)
+
+        console = get_console()
+        line = printable(f"Decoding {counted(len(names), 'image')} into {self.folder}")
+        console.print(line, markup=False, highlight=False, soft_wrap=True)
+        shown = track(names, "", console=console, transient=True, disable=not console.is_terminal)
+        queue = iter(shown)
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+            while batch := list(islice(queue, 256)):
+                yield from pool.map(attempt, batch)
+
+    def _refusal(self, faults: dict[str, str], if_missing: str) -> UserError:
+        by_cause: dict[str, list[str]] = {}
+        for name, cause in islice(faults.items(), NAMED_FILES):
+            by_cause.setdefault(cause, []).append(str(self.root / name))
+        named = some([f"{some(files)} ({cause})" for cause, files in by_cause.items()])
+        if len(faults) > NAMED_FILES:
+            listing = self.folder / "unreadable.txt"
+            lines = (printable(f"{self.root / name} ({cause})") for name, cause in faults.items())
+            listing.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+            named += f" and {len(faults) - NAMED_FILES:,} more, all listed in {listing}"
+        causes = {*faults.values()}
+        remedies = [if_missing] * (MISSING in causes)
+        if causes - {MISSING}:
+            remedies.append("Correct what the brackets name, or take those images out.")
+        return UserError(
+            f"Cannot read {counted(len(faults), 'image')}: {named}.\n{' '.join(remedies)}"
+        )

@@ -1,0 +1,159 @@
+"""From an image file to a square of uint8 pixels."""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from rcl.data.images.contrast import DeepImage
+from rcl.data.images.deep_files import deep_image, has_deep_colours
+from rcl.data.images.dicom import is_dicom, picture_in, read_header
+from rcl.data.images.settings import DEFAULT_DECODING, Decoding
+
+MODES = {1: "L", 3: "RGB"}
+MAX_PIXELS = 150_000_000
+# Pillow knows more, and would hand some of them to other programs.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "PPM", "AVIF")
+IMAGE_SUFFIXES = {
+    *("jpg", "jpeg", "jpe", "jfif", "png", "bmp", "gif", "tif", "tiff", "webp"),
+    *("jp2", "pbm", "pgm", "ppm", "dcm", "dicom", "avif"),
+}
+HEIC_SUFFIXES = ("heic", "heif", "hif")
+HEIC_EXTRA = "rcl's heic extra: pip install pi-heif"
+BILINEAR = Image.Resampling.BILINEAR
+GREY_SPREAD = 8  # between the channels of a pixel that still counts as grey
+
+
+class Reading(NamedTuple):
+    """What a file held that its square does not show. It is plain data, for the cache."""
+
+    aspect: float  # the longer side over the shorter
+    traits: tuple[str, ...] = ()  # deep, frames, transparent, coloured, dark_colours
+    unused_contrast: tuple[int, float, float] | None = None  # as DeepImage gives it
+
+
+def decode(
+    file: Path,
+    side: int,
+    channels: int,
+    fit: str = "stretch",
+    decoding: Decoding = DEFAULT_DECODING,
+) -> NDArray[np.uint8]:
+    """[side, side, channels]. Any mode of one picture gives the same pixels."""
+    return read_image(file, side, channels, fit, decoding)[0]
+
+
+def read_image(
+    file: Path, side: int, channels: int, fit: str, decoding: Decoding
+) -> tuple[NDArray[np.uint8], Reading]:
+    return squared(*open_picture(file, decoding.version), side, channels, fit, decoding)
+
+
+def squared(
+    image: Image.Image | DeepImage,
+    traits: list[str],
+    side: int,
+    channels: int,
+    fit: str,
+    decoding: Decoding,
+) -> tuple[NDArray[np.uint8], Reading]:
+    unused = None
+    if isinstance(image, DeepImage):
+        shown = image.shown(decoding)
+        unused = image.unused_contrast(shown)
+        image = Image.fromarray(shown)
+        traits.append("deep")
+    if image.has_transparency_data:  # what lies under a transparent pixel is arbitrary
+        image = image.convert("RGBA")
+        traits += ["transparent"] * (image.getchannel("A").histogram()[0] > 0)
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    if channels == 1 and is_coloured(image):
+        traits.append("coloured")
+    square = fitted(image.convert(MODES[channels]), side, fit)
+    reading = Reading(round(max(image.size) / min(image.size), 2), tuple(traits), unused)
+    return np.asarray(square).reshape(side, side, channels), reading
+
+
+def open_picture(file: Path, version: int) -> tuple[Image.Image | DeepImage, list[str]]:
+    """The upright picture, and its traits so far."""
+    if is_dicom(file):
+        scan = read_header(file)
+        check_size(scan.get("Columns") or 0, scan.get("Rows") or 0)
+        picture = picture_in(scan, version)
+        return picture if isinstance(picture, DeepImage) else Image.fromarray(picture), []
+    if suffix_of(file.name) in HEIC_SUFFIXES and not reads_heic():
+        raise ValueError(f"it needs {HEIC_EXTRA}")
+    with Image.open(file, formats=FORMATS + ("HEIF",) * reads_heic()) as opened:
+        return picture_of(opened, version)
+
+
+def picture_of(opened: Image.Image, version: int) -> tuple[Image.Image | DeepImage, list[str]]:
+    check_size(*opened.size)
+    # A camera's JPEG may carry a preview, which is no further picture.
+    traits = ["frames"] * (opened.format != "MPO" and getattr(opened, "is_animated", False))
+    deep_colours = has_deep_colours(opened)
+    image = ImageOps.exif_transpose(opened)
+    if deep_colours and np.asarray(image)[..., :3].max() < 64:
+        traits.append("dark_colours")
+    return deep_image(image, getattr(opened, "tag_v2", None), version) or image, traits
+
+
+def suffix_of(name: str) -> str:
+    return name.rpartition(".")[2].lower()
+
+
+@cache
+def reads_heic() -> bool:
+    with suppress(ImportError):
+        from pi_heif import register_heif_opener
+
+        register_heif_opener()
+        return True
+    return False
+
+
+def is_coloured(image: Image.Image) -> bool:
+    if image.mode in ("1", "L"):
+        return False
+    sample = np.asarray(image.resize((16, 16), Image.Resampling.NEAREST).convert("RGB"))
+    return bool(np.ptp(sample, axis=2).max() > GREY_SPREAD)
+
+
+def upright(file: Path) -> Image.Image:
+    """The whole picture, in its own mode. A DICOM file has the 8 bits that a viewer shows."""
+    picture = open_picture(file, version=DEFAULT_DECODING.version)[0]
+    if isinstance(picture, DeepImage):
+        return Image.fromarray(
+            picture.shown(DEFAULT_DECODING) if is_dicom(file) else picture.values
+        )
+    return picture
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
+def fitted(image: Image.Image, side: int, fit: str) -> Image.Image:
+    if fit == "crop":
+        return ImageOps.fit(image, (side, side), BILINEAR)
+    if fit == "stretch":
+        return image.resize((side, side), BILINEAR)
+    # ImageOps.pad fails on a strip so thin that it rounds to no pixel.
+    width, height = (max(1, round(side * length / max(image.size))) for length in image.size)
+    square = Image.new(image.mode, (side, side))
+    square.paste(
+        image.resize((width, height), BILINEAR), ((side - width) // 2, (side - height) // 2)
+    )
+    return square
+
+
+def why_unreadable(error: Exception) -> str:
+    if isinstance(error, Image.DecompressionBombError):
+        return f"it has more than {MAX_PIXELS:,} pixels, which is the limit"
+    cause = getattr(error, "strerror", None) or str(error).partition(" file '")[0]
+    return " ".join(cause.split())[:300] or type(error).__name__

@@ -1,0 +1,219 @@
+"""The built-in feature extractors, and the plain data from which any backbone is built."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rcl.base.errors import UserError
+from rcl.base.parts import Part
+from rcl.base.rules import check_choice, check_range
+from rcl.base.settings import check_input_size
+from rcl.models.backbones.base import Backbone as Backbone
+from rcl.models.backbones.sizing import USUAL_SIDE
+from rcl.models.custom import custom_backbone
+
+# Narrower channels-last networks corrupt torch's heap on AVX2 processors.
+MIN_WIDTH = 8
+OWN_KEYS = ("frozen", "input_size", "mean", "std")
+# Each is imported only for its own models, as that takes seconds.
+LIBRARIES = {
+    "timm": "rcl.models.backbones.timm_models",
+    "transformers": "rcl.models.backbones.transformers_format",
+}
+
+
+class BatchNorm(nn.BatchNorm2d):
+    """Uses the running statistics on one value a channel, as a last batch of one may give."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not self.training or maps.numel() > self.num_features:
+            return super().forward(maps)
+        return F.batch_norm(
+            maps, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+        )
+
+
+class GlobalMaxPool(nn.Module):
+    # AdaptiveMaxPool2d has no deterministic gradient on CUDA.
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.amax(dim=(2, 3))
+
+
+def convolution(inputs: int, outputs: int) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), BatchNorm(outputs), nn.ReLU(True)]
+
+
+def convnet(channels: int, width: int) -> Backbone:
+    stages = [
+        nn.Sequential(*convolution(channels, width), nn.MaxPool2d(2)),
+        nn.Sequential(*convolution(width, 2 * width)),
+        nn.Sequential(*convolution(2 * width, 4 * width)),
+    ]
+    return Backbone(stages, GlobalMaxPool(), middle_depth=2, features=4 * width)
+
+
+def resnet(channels: int, width: int, count: int, blocks: int) -> Backbone:
+    """For small images: a 3x3 stride-1 stem, part of the first stage, and no max-pool."""
+    from torchvision.models.resnet import BasicBlock  # seconds of import that convnet is spared
+
+    def block(planes: int) -> nn.Module:
+        return BasicBlock(planes, planes, norm_layer=BatchNorm)
+
+    def halving_block(planes: int) -> nn.Module:
+        shortcut = nn.Sequential(
+            nn.Conv2d(planes // 2, planes, 1, 2, bias=False), BatchNorm(planes)
+        )
+        return BasicBlock(planes // 2, planes, 2, shortcut, norm_layer=BatchNorm)
+
+    stem = convolution(channels, width)
+    stages: list[nn.Module] = [nn.Sequential(*stem, *map(block, [width] * blocks))]
+    for planes in (width * 2**number for number in range(1, count)):
+        stages.append(nn.Sequential(halving_block(planes), *map(block, [planes] * (blocks - 1))))
+    return Backbone(
+        stages,
+        nn.AdaptiveAvgPool2d(1),
+        middle_depth=count - 1,
+        features=width * 2 ** (count - 1),
+        blocks=[part for stage in stages for part in stage.children() if type(part) is BasicBlock],
+    )
+
+
+def resnet18(channels: int, width: int) -> Backbone:
+    return resnet(channels, width, count=4, blocks=2)
+
+
+def resnet32(channels: int, width: int) -> Backbone:
+    backbone = resnet(channels, width, count=3, blocks=5)
+    for layer in backbone.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    return backbone
+
+
+ARCHITECTURES: dict[str, Callable[[int, int], Backbone]] = {
+    "convnet": convnet,
+    "resnet18": resnet18,
+    "resnet32": resnet32,
+}
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    """A backbone as plain data, which a saved model can hold and a run builds under its seed."""
+
+    architecture: str  # one of ARCHITECTURES or LIBRARIES, or custom
+    width: int | None = None
+    model: str | None = None  # the library's name for it
+    pretrained: bool | None = None
+    weights: str | None = None  # a file of pretrained weights, instead of the hub's
+    frozen: bool | None = None
+    part: Part | None = None  # that builds a custom one
+    input_size: int | None = None  # the side that it sees. None: the images' own
+    min_input_size: int | None = None  # without an input_size, smaller images are enlarged to it
+    blueprint: str | None = None  # a hub model's config as JSON, so that it opens without the hub
+
+    def __post_init__(self) -> None:
+        check_input_size(self.input_size)
+        if self.min_input_size is not None:
+            check_range("backbone.min_input_size", self.min_input_size, at_least=4, at_most=2048)
+        if self.part:
+            return
+        check_choice("backbone.architecture", self.architecture, [*ARCHITECTURES, *LIBRARIES])
+        if self.architecture in ARCHITECTURES:
+            check_range("backbone.width", self.width, at_least=MIN_WIDTH)
+        elif not self.is_on_hub:
+            self.normalisation()  # which refuses an unknown model
+
+    @classmethod
+    def custom(cls, make: Callable[..., nn.Module], /, **settings: Any) -> "BackboneSpec":
+        """`make` gets the settings, and `channels` and `side` if it names them."""
+        part = make if isinstance(make, Part) else Part.of(make, **settings)
+        frozen, size = part.settings.get("frozen"), part.settings.get("input_size")
+        return cls("custom", frozen=frozen, part=part, input_size=size)
+
+    @property
+    def is_pretrained(self) -> bool:
+        settings = self.part.settings if self.part else vars(self)
+        loads = bool(settings.get("pretrained") or settings.get("weights"))
+        return loads and self.architecture not in ARCHITECTURES
+
+    @property
+    def is_on_hub(self) -> bool:
+        """Whether the name alone does not say how to build it."""
+        return self.architecture == "transformers" or str(self.model).startswith("hf-hub:")
+
+    def resolved(self) -> "BackboneSpec":
+        """With all that is needed to build it again without the hub."""
+        return replace(self, blueprint=json.dumps(self._blueprint())) if self.is_on_hub else self
+
+    def _library(self) -> Any:
+        return import_module(LIBRARIES[self.architecture])
+
+    def _blueprint(self) -> dict[str, Any]:
+        if self.blueprint:
+            return json.loads(self.blueprint)
+        return self._library().blueprint_of(str(self.model))
+
+    def describe(self) -> dict[str, Any]:
+        if self.part:
+            return self.part.describe()
+        return {key: value for key, value in vars(self).items() if key != "part"}
+
+    def normalisation(self) -> tuple[Sequence[float], Sequence[float]] | None:
+        """The mean and deviation that the model expects. Grey images fill all its channels."""
+        if self.part:
+            mean, std = self.part.settings.get("mean"), self.part.settings.get("std")
+            if (mean or std) and len(mean or []) != len(std or []):
+                raise UserError("backbone.mean and backbone.std each need a number per channel.")
+            return (mean, std) if mean and std else None
+        if self.architecture not in LIBRARIES:
+            return None
+        blueprint = self._blueprint()
+        return blueprint["mean"], blueprint["std"]
+
+    def fitted(self, side: int) -> "BackboneSpec":
+        """With a size of whole patches, as a transformer would ignore the pixels beyond them."""
+        if self.architecture not in LIBRARIES:
+            return self
+        patch = self._library().patch_size(self._blueprint())
+        size = self.input_size or max(side, self.min_input_size or 0)
+        if size % patch == 0:
+            return self if size == side else replace(self, input_size=size)
+        smaller = max(1, size // patch) * patch
+        if self.input_size:
+            raise UserError(
+                f"backbone.input_size={size} is no multiple of the {patch} px of a patch of "
+                f"{self.model}. Use {smaller} or {smaller + patch}."
+            )
+        return replace(self, input_size=smaller)
+
+    def build(self, channels: int, side: int | None = None) -> Backbone:
+        """`side` is the images' size, for the models that are made for one size."""
+        side = self.input_size or side
+        if self.part:
+            backbone = custom_backbone(without_own_keys(self.part), channels, side or USUAL_SIDE)
+        elif self.architecture in LIBRARIES:
+            backbone = self._library().library_backbone(
+                str(self.model),
+                blueprint=self._blueprint(),
+                pretrained=bool(self.pretrained),
+                file=self.weights,
+                side=side,
+            )
+        else:
+            backbone = ARCHITECTURES[self.architecture](channels, self.width or 0)
+        if not self.part:
+            backbone.to(memory_format=torch.channels_last)
+        return backbone.freeze() if self.frozen else backbone
+
+
+def without_own_keys(part: Part) -> Part:
+    """A custom backbone gets the keys that rcl itself acts on only if it names them."""
+    settings = {k: v for k, v in part.settings.items() if k not in OWN_KEYS or part.names(k)}
+    return replace(part, settings=settings)

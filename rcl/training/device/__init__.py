@@ -1,0 +1,1 @@
+"""The device, its precision and random state, and CUDA graphs."""

@@ -1,0 +1,157 @@
+"""A finished run that new data continues. Its files are only read, and only as data."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rcl.base.errors import UserError
+from rcl.base.state import moved
+from rcl.base.tensor_files import load_tensors
+from rcl.data.earlier import Earlier
+from rcl.data.labels import OBSERVED, UNKNOWN
+from rcl.data.location import find_cache_root
+from rcl.data.stream import Origin, Past, Stream, Task
+from rcl.models.backbones import BackboneSpec
+from rcl.models.modes import restore_modes
+from rcl.models.network import Network
+from rcl.models.saved import MODEL_FORMAT
+from rcl.record.folder import RunFolder
+from rcl.training.earlier_run.images import with_earlier_images
+from rcl.training.learner import Learner
+from rcl.training.run_files import STATE_FORMAT
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    folder: RunFolder
+    result: dict[str, Any]
+    model: dict[str, Any]
+    cache_root: Path
+
+    @classmethod
+    def open(cls, path: str | Path, cache_root: str | Path | None = None) -> "EarlierRun":
+        folder = RunFolder(Path(path).expanduser().absolute())
+        result = folder.read_earlier_result()
+        return cls(
+            folder, result, load_tensors(folder.model, MODEL_FORMAT), find_cache_root(cache_root)
+        )
+
+    @property
+    def facts(self) -> Earlier:
+        """For the reader of the new data."""
+        side, _, channels = self.model["preprocessing"]["image_shape"]
+        origins = [Origin(*rest) for _, *rest in self.folder.read_origins()[1]]
+        return Earlier(
+            class_names=tuple(self.model["class_names"]),
+            multi_label=self.model["multi_label"],
+            image_size=side,
+            channels=channels,
+            fit=self.model["preprocessing"].get("fit", "stretch"),
+            decoding=self.model["preprocessing"].get("decoding", {}),
+            splits={k: o.split for o in origins for k in (o.group, o.digest) if k},
+            tasks=len(self.result["stream"]["tasks"]),
+        )
+
+    def backbone(self, wanted: BackboneSpec) -> BackboneSpec:
+        """The earlier one, with no download, as its weights are in the model."""
+        saved, asked = self.model["backbone"], wanted.describe()
+        keys = ["_target_", *(saved if "_target_" in saved else ("architecture", "model", "width"))]
+        for key in keys:
+            if saved.get(key) != asked.get(key) and key != "frozen":
+                raise UserError(
+                    f"{self.folder.path} has backbone.{key}={saved.get(key)}, which "
+                    "continue_from cannot change. Leave the backbone out."
+                )
+        if wanted.input_size not in (None, saved.get("input_size")):
+            raise UserError(
+                f"{self.folder.path} was trained at another backbone.input_size, which "
+                "continue_from cannot change. Leave it out."
+            )
+        kept = {key: saved.get(key) for key in ("input_size", "blueprint")}
+        return replace(wanted, pretrained=None, weights=None, **kept)
+
+    def followed_by(self, stream: Stream) -> Stream:
+        """The earlier tasks, without their training images, and then the stream's own."""
+        names, done = tuple(self.model["class_names"]), self.folder.read_manifest()["tasks"]
+        if stream.class_names[: len(names)] != names:
+            raise UserError(f"The new data's classes must start with those of {self.folder.path}.")
+        nothing = torch.zeros(0, dtype=torch.int64)
+        tasks = [Task(tuple(map(names.index, t["classes"])), nothing, t["domain"]) for t in done]
+        added = [0] * (len(stream.class_names) - len(names))
+        continued = replace(
+            stream,
+            tasks=(*tasks, *stream.tasks),
+            mean=tuple(self.model["preprocessing"]["mean"]),
+            std=tuple(self.model["preprocessing"]["std"]),
+            scored={task.domain: stream.train[nothing] for task in tasks} | stream.scored,
+            sources=(*stream.sources, self.folder.result),
+            past=Past(
+                sizes=tuple(task["train"] for task in done),
+                positives=tuple(task["positives"] + added for task in done),
+                weights_sha256=self.result["weights_sha256"],
+            ),
+        )
+        return with_earlier_images(continued, self.folder, self.cache_root)
+
+    def hand_over(self, learner: Learner) -> None:
+        """Load weights, thresholds, buffer and the method's state, grown to the new classes."""
+        state = moved(load_tensors(self.folder.state, STATE_FORMAT), learner.hardware.device)
+        if (stored := len(state["buffer"]["ids"])) > learner.buffer.capacity:
+            raise UserError(
+                f"{self.folder.path} has {stored} images in its buffer, and this run has room for "
+                f"{learner.buffer.capacity}. Use buffer.size={stored} or more."
+            )
+        parts: list[tuple[Any, Any]] = [
+            (learner.net, self.model["weights"]),
+            (learner.strategy, state["strategy"]),
+            (learner.policy, state["policy"]),
+        ]
+        try:
+            learner.net.match_additions(self.model["weights"])
+            for name, part in vars(learner.strategy).items():
+                if isinstance(part, Network) and name in state["strategy"]:  # such as a teacher
+                    part.match_additions(state["strategy"][name])
+            for part, saved in parts:
+                part.load_state_dict(grown(saved, part.state_dict()))
+            learner.buffer.load_state_dict(grown_buffer(state["buffer"], learner))
+        except (KeyError, RuntimeError) as error:
+            raise UserError(
+                f"The state in {self.folder.path} does not fit this strategy's or buffer's "
+                "settings. Leave them out, and continue_from takes the earlier ones."
+            ) from error
+        was_frozen, is_frozen = (
+            self.model["backbone"].get("frozen"),
+            learner.net.backbone_spec.frozen,
+        )
+        if "modes" in self.model and bool(was_frozen) == bool(is_frozen):
+            restore_modes(learner.net, self.model["modes"])
+
+
+def grown(saved: Any, fresh: Any) -> Any:
+    """`fresh`, with what was saved in the leading corner of each of its tensors."""
+    if isinstance(fresh, dict):
+        return {key: grown(saved[key], fresh[key]) for key in fresh} | {
+            key: part for key, part in saved.items() if key not in fresh
+        }
+    if not isinstance(fresh, Tensor):
+        return saved
+    tensor = fresh.clone()
+    tensor[tuple(slice(size) for size in saved.shape)] = saved
+    return tensor
+
+
+def grown_buffer(columns: dict[str, Tensor], learner: Learner) -> dict[str, Tensor]:
+    """One class rules out the new ones, whereas a multi-label image hides them."""
+    multi_label, classes = learner.stream.multi_label, len(learner.stream.class_names)
+    fills: dict[str, Any] = {"values": 0, "states": UNKNOWN if multi_label else OBSERVED}
+    if "logits" in columns:
+        fills["logits"] = 0 if multi_label else columns["logits"].amin(1, keepdim=True)
+    wider = {
+        name: grown(columns[name], columns[name].new_zeros(len(columns[name]), classes) + fill)
+        for name, fill in fills.items()
+    }
+    ids = columns["ids"]  # below 0, so that none is taken for an image of the new data
+    return columns | wider | {"ids": torch.where(ids < 0, ids, -1 - ids)}

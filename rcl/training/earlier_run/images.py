@@ -1,0 +1,115 @@
+"""An earlier run's images: all keep their split, and those still there are scored again."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rcl.base.errors import UserError
+from rcl.base.tensor_files import load_arrays
+from rcl.data.examples import Examples
+from rcl.data.images.cache import ImageCache, file_digest
+from rcl.data.images.mapped import MappedImages
+from rcl.data.images.settings import Decoding
+from rcl.data.images.sketch_file import read_sketches
+from rcl.data.labels import Labels
+from rcl.data.stream import Origin, Stream
+from rcl.record.folder import RunFolder
+from rcl.training.earlier_run.copies import earlier_copy_warnings, sketches_from_files
+from rcl.training.run_files import PREDICTIONS_FORMAT
+
+
+def with_earlier_images(stream: Stream, folder: RunFolder, cache_root: Path) -> Stream:
+    """They get ids behind the stream's own. One that it scores itself only lends its labels."""
+    root, images = folder.read_origins()
+    if images and stream.origins:
+        first = max(stream.origins) + 1
+        earlier = {first + number: Origin(*rest) for number, *rest in images}
+        side, _, channels = stream.train.images.shape[1:]
+        how: dict[str, Any] = {"fit": stream.fit, "decoding": Decoding.from_saved(stream.decoding)}
+        cache = ImageCache(root, cache_root, side=side, channels=channels, **how)
+        sketches = {first + n: s for n, s in read_sketches(folder).items() if first + n in earlier}
+        sketches = sketches or sketches_from_files(
+            {n: origin for n, origin in earlier.items() if is_unchanged(root, origin)}, cache
+        )
+        warnings = earlier_copy_warnings(stream, earlier, sketches)
+        stream = scored_again(stream, earlier, folder, cache)
+        sketches = {n: sketch for n, sketch in sketches.items() if n in stream.origins}
+        stream = replace(
+            stream, sketches={**stream.sketches, **sketches}, warnings=(*stream.warnings, *warnings)
+        )
+    if not any(map(len, stream.scored.values())):
+        raise UserError(
+            f"Nothing can be scored: the new data has no {stream.split} image, and none that "
+            f"{folder.path} scored as such is still in place.\n"
+            f"Put those back, give that split yourself, or raise dataset.{stream.split}_share."
+        )
+    return stream
+
+
+def scored_again(
+    stream: Stream, earlier: dict[int, Origin], folder: RunFolder, cache: ImageCache
+) -> Stream:
+    root, first = cache.root, max(stream.origins) + 1
+    own_ids = torch.cat([part.ids for part in stream.scored.values()]).tolist()
+    split = stream.origins[own_ids[0]].split if own_ids else stream.split
+    stored = load_arrays(folder.predictions, PREDICTIONS_FORMAT)
+    ids, labels = (first + stored["ids"]).tolist(), grown_labels(stored, stream)
+
+    added: list[int] = []
+    scored, gone = {}, 0
+    for domain, part in stream.scored.items():
+        rows = np.flatnonzero(stored["domains"] == domain).tolist()
+        rows = [row for row in rows if earlier[ids[row]].split == split]
+        by_digest = {earlier[ids[row]].digest: row for row in rows}
+        digests = [stream.origins[number].digest for number in part.ids.tolist()]
+        if rows and digests:
+            same = torch.tensor([by_digest.get(digest, -1) for digest in digests])
+            part = replace(part, labels=merged(part.labels, labels[same].only(same[:, None] >= 0)))
+        own = set(digests)
+        others = [row for row in rows if earlier[ids[row]].digest not in own]
+        if present := [row for row in others if is_unchanged(root, earlier[ids[row]])]:
+            numbers = [ids[row] for row in present]
+            pixels, places = cache.load([earlier[number].file for number in numbers])
+            found = MappedImages((pixels,), places), labels[torch.tensor(present)]
+            part, added = (
+                Examples.cat(part, Examples(*found, torch.tensor(numbers))),
+                added + numbers,
+            )
+        scored[domain], gone = part, gone + len(others) - len(present)
+
+    own, rescored = {origin.digest for origin in stream.origins.values()}, set(added)
+    carried = {
+        number: origin._replace(file=str(root / origin.file))
+        for number, origin in earlier.items()
+        if number in rescored or origin.digest not in own
+    }
+    remark = f"Other {split} images of the earlier run: {len(added):,} scored, {gone:,} gone."
+    return replace(
+        stream,
+        scored=scored,
+        origins={**stream.origins, **carried},
+        sources=(*stream.sources, *(Path(carried[number].file) for number in added)),
+        remarks=(*stream.remarks, remark),
+    )
+
+
+def grown_labels(stored: dict[str, Any], stream: Stream) -> Labels:
+    added = ((0, 0), (0, len(stream.class_names) - stored["truth"].shape[1]))
+    known = np.pad(stored["known"], added, constant_values=not stream.multi_label)
+    truth = Labels.observe(torch.from_numpy(np.pad(stored["truth"], added)))
+    return truth.only(torch.from_numpy(known))
+
+
+def merged(new: Labels, old: Labels) -> Labels:
+    return Labels(new.values.where(new.known, old.values), new.states.where(new.known, old.states))
+
+
+def is_unchanged(root: Path, origin: Origin) -> bool:
+    file = root / origin.file
+    try:
+        return file.is_file() and origin.digest in ("", file_digest(file))
+    except OSError:
+        return False
