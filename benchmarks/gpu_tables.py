@@ -14,11 +14,11 @@ from rcl.base.rules import check_range
 from rcl.config.catalog import Catalog
 from rcl.config.plan import plan
 from rcl.config.schema import Config
-from rcl.launch.job import folder_of
 from rcl.launch.slots import plan_slots
 from rcl.launch.sweep import expand
 from rcl.launch.tally import Tally
 from rcl.launch.workers import run_in_workers
+from rcl.record.finding import folder_in, folder_of
 from rcl.record.identity import run_name
 
 SUMMARIES = Path(__file__).parents[1] / "results"
@@ -33,7 +33,7 @@ def missing_runs(
     for entry in yaml.safe_load(wanted.read_bytes()):
         study = summaries / entry["study"]
         for job in plan(catalog, expand(catalog, [*entry["sweep"].split(), *overrides])):
-            if not (study / run_name(job.config) / "result.json").exists():
+            if not folder_in(study, job.config).finished:
                 missing[run_name(job.config)] = job.config, study
     return list(missing.values())
 

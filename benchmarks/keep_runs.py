@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from rcl.base.files import write_json
-from rcl.record.folder import RESULT_FORMAT
-from rcl.record.identity import UNHASHED, run_name
+from rcl.record.finding import folder_in
+from rcl.record.identity import hashed_keys
+from rcl.record.migrations import RESULT_FORMAT
 from rcl.reporting.reading import read_records
 
 KEPT = ("stream", "matrices", "summary", "cost", "weights_sha256")
@@ -15,7 +16,7 @@ HEADLINES = ("class_il", "f1")
 
 def summary_of(result: dict[str, Any]) -> dict[str, Any]:
     """A result.json that the report still reads, without details or the machine's paths."""
-    config = {key: value for key, value in result["config"].items() if key not in UNHASHED}
+    config = hashed_keys(result["config"])
     if path := config["dataset"].get("path"):
         config["dataset"] = config["dataset"] | {"path": Path(path).name}
     return {key: result[key] for key in KEPT} | {
@@ -29,7 +30,7 @@ def keep(out: Path, study: Path) -> None:
     for run in read_records(out).runs:
         if run.result:
             summary = summary_of(run.result)
-            file = study / run_name(summary["config"]) / run.folder.result.name
+            file = folder_in(study, summary["config"]).result
             file.parent.mkdir(parents=True, exist_ok=True)
             write_json(summary, file, RESULT_FORMAT, indent=None)
 

@@ -10,8 +10,8 @@ from rich.filesize import decimal
 from rcl.base.command_line import exit_status
 from rcl.base.errors import UserError, suggestion
 from rcl.base.wording import counted, printable
-from rcl.data.cache_entries import KINDS, cache_entries
 from rcl.data.location import find_cache_root
+from rcl.features.cache_entries import KINDS, cache_entries
 
 
 def command(argv: Sequence[str] | None) -> None:

@@ -84,7 +84,7 @@ def trial_of(config: dict[str, Any], typed: Sequence[str], *, multi_label: bool)
     from rcl.conformance.trial import SMALL_BACKBONE, Trial
 
     keys = {override.lstrip("+").partition("=")[0] for override in typed}
-    backbone = replace(backbone_of(config), pretrained=None, weights=None)
+    backbone = replace(backbone_of(config), pretrained=False, weights=None)
     if has_stand_in(config, keys):
         backbone = replace(backbone, model=SMALL_TRANSFORMER, min_input_size=None)
     if backbone.width and "backbone.width" not in keys:

@@ -33,8 +33,8 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def packaged_configs_composed_once():
     """Hydra is slow to compose. A test's own folders may change, so they are composed anew."""
+    from rcl.base.config_dirs import CONF_FOLDER
     from rcl.config.catalog import Catalog
-    from rcl.config.schema import CONF_FOLDER
 
     composed, start = {}, Catalog.__init__
 

@@ -117,7 +117,10 @@ def continues_and_predicts(strategy: str, precision: str, device: str) -> dict[s
         continued.run(folder.path, watchers=[])
 
         scored, stream = np.load(folder.predictions), continued.stream
-        files = [stream.root / stream.origins[index].file for index in scored["ids"]]
+        files = [
+            stream.provenance.root / stream.provenance.origins[index].file
+            for index in scored["ids"]
+        ]
 
         def answers(place: str) -> Any:
             predictor = Predictor(folder.path, device=place, precision=precision)

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 import yaml
 
+from rcl.base.config_dirs import CONF_FOLDER
 from rcl.base.settings import HardwareSettings
 from rcl.check import trial_of
 from rcl.config.build import build_experiment
 from rcl.config.loading import load_config
-from rcl.config.schema import CONF_FOLDER
 from rcl.conformance.trial import SMALL_BACKBONE, final_state, rehearse, require
 from rcl.training.experiment import Experiment
 

@@ -16,6 +16,8 @@ buffer:
   size: 0.03
 epochs: 10
 batch_size: 32
-optimizer: adam
+# A strategy's own recipe comes first.
+optimizer: ${recipe:optimizer,adam}
+schedule: ${recipe:schedule,constant}
 lr: 1e-3
 augmentation: flip

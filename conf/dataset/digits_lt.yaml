@@ -18,4 +18,7 @@ buffer:
   size: 30
 epochs: 20
 batch_size: 16
-lr: 0.03
+# A strategy's own recipe comes first.
+optimizer: ${recipe:optimizer,sgd}
+lr: ${recipe:lr,0.03}
+schedule: ${recipe:schedule,constant}

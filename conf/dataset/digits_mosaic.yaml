@@ -8,5 +8,7 @@ buffer:
   size: 0.03
 epochs: 10
 batch_size: 32
-optimizer: adam
+# A strategy's own recipe comes first.
+optimizer: ${recipe:optimizer,adam}
+schedule: ${recipe:schedule,constant}
 lr: 3e-3

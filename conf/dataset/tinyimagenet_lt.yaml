@@ -18,5 +18,8 @@ buffer:
   size: 200
 epochs: 100
 batch_size: 32
-lr: 0.03
+# A strategy's own recipe comes first.
+optimizer: ${recipe:optimizer,sgd}
+lr: ${recipe:lr,0.03}
+schedule: ${recipe:schedule,constant}
 augmentation: crop_flip

@@ -8,3 +8,5 @@ supports:
 traits: {own_head: true, steps: false, continues: true, sets_thresholds: true}
 multilayer: true  # false: the pooled feature alone
 shrinkage: null  # times the covariance's mean eigenvalue. null: chosen from the training data
+allowed:
+  shrinkage: {at_least: 1e-3, at_most: 1e6, or_null: true}

@@ -1,5 +1,8 @@
 # @package _global_
+# BLP for a pretrained backbone, whose adapted copy corrects the frozen answer.
 defaults:
+  - blp@strategy
+  - _self_
   - override /backbone: timm
 
 strategy:
@@ -7,15 +10,8 @@ strategy:
   supports:
     single_label: [herding, class_balanced, task_balanced, reservoir]
     multi_label: [task_balanced, class_balanced, reservoir, prs]
-  traits: {own_head: true, continues: true}
-  classifier: ${by_labels:discriminant,linear}
-  propagate: true
-  imprint: ${by_labels:null,true}
-  absence: ${by_labels:null,0.15}
-  adapted_share: 0.25  # of the scores. The rest is the frozen backbone's
-  allowed:
-    classifier: [discriminant, cosine, linear]
-    adapted_share: {at_least: 0, at_most: 1}
+  imprint: true
+  adapted_share: 0.25
 
 # Source: split=val on HAM10000 and on a long-tailed folder, with ViT-Tiny and ResNet-18.
 epochs: 4

@@ -1,10 +1,14 @@
-"""The user's own folders of config files and code."""
+"""The packaged folder of config files, and the user's own folders of those and of code."""
 
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from rcl.base.errors import UserError
+
+PACKAGE = Path(__file__).resolve().parents[1]
+# An installed package holds conf/, and a checkout has it beside the package.
+CONF_FOLDER = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 ConfigDirs = str | Path | Sequence[str | Path] | None
 

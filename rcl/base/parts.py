@@ -70,6 +70,11 @@ def path_of(thing: Any) -> str:
     return f"{named.__module__}.{named.__qualname__}"
 
 
+def registered_name(target: str) -> str:
+    """A part of rcl is stored and hashed by its own name, so that its module can move."""
+    return target.rpartition(".")[2] if target.startswith("rcl.") else target
+
+
 def described(value: Any) -> Any:
     """As plain data. An object is known by its class, and by its fields if it is a dataclass."""
     if value is None or type(value) in (bool, int, float, str):

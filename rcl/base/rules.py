@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from numbers import Real
 from typing import Any, Literal, get_args, get_origin
@@ -35,6 +35,22 @@ def check_range(key: str, value: Any, **bounds: float) -> None:
     if value in (math.inf, -math.inf) or not all(BOUNDS[b](value, bounds[b]) for b in bounds):
         wanted = " and ".join(f"{name.replace('_', ' ')} {at}" for name, at in bounds.items())
         raise UserError(f"{key}={value} is out of range. Give a number that is {wanted}.")
+
+
+def check_allowed(group: str, settings: Mapping[str, Any], allowed: Mapping[str, Any]) -> None:
+    """`allowed` holds a list of choices, or bounds, for some of the settings."""
+    for key, rule in allowed.items():
+        if key in settings and isinstance(rule, list):
+            check_choice(f"{group}.{key}", settings[key], rule)
+        elif key in settings and isinstance(rule, dict) and rule.keys() <= {*BOUNDS, "or_null"}:
+            if settings[key] is not None or not rule.get("or_null"):
+                bounds = {name: at for name, at in rule.items() if name in BOUNDS}
+                check_range(f"{group}.{key}", settings[key], **bounds)
+        else:
+            raise UserError(
+                f"{group}.allowed.{key} must name a setting of the same file, and hold a list of "
+                f"choices or the bounds {', '.join(BOUNDS)}."
+            )
 
 
 def check_literal_fields(group: str, instance: Any) -> None:

@@ -18,6 +18,7 @@ TRAINING_KEYS = (
 )
 # A pass without gradients over this many batches takes about the memory of a training step.
 BATCHES_A_PASS = 4
+MAX_PASS_SIZE = 4096  # images at a time, when a saved model predicts
 
 
 @dataclass(kw_only=True)
@@ -97,7 +98,7 @@ class TrainingSettings:
         if self.threshold is not None:
             check_range("threshold", self.threshold, above=0, below=1)
         check_choice("old_thresholds", self.old_thresholds, ["auto", "fixed", "carried"])
-        check_range("bootstrap", self.bootstrap or 0, at_least=0, at_most=100_000)
+        check_range("bootstrap", self.bootstrap, at_least=0, at_most=100_000)
 
     def in_task(self, task: int) -> "TrainingSettings":
         """With the first task's own values in place, if it is that one."""

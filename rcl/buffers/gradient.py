@@ -59,6 +59,3 @@ class GradientDiversity(Policy):
 
     def directions(self, examples: Examples) -> Iterator[Tensor]:
         return map(F.normalize, image_gradients(self.buffer.net, examples, self.criterion))
-
-
-GSS = GradientDiversity

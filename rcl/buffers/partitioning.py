@@ -69,6 +69,3 @@ def evicted(labels: NDArray[np.bool_], shares: Counts, random: np.random.RandomS
     left = counts - labels[candidates]
     distances = np.abs(left - shares * left.sum(1, keepdims=True)).sum(1)
     return int(candidates[distances.argmin()])
-
-
-PRS = PartitioningReservoir

@@ -1,6 +1,7 @@
 """From a checked config to objects. This is where torch is first imported."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,18 @@ from hydra.utils import instantiate
 from lightning.pytorch.loggers import Logger
 
 from rcl.base.errors import UserError, first_line
+from rcl.base.files import DamagedFileError
 from rcl.base.parts import Part, locate
 from rcl.base.rules import check_number
 from rcl.base.settings import HardwareSettings, TrainingSettings
 from rcl.buffers.policy import Policy
 from rcl.config.arguments import literal_text
-from rcl.config.reader_version import reader_version
 from rcl.config.schema import Config, own_settings, parts_in, settings_from
 from rcl.data.stream import Stream
 from rcl.models.backbones import BackboneSpec
 from rcl.models.heads import HeadSpec
+from rcl.record.finding import folder_of
+from rcl.record.migrations import reader_settings
 from rcl.strategies.base import Strategy
 from rcl.training.device.hardware import choose_device
 from rcl.training.earlier_run import EarlierRun
@@ -33,16 +36,24 @@ def build_experiment(config: Config) -> Experiment:
     choose_device(config["device"])
     backbone_of(config)
     settings_of(config)
-    stream, earlier = stream_of(config, reader_version(config))
+    stream, earlier = stream_of(config, begun_with(config))
     return replace(experiment_on(stream, config), earlier=earlier)
 
 
-def stream_of(config: Config, reader_version: int) -> tuple[Stream, EarlierRun | None]:
-    """With the run that it continues, if any."""
+def begun_with(config: Config) -> Config:
+    """A run keeps the readers that it began with, so that a mended one does not change its data."""
+    folder = folder_of(config)
+    if not config["rerun"] and (folder.finished or folder.has_checkpoint):
+        with suppress(DamagedFileError):  # which is told when the run is opened
+            return reader_settings(folder.read_manifest(), config["dataset"])
+    return {}
+
+
+def stream_of(config: Config, kept: Config) -> tuple[Stream, EarlierRun | None]:
+    """With the run that it continues, if any. The reader also gets the `kept` settings."""
     offers = {key: config[key] for key in ("data_root", "cache_root")}
-    offers["reader_version"] = reader_version
     offers["fits_thresholds"] = config.get("threshold") is None
-    cut = {key: config[key] for key in ("seed", "split")}
+    cut = {key: config[key] for key in ("seed", "split")} | kept
     arguments = inspect.signature(part_of(config["dataset"], "dataset").make).parameters.values()
     if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
         offers["seed"] = cut.pop("seed")
@@ -59,7 +70,7 @@ def stream_of(config: Config, reader_version: int) -> tuple[Stream, EarlierRun |
 
 def experiment_on(stream: Stream, config: Config) -> Experiment:
     """The config's method and settings, on a stream that is already built."""
-    metrics, callbacks = config.get("metrics", {}), config.get("callbacks", {})
+    metrics, callbacks = config["metrics"], config["callbacks"]
     return Experiment(
         strategy=build(config, "strategy"),
         buffer=build(config, "buffer"),
@@ -72,8 +83,8 @@ def experiment_on(stream: Stream, config: Config) -> Experiment:
         metrics={name: function_of(part, f"metrics.{name}", 2) for name, part in metrics.items()},
         callbacks=[instantiated(part, f"callbacks.{name}") for name, part in callbacks.items()],
         config=config,
-        cache_root=config.get("cache_root"),
-        cache_features=config.get("cache_features", True),
+        cache_root=config["cache_root"],
+        cache_features=config["cache_features"],
     )
 
 
@@ -101,7 +112,7 @@ def backbone_of(config: Config) -> BackboneSpec:
 
 
 def head_of(config: Config) -> HeadSpec | None:
-    part = config.get("head", {})
+    part = config["head"]
     if "_target_" in part:
         return HeadSpec.custom(part_of(part, "head"))
     return Part.of(HeadSpec, **own_settings(part)).build() if own_settings(part) else None

@@ -18,9 +18,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from rcl.base.config_dirs import ConfigDirs, open_config_dirs
+from rcl.base.config_dirs import CONF_FOLDER, ConfigDirs, open_config_dirs
 from rcl.base.errors import UserError, first_line, suggestion
-from rcl.config.schema import CONF_FOLDER, RunSchema
+from rcl.config.schema import RunSchema
 
 Choices = Mapping[str, str]  # each group's option. An empty one takes the group out
 
@@ -33,10 +33,15 @@ def by_labels(single: Any, multi: Any, *, _root_: DictConfig) -> Any:
     return multi if _root_.dataset.traits.labels == "multi_label" else single
 
 
+def recipe(key: str, usual: Any, *, _root_: DictConfig) -> Any:
+    return OmegaConf.select(_root_, f"strategy.traits.recipe.{key}", default=usual)
+
+
 ConfigStore.instance().store("run_schema", RunSchema)
 OmegaConf.register_new_resolver("nearest", nearest, replace=True)
 OmegaConf.register_new_resolver("by", lambda key, values: values[key], replace=True)
 OmegaConf.register_new_resolver("by_labels", by_labels, replace=True)
+OmegaConf.register_new_resolver("recipe", recipe, replace=True)
 OmegaConf.register_new_resolver("home", lambda path: str(Path(path).expanduser()), replace=True)
 
 

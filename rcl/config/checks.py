@@ -13,7 +13,7 @@ from rcl.base.errors import UserError
 from rcl.base.rules import check_choice, check_range
 from rcl.base.settings import FirstTask, HardwareSettings, TrainingSettings, check_input_size
 from rcl.config.catalog import explained
-from rcl.config.continuing import check_continuing, parent_path
+from rcl.config.continuing import check_continuing
 from rcl.config.own_data import check_own, is_own, survey
 from rcl.config.parts import check_parts, name_parts
 from rcl.config.schema import PART_GROUPS, Config, settings_from
@@ -21,7 +21,7 @@ from rcl.data.imbalance import class_sizes
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.task_split import check_class_order, task_sizes
 from rcl.loggers.wandb_place import check_project
-from rcl.record.identity import LATER_KEYS
+from rcl.record.identity import with_parent_resolved
 
 MAX_BUFFER_SIZE = 1_000_000
 NEUTRAL = {
@@ -68,7 +68,6 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
             )
             own_keys.buffer.size = per_class * classes
         config = cast(Config, OmegaConf.to_container(own_keys, resolve=True, throw_on_missing=True))
-    switch_off_nulls(config)
     if isinstance(tasks := config["dataset"].get("tasks"), str):
         config["dataset"]["tasks"] = config["dataset"]["traits"].get("splits", {}).get(tasks, tasks)
     idle = idle_keys(config, choices)
@@ -100,18 +99,15 @@ def resolve(composed: DictConfig, choices: Mapping[str, str]) -> tuple[Config, d
     neutral = copy.deepcopy(NEUTRAL | WITHOUT_STEPS)
     config |= {key: neutral[key] for key in neutral if key in idle}
     config["first_task"] |= {key: None for key in FIRST_TASK_KEYS if f"first_task.{key}" in idle}
-    if "dataset.overlap" in idle:
-        config["dataset"].pop("overlap", None)
-        config["dataset"].pop("scored", None)
+    if "dataset.overlap" in idle and "overlap" in config["dataset"]:
+        config["dataset"] |= {"overlap": True, "scored": "all"}
     if "backbone.width" in idle:
         config["backbone"].pop("width", None)  # a protocol's, for the data set's own backbone
     config["data_root"] = str(find_data_root(config["data_root"]))
     config["cache_root"] = str(find_cache_root(config["cache_root"]))
     config["out"] = str(Path(config["out"]).expanduser())
     name_parts(config, choices)
-    if config["continue_from"]:
-        config["continue_from"] = parent_path(config)
-    return config, idle
+    return with_parent_resolved(config), idle
 
 
 def prepare_interpolations(
@@ -123,15 +119,6 @@ def prepare_interpolations(
         OmegaConf.update(own_keys, f"{group}.name", choices[group], force_add=True)
     if "${hydra:" in text and "hydra" in composed:
         HydraConfig.instance().set_config(copy.deepcopy(composed))
-
-
-def switch_off_nulls(config: Config) -> None:
-    """Null gives a later key the value that it had before it existed."""
-    for key, before in LATER_KEYS.items():
-        group, _, name = key.rpartition(".")
-        part = config[group] if group else config
-        if name in part and part[name] is None:
-            part[name] = copy.deepcopy(before)
 
 
 def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:

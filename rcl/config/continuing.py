@@ -6,18 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from rcl.base.errors import UserError
+from rcl.base.parts import registered_name
 from rcl.base.settings import TRAINING_KEYS
 from rcl.config.arguments import quoted
+from rcl.config.pairing import shipped_with
 from rcl.config.schema import OPEN_GROUPS, Config, own_settings
 from rcl.record.folder import RunFolder
-from rcl.record.identity import first_path, run_name
 
 METHOD_GROUPS = ("strategy", "buffer", "loss", "backbone")
 SHAPE_KEYS = ("image_size", "channels", "fit")
 PLAIN_OVERRIDE = re.compile(r"[\w.]+=([\w.+-]+|\[[\d.,e+-]*\])")
-CONTINUING = (
-    "bda, blp, blp_many, blp_turns, blp_pretrained, rclp, pbr, er, derpp, ncm, ranpac or finetune"
-)
 
 
 def earlier_config(folder: str) -> Config:
@@ -54,13 +52,6 @@ def inherited_overrides(folder: str, strategy: str | None) -> list[str]:
     return plain
 
 
-def parent_path(config: Config) -> str:
-    """All spellings of one parent name one run. An earlier release named it as it was typed."""
-    if Path(config["out"], run_name(config)).exists():
-        return config["continue_from"]
-    return str(Path(config["continue_from"]).expanduser().resolve())
-
-
 def check_continuing(config: Config, choices: Mapping[str, str]) -> None:
     strategy: dict[str, Any] = config["strategy"]
     if not config["dataset"]["traits"].get("continues"):
@@ -71,7 +62,7 @@ def check_continuing(config: Config, choices: Mapping[str, str]) -> None:
     if not strategy.get("traits", {}).get("continues"):
         raise UserError(
             f"strategy={choices['strategy']} cannot go on from an earlier run. Train the first run "
-            f"with {CONTINUING}."
+            f"with one of: {', '.join(shipped_with('traits.continues'))}."
         )
     if choices["buffer"] == "ring":
         raise UserError(
@@ -80,7 +71,9 @@ def check_continuing(config: Config, choices: Mapping[str, str]) -> None:
         )
     earlier = earlier_config(config["continue_from"])
     for group in ("strategy", "buffer"):
-        if first_path(earlier[group]["_target_"]) != first_path(config[group]["_target_"]):
+        if registered_name(earlier[group]["_target_"]) != registered_name(
+            config[group]["_target_"]
+        ):
             raise UserError(
                 f"{config['continue_from']} was trained with {group}={earlier[group]['name']}, "
                 f"which continue_from cannot change. Leave {group} out."

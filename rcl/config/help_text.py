@@ -4,7 +4,8 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from rcl.config.schema import CONF_FOLDER, RunSchema
+from rcl.base.config_dirs import CONF_FOLDER
+from rcl.config.schema import RunSchema
 
 WIDTH, MARGIN = 98, 24
 ABLATION = re.compile(r"(rclp|pbr|blp_no)_.*")

@@ -17,7 +17,6 @@ from rcl.config.schema import (
     RunSchema,
     own_settings,
 )
-from rcl.record.identity import LATER_KEYS
 
 NESTED = (*PART_GROUPS, *OPEN_GROUPS, *LISTED_GROUPS, "first_task")
 TOP_LEVEL_TYPES: dict[str, Any] = {key.name: key.type for key in dataclasses.fields(RunSchema)}
@@ -102,7 +101,7 @@ def assign(composed: DictConfig, defaults: DictConfig, override: Override) -> No
 
 def check_type(defaults: DictConfig, override: Override, value: Any) -> None:
     key = override.key_or_group
-    types = () if value is None and key in LATER_KEYS else accepted_types(defaults, key)
+    types = accepted_types(defaults, key)
     if types and type(value) not in types and not (type(value) is int and float in types):
         wanted = TYPE_NAMES.get(types[0], f"a {types[0].__name__}")
         raise UserError(f"{override.input_line} has the wrong type. Give {wanted}.")

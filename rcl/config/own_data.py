@@ -1,17 +1,15 @@
 """The traits of a user's own data, which only its files can tell."""
 
-import json
 import os
 from dataclasses import fields
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
 from rcl.base.errors import UserError
-from rcl.base.files import stamp_names
 from rcl.config.catalog import explained
+from rcl.data.own.columns import TableFormat
 from rcl.record.folder import RunFolder
 
 
@@ -35,9 +33,10 @@ def survey(composed: DictConfig) -> None:
         known = [name for task in result["stream"]["tasks"] for name in task["classes"]]
         was_multi = "f1" in result["matrices"]
     if dataset.traits.reads == "table":
-        # Read once for all jobs of a sweep.
-        stamp = repr(stamp_names([path], Path()))
-        multi_label, names = table_labels(json.dumps(settings | {"traits": None}), stamp, was_multi)
+        from rcl.data.own.table import read_labels
+
+        labels = read_labels(Path(path), table_format(settings), was_multi)[2]
+        multi_label, names = labels.multi_label, tuple(labels.class_names)
     else:
         from rcl.data.own.folders import class_folders
 
@@ -55,7 +54,6 @@ def chosen_classes(
     """Those that are not left out, which takes a count of the images."""
     from rcl.data.earlier import Earlier
     from rcl.data.own.choice import ClassChoice
-    from rcl.data.own.columns import TableFormat
     from rcl.data.own.folders import read_folders
     from rcl.data.own.table import read_table
 
@@ -66,19 +64,14 @@ def chosen_classes(
         earlier = Earlier(class_names=tuple(known), multi_label=multi_label, splits={}, **form)
     if reads != "table":
         return read_folders(path, earlier, choice).class_names
-    table = TableFormat(**{key.name: settings[key.name] for key in fields(TableFormat)})
-    return read_table(path, table, earlier, choice).class_names
+    return read_table(path, table_format(settings), earlier, choice).class_names
 
 
-@lru_cache(maxsize=8)
-def table_labels(dataset: str, stamp: str, was_multi: bool | None) -> tuple[bool, tuple[str, ...]]:
-    from rcl.data.own.columns import TableFormat
-    from rcl.data.own.table import read_labels
-
-    settings = json.loads(dataset)
-    form = TableFormat(**{key.name: settings[key.name] for key in fields(TableFormat)})
-    labels = read_labels(Path(absolute(settings["path"])), form, was_multi)[2]
-    return labels.multi_label, tuple(labels.class_names)
+def table_format(settings: dict[str, Any]) -> TableFormat:
+    form = {key.name: settings[key.name] for key in fields(TableFormat)}
+    if form["image_root"]:
+        form["image_root"] = absolute(form["image_root"])
+    return TableFormat(**form)
 
 
 def check_own(config: dict[str, Any]) -> None:

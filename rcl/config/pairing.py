@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from omegaconf import OmegaConf
 
+from rcl.base.config_dirs import CONF_FOLDER
 from rcl.base.errors import LabelTypeError, UserError
 from rcl.config.catalog import Catalog, explained
-from rcl.config.schema import CONF_FOLDER, OPEN_GROUPS
+from rcl.config.schema import OPEN_GROUPS
 
 DEFAULT_LOSSES = {"single_label": "ce", "multi_label": "bce"}
 DEFAULT_BACKBONE = "convnet"
@@ -30,8 +31,7 @@ def pair(
         )
     buffers = composed.strategy.supports.get(labels)
     if not buffers:
-        files = {f.stem: OmegaConf.load(f) for f in sorted(CONF_FOLDER.glob("strategy/*.yaml"))}
-        able = [name for name in files if OmegaConf.select(files[name], f"supports.{labels}")]
+        able = shipped_with(f"supports.{labels}")
         raise LabelTypeError(
             f"strategy={strategy} cannot train on {stream}. Choose from: {', '.join(able)}."
         )
@@ -74,6 +74,12 @@ def pair(
         dropped["head"] = f"strategy={strategy} brings a head of its own. Leave head out."
         settled["head"] = "auto"
     return groups | settled | parts_named(catalog, groups | settled), dropped
+
+
+def shipped_with(declared: str) -> list[str]:
+    """The packaged strategies whose own files declare this."""
+    files = {f.stem: OmegaConf.load(f) for f in sorted(CONF_FOLDER.glob("strategy/*.yaml"))}
+    return [name for name in files if OmegaConf.select(files[name], declared)]
 
 
 def is_datasets_own(catalog: Catalog, groups: dict[str, str], chosen: Mapping[str, str]) -> bool:

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from rcl.base.errors import UserError
-from rcl.base.rules import BOUNDS, check_choice, check_range
+from rcl.base.rules import check_allowed
 from rcl.config.schema import (
     DECLARATIONS,
     LISTED_GROUPS,
@@ -39,16 +39,7 @@ def check_parts(config: Config) -> None:
 
 def check_part(group: str, part: dict[str, Any]) -> None:
     """Hold a group's settings to the choices and ranges that its file lists under `allowed`."""
-    for key, allowed in part.get("allowed", {}).items():
-        if key in part and isinstance(allowed, list):
-            check_choice(f"{group}.{key}", part[key], allowed)
-        elif key in part and isinstance(allowed, dict) and allowed.keys() <= BOUNDS.keys():
-            check_range(f"{group}.{key}", part[key], **allowed)
-        else:
-            raise UserError(
-                f"{group}.allowed.{key} must name a setting of the same file, and hold a list of "
-                f"choices or the bounds {', '.join(BOUNDS)}."
-            )
+    check_allowed(group, part, part.get("allowed", {}))
     if "_target_" in part or needs_target(group, part):
         target = part.get("_target_")
         module = target.rpartition(".")[0] if isinstance(target, str) else ""

@@ -1,7 +1,6 @@
 """The types of the command's keys. A group's own settings live in its YAML files."""
 
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any, TypeVar
 
 from rcl.base.settings import AUGMENTATION_NAMES, SCHEDULE_NAMES, HardwareSettings, TrainingSettings
@@ -9,9 +8,6 @@ from rcl.base.settings import AUGMENTATION_NAMES, SCHEDULE_NAMES, HardwareSettin
 Config = dict[str, Any]  # a checked config with every interpolation resolved
 Settings = TypeVar("Settings", TrainingSettings, HardwareSettings)
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-# An installed package holds conf/, and a checkout has it beside the package.
-CONF_FOLDER = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 # The groups whose files fill the key of the same name.
 PART_GROUPS = (
@@ -58,10 +54,6 @@ class RunSchema(HardwareSettings, TrainingSettings):
     verbose: bool | None = None  # None: a single run is, and a sweep's job gets one line
     rerun: bool = False
     dry_run: bool = False
-    # Files of earlier releases say null for off.
-    keep_optimizer: bool | None = False  # type: ignore[assignment]
-    refit_thresholds: bool | None = False  # type: ignore[assignment]
-    bootstrap: int | None = 0  # type: ignore[assignment]
 
 
 def settings_from(config: Config, kind: type[Settings]) -> Settings:

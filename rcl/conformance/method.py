@@ -21,9 +21,7 @@ def the_saved_model_is_the_scored_one(trial: Trial) -> None:
     if trial.strategy.needs_task:
         raise NotApplicable("it must be told the task, so rcl predict refuses its model")
     learner = rehearse(trial.experiment())
-    model = model_record(
-        learner.net, tuple(learner.stream.train.images.shape[1:]), needs_task=False
-    )
+    model = model_record(learner.net, learner.stream, needs_task=False, took_steps=True)
     refusal = refusal_of(model, learner, exact=True)
     require(not refusal, str(refusal))
 

@@ -20,12 +20,12 @@ from rcl.losses.classification import Criterion
 from rcl.models.backbones import ARCHITECTURES, BackboneSpec
 from rcl.models.heads import HeadSpec
 from rcl.record.folder import RunFolder
+from rcl.record.migrations import STATE_FORMAT
 from rcl.record.watcher import Position, Watcher
 from rcl.strategies.base import Strategy
 from rcl.training.evaluation import fit_thresholds
 from rcl.training.experiment import Experiment
 from rcl.training.learner import Learner
-from rcl.training.run_files import STATE_FORMAT
 
 BATCH_SIZE = 4
 SLOTS = 12

@@ -78,11 +78,6 @@ def unpack(archive: Archive, root: Path, scratch: Path) -> None:
         shutil.rmtree(unpacked if size_of(fetched) else scratch, ignore_errors=True)
 
 
-def download(url: str, destination: Path) -> None:
-    destination.unlink(missing_ok=True)
-    complete(url, destination)
-
-
 def complete(url: str, destination: Path) -> None:
     """Fetch what the file lacks, and go on after a stall or a broken connection."""
     most, pauses = size_of(destination), iter(PAUSES)

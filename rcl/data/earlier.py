@@ -1,8 +1,9 @@
 """What new data must agree with, when it continues an earlier run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+
+from rcl.data.images.settings import DEFAULT_DECODING, Decoding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,4 +15,4 @@ class Earlier:
     fit: str
     splits: Mapping[str, str]  # of all earlier runs, by Origin.group and by Origin.digest
     tasks: int = 0
-    decoding: Mapping[str, Any] = field(default_factory=dict)  # as the model has saved it
+    decoding: Decoding = DEFAULT_DECODING

@@ -11,7 +11,7 @@ from rcl.data.examples import Examples
 from rcl.data.image_set import ImageSet, Rows
 from rcl.data.labels import Labels
 from rcl.data.overlap import tasks_without_overlap
-from rcl.data.stream import Stream, Task
+from rcl.data.stream import Provenance, Stream, Task
 
 TASKS = (
     ("A", (0, 1)),
@@ -67,7 +67,7 @@ def mosaic_stream(
         train=Examples.cat(*by_domain.values()),
         validation=validation,
         scored=scored,
-        sources=source.sources,
+        provenance=Provenance(sources=source.sources),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from rcl.data.image_set import ImageSet, Rows
-from rcl.data.stream import Stream, Task
+from rcl.data.stream import Provenance, Stream, Task
 
 
 def single_label_stream(
@@ -28,5 +28,5 @@ def single_label_stream(
         train=source.examples(train_rows),
         validation={},
         scored={tasks[0].domain: source.examples(scored_rows)},
-        sources=source.sources,
+        provenance=Provenance(sources=source.sources),
     )

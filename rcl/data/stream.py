@@ -13,7 +13,9 @@ from torch import Tensor
 
 from rcl.data.augment import ROTATION_DEGREES
 from rcl.data.examples import Examples
-from rcl.data.images.settings import DEFAULT_DECODING, READER_VERSION
+from rcl.data.images.settings import DEFAULT_DECODING, READER_VERSION, Decoding
+from rcl.data.images.sketch_file import Sketch
+from rcl.data.messages import WARNING
 
 HASHED_IMAGES, COUNTED_IMAGES = 256, 4096  # at a time
 
@@ -34,19 +36,30 @@ class Origin(NamedTuple):
     digest: str = ""  # of the file's content, where the reader takes one
 
 
-class Sketch(NamedTuple):
-    """What a later run needs to know a copy of a picture, when the file is gone."""
-
-    cells: bytes  # a row of rcl.data.images.sketches.sketch
-    label: int = -1  # its class, in a single-label stream
-
-
 class Past(NamedTuple):
     """The leading tasks of a stream that an earlier run has learned. They have no members."""
 
     sizes: tuple[int, ...] = ()
     positives: tuple[list[int], ...] = ()  # by task and class
     weights_sha256: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provenance:
+    """Where a stream's images came from, and how their files became pixels."""
+
+    sources: tuple[Path, ...] = ()  # the files that were read
+    origins: Mapping[int, Origin] = field(default_factory=dict)  # by id, where images are files
+    root: Path = Path()  # where the origins' paths start
+    sketches: Mapping[int, Sketch] = field(default_factory=dict)  # by id, as the origins
+    split: str = "test"  # of the origins that are scored
+    fit: str = "stretch"  # how a file was brought to the images' shape
+    decoding: Decoding = DEFAULT_DECODING
+    reader_version: int = READER_VERSION  # by which the files were chosen
+
+    def group_of(self, image_id: int) -> str:
+        """Such as the patient. An image without a file is a group of its own."""
+        return self.origins[image_id].group if image_id in self.origins else str(image_id)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,18 +75,21 @@ class Stream:
     train: Examples
     validation: dict[str, Examples]  # by domain; fits the thresholds of a multi-label stream
     scored: dict[str, Examples]  # by domain; the test images, or held-out ones under split=val
-    sources: tuple[Path, ...] = ()  # the files that were read
-    origins: Mapping[int, Origin] = field(default_factory=dict)  # by id, where images are files
-    root: Path = Path()  # where the origins' paths start
-    fit: str = "stretch"  # how a file was brought to the images' shape
-    decoding: Mapping[str, Any] = field(default_factory=DEFAULT_DECODING.saved)  # beyond `fit`
-    sketches: Mapping[int, Sketch] = field(default_factory=dict)  # by id, as the origins
-    reader_version: int = READER_VERSION  # by which the files were chosen
-    split: str = "test"  # of the origins that are scored
     scores_all_images: bool = True  # or, as on a single-label stream, those with a class seen
-    remarks: tuple[str, ...] = ()  # what the reader has to tell the user
-    warnings: tuple[str, ...] = ()  # are told too, and the record keeps them
+    provenance: Provenance = field(default_factory=Provenance)
+    messages: tuple[str, ...] = ()  # what the reader has to tell the user
     past: Past = field(default_factory=Past)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The messages that the record keeps."""
+        return tuple(line for line in self.messages if line.startswith(WARNING))
+
+    def telling(self, *lines: str) -> "Stream":
+        return replace(self, messages=(*self.messages, *lines))
+
+    def with_provenance(self, **changes: Any) -> "Stream":
+        return replace(self, provenance=replace(self.provenance, **changes))
 
     def class_mask(self, tasks: Sequence[Task]) -> Tensor:
         mask = torch.zeros(len(self.class_names), dtype=torch.bool)
@@ -155,5 +171,5 @@ class Stream:
             manifest["tasks"], self.tasks, self.positives(), strict=True
         ):
             entry |= {"positives": counts, "ids": self.train.ids[task.members].tolist()}
-        manifest["reader_version"] = self.reader_version
+        manifest["reader_version"] = self.provenance.reader_version
         return {"class_names": self.class_names, "multi_label": self.multi_label, **manifest}

@@ -1,1 +1,1 @@
-"""Linear classifiers in closed form, from sums and moments that any order of tasks gives alike."""
+"""The closed-form core: moments, one ridge solver, and the linear readout that they fit."""

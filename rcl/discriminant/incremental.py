@@ -11,13 +11,14 @@ from rcl.base.errors import UserError
 from rcl.data.examples import Examples
 from rcl.data.images.digests import pixel_digests
 from rcl.data.images.mapped import Images
-from rcl.discriminant.moments import SHRINKAGES, Fit, Moments
+from rcl.discriminant.moments import IMAGES_AT_A_TIME, Moments
 from rcl.discriminant.multi_label import fit_detectors
+from rcl.discriminant.readout import Fit, Readout
 from rcl.discriminant.single_label import Discriminant, Rule, folds_for
+from rcl.discriminant.solver import SHRINKAGES
 from rcl.losses.classification import MASKED_LOGIT
 
 MAX_FEATURES = 16_384
-IMAGES_AT_A_TIME = 2048
 
 
 class IncrementalDiscriminant:
@@ -28,7 +29,7 @@ class IncrementalDiscriminant:
                 f"{features:,}. Pool its output, or choose another."
             )
         self.multi_label = multi_label
-        self.moments = Moments(features, classes, folds=1 if multi_label else folds_for(classes))
+        self.moments = Moments(features, classes, 1 if multi_label else folds_for(classes))
         self.unlabelled = torch.zeros(classes)
         # A multi-label image may come again. These are the checksums of the images so far, and
         # for each positive label that checksum plus the class's number, from 1.
@@ -55,7 +56,7 @@ class IncrementalDiscriminant:
     @torch.no_grad()
     def write(
         self,
-        head: nn.Linear,
+        head: nn.Linear | Readout,
         thresholds: Tensor,
         shrinkage: float | None = None,
         rule: Rule | None = None,
@@ -78,15 +79,13 @@ class IncrementalDiscriminant:
         return fit
 
     def state_dict(self) -> dict[str, Any]:
-        """Empty at first, so that a continued run hands over its state as it was saved."""
-        if not self.moments.images:
-            return {}
-        return {"unlabelled": self.unlabelled, "counted": self.counted, **vars(self.moments)}
+        moments = self.moments.state_dict()
+        return moments and {"unlabelled": self.unlabelled, "counted": self.counted, **moments}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """It may be of fewer classes."""
         if state:
-            self.moments.take_over(state)
+            self.moments.load_state_dict(state)
             self.unlabelled[: len(state["unlabelled"])] = state["unlabelled"].cpu()
             self.counted = state["counted"].cpu()
 

@@ -1,63 +1,51 @@
-"""All that a discriminant needs to know of the images so far."""
+"""Running sums of features. They are the same in any order of the images, and keep no image."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 
-# Multiples of the mean eigenvalue, of which the training data chooses one.
-SHRINKAGES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-LEAST_VARIANCE = 1e-10  # of unit features. Below it lies only rounding
+IMAGES_AT_A_TIME = 2048
 
 
-class Moments:
-    """It stays on the CPU. Each class's images are summed in folds, which can be held out."""
+class ClassSums:
+    """Each class's features are summed in several parts, such as folds that can be held out."""
 
-    def __init__(self, features: int, classes: int, folds: int) -> None:
-        self.images = 0
-        self.mean = torch.zeros(features)
-        self.scatter = torch.zeros(features, features)  # about the mean, or fp32 would cancel
-        self.sums = torch.zeros(classes, folds, features)
-        self.counts = torch.zeros(classes, folds)
+    saved: tuple[str, ...] = ("sums", "counts")
 
-    def take_over(self, saved: Mapping[str, Any]) -> None:
-        """From moments of as many classes or fewer, with as many folds or a multiple."""
-        self.images = saved["images"]
-        self.mean.copy_(saved["mean"])
-        self.scatter.copy_(saved["scatter"])
-        for own, earlier in ((self.sums, saved["sums"]), (self.counts, saved["counts"])):
-            own[: len(earlier)] = earlier.cpu().unflatten(1, (-1, own.shape[1])).sum(1)
+    def __init__(self, features: int, classes: int, parts: int = 1, **placement: Any) -> None:
+        """`placement` is a dtype and a device, as torch takes them."""
+        self.images: float = 0  # their total weight
+        self.sums = torch.zeros(classes, parts, features, **placement)
+        self.counts = torch.zeros(classes, parts, **placement)
 
-    def add_images(self, features: Tensor) -> None:
-        """By the pairwise update of Chan, Golub and LeVeque (1979)."""
-        if not len(features):
-            return
-        mean, share = features.mean(0), len(features) / (self.images + len(features))
-        centred, shift = features - mean, mean - self.mean
-        self.scatter.addmm_(centred.T, centred).addr_(shift, shift, alpha=self.images * share)
-        self.mean += share * shift
-        self.images += len(features)
+    def add(
+        self,
+        features: Tensor,
+        targets: Tensor,
+        weights: Tensor | None = None,
+        feature_map: Callable[[Tensor], Tensor] = lambda features: features,
+    ) -> None:
+        """`targets` are [images, classes] or [images, classes, parts]."""
+        for start in range(0, len(features), IMAGES_AT_A_TIME):
+            rows = slice(start, start + IMAGES_AT_A_TIME)
+            mapped, cells = self._placed(feature_map(features[rows])), self._placed(targets[rows])
+            own_weights = None if weights is None else self._placed(weights[rows])
+            cells = weighted(cells.flatten(1), own_weights)
+            self.add_images(mapped, own_weights)
+            self.sums.flatten(0, 1).addmm_(cells.T, mapped)
+            self.counts.flatten().add_(cells.sum(0))
+
+    def add_images(self, features: Tensor, weights: Tensor | None = None) -> None:
+        self.images += total_weight(features, weights)
 
     def add_positives(self, features: Tensor, classes: Tensor, checksums: Tensor) -> None:
-        """One row for each positive label. The image's checksum decides its fold."""
-        folds = self.counts.shape[1]
-        cells = classes * folds + checksums % folds
+        """For sparse labels: one row for each positive. The image's checksum decides its part."""
+        parts = self.counts.shape[1]
+        cells = classes * parts + checksums % parts
         self.sums.flatten(0, 1).index_add_(0, cells, features)
-        self.counts.flatten().index_add_(0, cells, torch.ones(len(cells)))
-
-    def move_classes(self, shifts: Tensor) -> None:
-        """As if every image had moved by its class's row. Each image must have one class."""
-        moved = self.sums + self.counts[:, :, None] * shifts[:, None]
-        before = self.class_offsets()
-        self.sums, self.mean = moved, moved.sum((0, 1)) / self.images
-        after = self.class_offsets()
-        self.scatter.addmm_(before.T, before, alpha=-1).addmm_(after.T, after)
-
-    def class_offsets(self) -> Tensor:
-        """Rows whose products with themselves add up to the scatter between the classes."""
-        means, sizes = self.class_means()
-        return (means - self.mean) * sizes.sqrt()[:, None]
+        self.counts.flatten().index_add_(0, cells, self.counts.new_ones(len(cells)))
 
     @property
     def present(self) -> Tensor:
@@ -65,30 +53,89 @@ class Moments:
         return self.counts.any(1).nonzero().flatten()
 
     def class_means(self) -> tuple[Tensor, Tensor]:
-        """Of the present classes, with their sizes."""
+        """Of the present classes over all parts, with their sizes."""
         sizes = self.counts.sum(1)[self.present]
         return self.sums.sum(1)[self.present] / sizes[:, None], sizes
 
+    def state_dict(self) -> dict[str, Any]:
+        """Empty at first, so that a continued run hands over its state as it was saved."""
+        if not self.images:
+            return {}
+        # Doubles travel as integers of the same bits: state passes the device, and MPS has none.
+        dtype = torch.int64 if self.sums.dtype == torch.float64 else self.sums.dtype
+        return {"images": self.images} | {n: getattr(self, n).view(dtype) for n in self.saved}
 
-class Spectrum(NamedTuple):
-    """A covariance in its eigenbasis, where each shrinkage is a mere division."""
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """It may be of fewer classes, and of a multiple of the parts."""
+        if not state:
+            return
+        self.images = state["images"]
+        for name in self.saved:
+            own = getattr(self, name)
+            saved = state[name].to(own.device).view(own.dtype)
+            if name in ClassSums.saved:
+                own[: len(saved)] = saved.unflatten(1, (-1, own.shape[1])).sum(1)
+            else:
+                own.copy_(saved)
 
-    variances: Tensor
-    axes: Tensor
-
-    @classmethod
-    def of(cls, covariance: Tensor) -> "Spectrum":
-        variances, axes = torch.linalg.eigh(covariance)
-        return cls(variances.clamp_min(0), axes)
-
-    def precisions(self, shrinkage: float) -> Tensor:
-        return 1 / (self.variances + shrinkage * self.variances.mean().clamp_min(LEAST_VARIANCE))
+    def _placed(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.sums.device).to(self.sums.dtype)  # in this order, for MPS
 
 
-class Fit(NamedTuple):
-    """A row for each present class. `features @ weight.T + bias` are calibrated logits."""
+class Moments(ClassSums):
+    """Adds the scatter of all images about `mean`.
 
-    weight: Tensor
-    bias: Tensor
-    shrinkage: float
-    thresholds: Tensor | None = None
+    If `centred`, that follows the images' mean, or fp32 would cancel. Otherwise it stays 0, and the
+    scatter is the Gram matrix.
+    """
+
+    saved = (*ClassSums.saved, "mean", "scatter")
+
+    def __init__(
+        self, features: int, classes: int, parts: int = 1, *, centred: bool = True, **placement: Any
+    ) -> None:
+        super().__init__(features, classes, parts, **placement)
+        self.centred = centred
+        self.mean = torch.zeros(features, **placement)
+        self.scatter = torch.zeros(features, features, **placement)
+
+    def add_images(self, features: Tensor, weights: Tensor | None = None) -> None:
+        """By the pairwise update of Chan, Golub and LeVeque (1979)."""
+        if not len(features):
+            return
+        total = total_weight(features, weights)
+        mean = weighted(features, weights).sum(0) / total if self.centred else self.mean
+        deviations = features - mean
+        self.scatter.addmm_(weighted(deviations, weights).T, deviations)
+        if self.centred:
+            shift, share = mean - self.mean, total / (self.images + total)
+            self.scatter.addr_(shift, shift, alpha=self.images * share)
+            self.mean += share * shift
+        self.images += total
+
+    def within_scatter(self, parts: slice = slice(None)) -> Tensor:
+        """About each image's own class mean. In those `parts`, each image must have one class."""
+        offsets = self._class_offsets(parts)
+        return self.scatter.addmm(offsets.T, offsets, alpha=-1)
+
+    def move_classes(self, shifts: Tensor) -> None:
+        """As if every image had moved by its class's row. Each image must have one class."""
+        within = self.within_scatter()
+        self.sums = self.sums + self.counts[:, :, None] * shifts[:, None]
+        self.mean = self.sums.sum((0, 1)) / self.images
+        offsets = self._class_offsets()
+        self.scatter = within.addmm_(offsets.T, offsets)
+
+    def _class_offsets(self, parts: slice = slice(None)) -> Tensor:
+        """Rows whose products with themselves add up to the scatter between the classes."""
+        sums, sizes = self.sums[:, parts].sum(1), self.counts[:, parts].sum(1, keepdim=True)
+        present = sizes[:, 0] > 0
+        return (sums[present] / sizes[present] - self.mean) * sizes[present].sqrt()
+
+
+def weighted(rows: Tensor, weights: Tensor | None) -> Tensor:
+    return rows if weights is None else weights[:, None] * rows
+
+
+def total_weight(rows: Tensor, weights: Tensor | None) -> float:
+    return len(rows) if weights is None else float(weights.sum())

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rcl.discriminant.moments import Fit, Moments, Spectrum
+from rcl.discriminant.moments import Moments
+from rcl.discriminant.readout import Fit
+from rcl.discriminant.solver import Spectrum
 
 # Logits per standard deviation. Real scores have heavier tails than Gaussians, whose slope would
 # grow with the separation. The least keeps a ranking where no separation is expected.
@@ -28,7 +30,7 @@ class HeldOut(NamedTuple):
 
 
 def held_out(
-    means: Tensor, shares: Tensor, spectrum: Spectrum, shrinkage: float, images: int
+    means: Tensor, shares: Tensor, spectrum: Spectrum, shrinkage: float, images: float
 ) -> HeldOut:
     precisions, variances = spectrum.precisions(shrinkage).double(), spectrum.variances.double()
     squares, odds = means.double().square(), shares / (1 - shares)

@@ -1,9 +1,13 @@
 """How unlike the known images a new one is: a Mahalanobis distance, and its rank among theirs."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from rcl.discriminant.moments import ClassSums
+from rcl.discriminant.solver import Spectrum
 
 MOST_AXES = 256  # beyond which all directions share one variance
 MOST_FITTED = 4096  # images
@@ -20,15 +24,16 @@ class Whitening(NamedTuple):
 
     @classmethod
     def of(cls, features: Tensor, classes: Tensor) -> "Whitening":
-        present, classes, counts = classes.unique(return_inverse=True, return_counts=True)
-        sums = features.new_zeros(len(present), features.shape[1]).index_add_(0, classes, features)
-        means = sums / counts[:, None]
-        residuals = (features - means[classes])[:: -(-len(features) // MOST_FITTED)]
-        _, values, axes = torch.linalg.svd(residuals, full_matrices=False)
-        variances = values.square() / len(residuals)
-        kept = min(MOST_AXES, len(values) // 2)
+        present, classes = classes.unique(return_inverse=True)
+        sums = ClassSums(features.shape[1], len(present), dtype=features.dtype)
+        sums.add_positives(features, classes, torch.zeros_like(classes))
+        means, _ = sums.class_means()
+        residuals = (features - means[classes])[:: math.ceil(len(features) / MOST_FITTED)]
+        variances, axes = Spectrum.of_rows(residuals / math.sqrt(len(residuals)))
+        kept = min(MOST_AXES, len(variances) // 2)
         floor = (variances[kept:].sum() / (features.shape[1] - kept)).clamp_min(LEAST_VARIANCE)
-        return cls(means, axes[:kept].clone(), 1 - (floor / (variances[:kept] + floor)).sqrt())
+        shrinkages = 1 - (floor / (variances[:kept] + floor)).sqrt()
+        return cls(means, axes.T[:kept].clone(), shrinkages)
 
     def distances(self, features: Tensor) -> Tensor:
         def whitened(rows: Tensor) -> Tensor:

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
-from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn import functional as F
 
-from rcl.discriminant.moments import Fit, Moments, Spectrum
+from rcl.discriminant.moments import Moments
+from rcl.discriminant.readout import Fit
+from rcl.discriminant.solver import Spectrum
+from rcl.discriminant.temperature import likeliest_scale
 
 MOST_FOLDS, MOST_HELD_OUT = 32, 4096  # for each class, and for all together
 SCALES = (0.1, 1000.0)  # the range of 1 / temperature, for scores that lead by about 1
@@ -45,8 +47,7 @@ class Discriminant:
     def __init__(self, moments: Moments) -> None:
         means, self.sizes = moments.class_means()
         self.freedom = max(1, moments.images - len(means))
-        between = moments.class_offsets()
-        within = moments.scatter.addmm(between.T, between, alpha=-1)
+        within = moments.within_scatter()
         self.spectrum = Spectrum.of(within * (moments.images > len(means)) / self.freedom)
         self.centre = means.mean(0)
         self.means = (means - self.centre) @ self.spectrum.axes
@@ -78,7 +79,7 @@ class Discriminant:
             for rule in rules:
                 factors, offsets = rule(lengths, noise)
                 scores = products * factors + offsets
-                scale = likeliest_scale(scores, truth, weights)
+                scale = likeliest_scale(scores, truth, weights, SCALES)
                 errors = ((scale * scores).softmax(1) - truth).square().sum(1)
                 choices.append(Choice(float(errors @ weights), shrinkage, rule, scale))
         # Where several are all but perfect, rounding must not decide among them.
@@ -135,16 +136,3 @@ def fold_residuals(moments: Moments) -> tuple[Tensor, Tensor]:
     count, size = counts[classes, folds, None], sizes[classes, None]
     deviations = moments.sums[moments.present[classes], folds] / count - means[classes]
     return deviations * (count * (size - 1) / (size - count)).sqrt(), classes
-
-
-def likeliest_scale(scores: Tensor, truth: Tensor, weights: Tensor) -> float:
-    """Temperature scaling: where the slope of the log loss is 0."""
-
-    def slope(log_scale: float) -> float:
-        excess = (math.exp(log_scale) * scores).softmax(1) - truth
-        return float((excess * scores).sum(1) @ weights)
-
-    low, high = map(math.log, SCALES)
-    if slope(low) >= 0:
-        return SCALES[0]
-    return SCALES[1] if slope(high) <= 0 else math.exp(brentq(slope, low, high, xtol=1e-5))

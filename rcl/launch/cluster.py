@@ -17,12 +17,13 @@ from rcl.base.errors import RclError, UserError
 from rcl.base.files import make_folder
 from rcl.base.terminal_text import printable
 from rcl.config.plan import Job
-from rcl.launch.job import attempt_job, folder_of, tell_failure
+from rcl.launch.job import attempt_job, tell_failure
 from rcl.launch.launched import slurm_job
 from rcl.launch.prefetch import prefetch
 from rcl.launch.slurm_queue import SlurmError, SlurmQueue, array_id, array_limit, on
 from rcl.launch.slurm_request import clusters_of, without_rivalled_defaults
 from rcl.launch.tally import Tally
+from rcl.record.finding import folder_of
 
 LONGEST_PAUSE_SECONDS = 30  # between two looks at the queue
 

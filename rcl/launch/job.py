@@ -14,16 +14,11 @@ from rcl.config.schema import Config, own_settings, parts_in
 from rcl.loggers.brief import BriefTerminal
 from rcl.loggers.terminal import Terminal
 from rcl.loggers.wandb_view import WandbView
-from rcl.record.folder import RunFolder
-from rcl.record.identity import run_name
+from rcl.record.finding import folder_of
 from rcl.record.sources import compare_sources, remember_sources, stamp
 from rcl.record.watcher import Watcher
 
 HEADLINES = ("f1", "class_il", "task_il")  # the first that a run has
-
-
-def folder_of(config: Config) -> RunFolder:
-    return RunFolder(Path(config["out"], run_name(config)))
 
 
 def terminal_for(config: Config) -> Terminal:
@@ -72,7 +67,7 @@ def run_job(config: Config) -> None:
     from rcl.config.build import build_experiment, build_loggers
 
     experiment, folder, terminal = build_experiment(config), folder_of(config), terminal_for(config)
-    stamps = stamp(experiment.stream.sources, Path(config["data_root"]))
+    stamps = stamp(experiment.stream.provenance.sources, Path(config["data_root"]))
     experiment.loggers = build_loggers(config, folder.path)
     watchers = [terminal, *views_of(config, terminal)]
     keep_freed_memory()

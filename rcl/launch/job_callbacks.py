@@ -9,8 +9,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 from rcl.config.arguments import literal_text
 from rcl.config.plan import Job
-from rcl.launch.job import folder_of, validation_score
+from rcl.launch.job import validation_score
 from rcl.launch.launched import launched_job
+from rcl.record.finding import folder_of
 
 
 class JobCallbacks:

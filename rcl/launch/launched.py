@@ -10,8 +10,9 @@ from omegaconf import DictConfig
 from rcl.base.errors import Interrupted
 from rcl.config.checks import resolve
 from rcl.config.schema import Config
-from rcl.launch.job import attempt_job, folder_of, validation_score
+from rcl.launch.job import attempt_job, validation_score
 from rcl.launch.slots import usable_cores
+from rcl.record.finding import folder_of
 
 
 def launched_job(composed: DictConfig) -> float | None:

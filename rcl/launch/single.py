@@ -13,7 +13,8 @@ from rcl.config.arguments import literal_text
 from rcl.config.catalog import Catalog, explained
 from rcl.config.checks import refuse_sharing
 from rcl.config.plan import Job
-from rcl.launch.job import folder_of, list_jobs, run_job, validation_score
+from rcl.launch.job import list_jobs, run_job, validation_score
+from rcl.record.finding import folder_of
 
 
 def is_for_callbacks(argument: str) -> bool:

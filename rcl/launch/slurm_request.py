@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from rcl.config.schema import CONF_FOLDER
+from rcl.base.config_dirs import CONF_FOLDER
 
 # Each default of hydra/launcher=slurm, with sbatch's other ways to ask for the same resource.
 RIVALS = {

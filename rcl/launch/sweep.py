@@ -27,7 +27,7 @@ from rcl.config.arguments import is_for_hydra, quoted, rewrite, with_paths_liste
 from rcl.config.catalog import Catalog, explained
 from rcl.config.checks import refuse_sharing
 from rcl.config.plan import Job, plan
-from rcl.launch.job import folder_of, list_jobs, skip_if_finished
+from rcl.launch.job import list_jobs, skip_if_finished
 from rcl.launch.job_callbacks import JobCallbacks
 from rcl.launch.launched import launched_job
 from rcl.launch.search import is_search, plan_search
@@ -36,6 +36,7 @@ from rcl.launch.sweep_rerun import SweepRerun
 from rcl.launch.tally import Tally
 from rcl.launch.workers import may_break_process, run_in_workers
 from rcl.loggers.brief import BriefTerminal
+from rcl.record.finding import folder_of
 from rcl.record.folder import JOB_LIST_FORMAT
 from rcl.record.sweep_name import sweep_name
 

@@ -9,8 +9,8 @@ from rcl.base.errors import UserError
 from rcl.base.files import read_json, remove, stamp_names, write_json
 from rcl.base.wording import counted
 from rcl.config.plan import Job
-from rcl.launch.job import folder_of
 from rcl.record.code import code_hash
+from rcl.record.finding import folder_of
 from rcl.record.sources import compare_sources
 
 SWEEP_RERUN_FORMAT = 1

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from rcl.loggers.terminal import Terminal
+from rcl.record.code import code_hash
 from rcl.record.folder import RunFolder
 from rcl.record.formatting import format_duration, format_scores
-from rcl.record.provenance import code_change_note, code_hash
+from rcl.record.provenance import code_change_note
 from rcl.record.watcher import Opening, Position
 
 SHOWN = ("class_il", "task_il", "average_incremental", "f1", "auroc", "map")

@@ -13,9 +13,10 @@ from rcl.base.terminal_text import condensed, printable
 from rcl.base.wording import counted, some
 from rcl.data.messages import WARNING
 from rcl.loggers.pace import Pace
+from rcl.record.code import code_hash
 from rcl.record.folder import RunFolder
 from rcl.record.formatting import LABELS, format_duration, format_score, format_scores
-from rcl.record.provenance import code_change_note, code_hash
+from rcl.record.provenance import code_change_note
 from rcl.record.watcher import Opening, Position, Watcher
 
 SETTLING_SECONDS = 10  # the pace is trusted from here on

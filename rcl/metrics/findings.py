@@ -23,7 +23,7 @@ def findings(
     for domain, index in dict.fromkeys((t.domain, i) for t in stream.tasks for i in t.classes):
         if domain in predictions:
             ids, logits, truth = predictions[domain].of_class(index)
-            groups = [stream.origins[i].group if stream.origins else str(i) for i in ids.tolist()]
+            groups = [stream.provenance.group_of(i) for i in ids.tolist()]
             decided = (logits.sigmoid() >= thresholds[index]).numpy()
             entry = {"domain": domain, "class": stream.class_names[index]}
             entry |= finding(logits.numpy(), decided, truth.numpy(), groups, resamples)

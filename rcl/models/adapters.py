@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from rcl.base.errors import UserError
 from rcl.base.rules import check_range
 from rcl.models.addition import Addition
-from rcl.models.addition.blocks import Block, require_effect, transformer_blocks
+from rcl.models.blocks import Block, require_effect, transformer_blocks
 from rcl.models.network import Network
 
 

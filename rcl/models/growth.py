@@ -18,7 +18,7 @@ class ExtraBackbone(Addition):
 
     def __init__(self, net: Network, copy_weights: bool = True) -> None:
         super().__init__()
-        spec = replace(net.backbone_spec, pretrained=None, weights=None, frozen=None)
+        spec = replace(net.backbone_spec, pretrained=False, weights=None, frozen=False)
         self.backbone = spec.build(len(net.mean), net.side)
         if copy_weights:
             added = [each.backbone for each in net.additions if isinstance(each, ExtraBackbone)]

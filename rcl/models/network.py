@@ -4,20 +4,19 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rcl.base.errors import UserError
-from rcl.data.images.mapped import Images
+from rcl.data.images.mapped import Images, in_parts
 from rcl.models.addition import Addition, described_additions, description_of
 from rcl.models.backbones import Backbone, BackboneSpec
 from rcl.models.backbones.sizing import USUAL_SIDE
 from rcl.models.calibration import Calibration
-from rcl.models.frozen_features import FrozenFeatures
-from rcl.models.heads import HeadSpec, in_parts
+from rcl.models.heads import HeadSpec
 from rcl.models.modes import evaluating
 
 Added = TypeVar("Added", bound=Addition)
@@ -27,6 +26,14 @@ class Outputs(NamedTuple):
     logits: Tensor
     features: Tensor  # pooled
     middle: Tensor  # in the backbone's precision; the other two are always fp32
+
+
+class FeatureSource(Protocol):
+    """What can give a frozen backbone's `summaries` without a pass through it."""
+
+    def serves(self, images: Images) -> bool: ...
+
+    def summaries(self, images: Images) -> Iterator[list[Tensor]]: ...
 
 
 @cache
@@ -80,7 +87,7 @@ class Network(nn.Module):
         self.compiled_sizes: frozenset[int] = frozenset()  # of the batches that train compiled
         self._resizing: Tensor | None = None
         self.calibration: Calibration | None = None  # of `score`, in a calibrated model file
-        self.frozen_features: FrozenFeatures | None = None  # a run's cache, which `embed` asks
+        self.frozen_features: FeatureSource | None = None  # a run's cache, which `embed` asks
 
     def forward(self, images: Tensor) -> Outputs:
         # Each further size or mode would be compiled anew, which a rare one never pays back.

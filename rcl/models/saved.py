@@ -2,49 +2,45 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from rcl.base.config_dirs import ConfigDirs
 from rcl.base.errors import UserError
-from rcl.base.parts import path_of
-from rcl.base.tensor_files import load_tensors, save_tensors
+from rcl.base.settings import MAX_PASS_SIZE
+from rcl.base.tensor_files import load_tensors
+from rcl.data.stream import Stream
 from rcl.models.adapters import Adapter, LoRA
 from rcl.models.addition import Addition, described_additions
-from rcl.models.addition.class_graph import ClassGraph
-from rcl.models.addition.frozen_twin import FrozenTwin
-from rcl.models.addition.rotations import FourTurns, MeanOfTurns
-from rcl.models.addition.signed_features import SignedFeatures
-from rcl.models.addition.views import FourViews
 from rcl.models.backbones import BackboneSpec
 from rcl.models.calibration import Calibration
 from rcl.models.growth import BiasCorrection, ClassScales, ExtraBackbone
 from rcl.models.heads import HeadSpec
+from rcl.models.method_additions.class_graph import ClassGraph
+from rcl.models.method_additions.frozen_twin import FrozenTwin
+from rcl.models.method_additions.rotations import FourRotations, MeanOfRotations
+from rcl.models.method_additions.signed_features import SignedFeatures
+from rcl.models.method_additions.views import FourViews
 from rcl.models.modes import modes_of
 from rcl.models.network import Network
 from rcl.models.prompts import Prefixes, Prompts
 from rcl.models.prompts.pools import ComponentPool, ExpertPool, TokenPool
 from rcl.models.trusted import TrustedCode
+from rcl.record.migrations import MODEL_FORMAT, migrate_model
 
-# 2 added timm backbones, projected heads and the fit. 3 added custom parts, additions, modes and
-# the refusal. 4 added hub models, more heads and additions, and what rcl calibrate writes.
-# The earlier formats read as they are.
-MODEL_FORMAT = 4
 BUILT_IN_ADDITIONS = (
     *(LoRA, Adapter, Prompts, Prefixes, TokenPool, ExpertPool, ComponentPool),
     *(ExtraBackbone, FrozenTwin, SignedFeatures, ClassGraph, ClassScales, BiasCorrection),
-    *(FourViews, FourTurns, MeanOfTurns),
+    *(FourViews, FourRotations, MeanOfRotations),
 )
 
 
 def model_record(
-    net: Network,
-    image_shape: tuple[int, ...],
-    *,
-    needs_task: bool,
-    fit: str = "stretch",
-    decoding: Mapping[str, Any] | None = None,
+    net: Network, stream: Stream, *, needs_task: bool, took_steps: bool
 ) -> dict[str, Any]:
+    """All that predicting needs."""
+    trained = stream.class_mask(stream.tasks).tolist()
     return {
         "needs_task": needs_task,
         "refusal": None,  # or why this is not the model that was scored
@@ -53,26 +49,27 @@ def model_record(
         "class_names": list(net.class_names),
         "multi_label": net.multi_label,
         "preprocessing": {
-            "image_shape": list(image_shape),
-            "fit": fit,
-            "decoding": dict(decoding or {}),
+            "image_shape": list(stream.train.images.shape[1:]),
+            "fit": stream.provenance.fit,
+            "decoding": stream.provenance.decoding.saved(),
             "mean": net.mean.tolist(),
             "std": net.std.tolist(),
         },
+        "scored_with": {
+            "bf16": net.bf16,
+            "pass_size": min(net.pass_size, MAX_PASS_SIZE),
+            "trained": list(compress(net.class_names, trained)),
+            "took_steps": took_steps,
+        },
         "modes": modes_of(net),
         "weights": net.state_dict(),
+        "calibration": None,  # `rcl calibrate` writes these two
+        "novelty": None,
     }
 
 
-def save_model(
-    net: Network,
-    image_shape: tuple[int, ...],
-    path: Path,
-    *,
-    needs_task: bool,
-    fit: str = "stretch",
-) -> None:
-    save_tensors(model_record(net, image_shape, needs_task=needs_task, fit=fit), path, MODEL_FORMAT)
+def read_model(file: Path) -> dict[str, Any]:
+    return migrate_model(load_tensors(file, MODEL_FORMAT), file)
 
 
 def load_model(
@@ -82,8 +79,8 @@ def load_model(
 
     Custom parts must be named by the files under `config_dir`, or be among `parts`.
     """
-    model = load_tensors(Path(path).expanduser(), MODEL_FORMAT)
-    if model.get("refusal"):
+    model = read_model(Path(path).expanduser())
+    if model["refusal"]:
         warnings.warn(f"{path}: {model['refusal']}", stacklevel=2)
     require_no_task(model, path)
     return network_from(model, TrustedCode(config_dir, parts))
@@ -101,7 +98,7 @@ def network_from(model: Mapping[str, Any], trusted: TrustedCode) -> Network:
     if "_target_" in model["backbone"]:
         backbone = BackboneSpec.custom(trusted.part(model["backbone"], "backbone"))
     else:
-        unloaded = {"pretrained": None, "weights": None, "part": None}
+        unloaded = {"pretrained": False, "weights": None, "part": None}
         backbone = BackboneSpec(**model["backbone"] | unloaded)
         if backbone.is_on_hub and not backbone.blueprint:  # opening a model never asks the hub
             raise ValueError("its backbone has no blueprint")
@@ -110,7 +107,7 @@ def network_from(model: Mapping[str, Any], trusted: TrustedCode) -> Network:
     else:
         head = HeadSpec(**model["head"] | {"part": None})
     for kind, settings in described_additions(model["weights"]):
-        if kind not in map(path_of, BUILT_IN_ADDITIONS):
+        if Addition.kinds.get(kind) not in BUILT_IN_ADDITIONS:
             trusted.check_settings(settings, "addition")
         if kind not in Addition.kinds:
             trusted.module_class(kind, "addition")  # its import registers it
@@ -124,7 +121,7 @@ def network_from(model: Mapping[str, Any], trusted: TrustedCode) -> Network:
         side=model["preprocessing"]["image_shape"][0],
     )
     net.load_state_dict(model["weights"])
-    if calibration := model.get("calibration"):
+    if calibration := model["calibration"]:
         net.calibration = Calibration(len(net.class_names))
         net.calibration.load_state_dict(calibration)
     return net.eval()

@@ -17,7 +17,7 @@ from rcl.base.config_dirs import ConfigDirs, open_config_dirs
 from rcl.base.errors import UserError, first_line
 from rcl.base.parts import Part, locate
 from rcl.base.state import leaves
-from rcl.record.code import chosen_files, is_chosen, targets_in
+from rcl.record.code import imported_files, is_library, is_within, modules_of, targets_in
 
 # Not the folder's every file, since run folders may lie within it.
 GROUP_FOLDERS = ("backbone", "head", "strategy", "buffer", "dataset", "experiment", "tuned")
@@ -47,7 +47,8 @@ class TrustedCode:
     def module_class(self, target: str, role: str) -> type[nn.Module]:
         """A class that is defined in a file of the user's, as a strategy's own head is."""
         module, _, name = target.rpartition(".")
-        if module in chosen_files(self.targets) and is_chosen(module):
+        is_users = not is_library(module) and not is_within(module, ["rcl"])
+        if is_users and module in imported_files(modules_of(self.targets), left_out=("rcl",)):
             found = getattr(import_module(module), name, None)
             is_module = isinstance(found, type) and issubclass(found, nn.Module)
             if is_module and found.__module__ == module:

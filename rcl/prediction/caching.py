@@ -4,14 +4,14 @@ import sys
 from pathlib import Path
 
 from rcl.data.location import find_cache_root
-from rcl.models.frozen_features import FrozenFeatures
+from rcl.features.frozen import FrozenFeatures
 from rcl.models.network import Network
 from rcl.prediction.predictor import Predictor
 
 
 def backbone_is_frozen(predictor: Predictor) -> bool:
     net = predictor.net
-    return bool(net.backbone_spec.frozen or predictor.took_no_steps) and not net.additions
+    return bool(net.backbone_spec.frozen or not predictor.took_steps) and not net.additions
 
 
 def attach_cache(net: Network, image_shape: tuple[int, ...], cache_root: str | Path | None) -> None:

@@ -8,10 +8,10 @@ from rcl.base.rules import check_range
 from rcl.base.tensor_files import save_tensors
 from rcl.base.wording import counted
 from rcl.data.own.columns import TableFormat
-from rcl.models.saved import MODEL_FORMAT
 from rcl.prediction.calibration_fit import CalibrationFit
 from rcl.prediction.calibration_set import CalibrationSet
 from rcl.prediction.predictor import Predictor
+from rcl.record.migrations import MODEL_FORMAT
 
 ByClass = float | Mapping[str, float] | None  # one number for all classes, or some by name
 

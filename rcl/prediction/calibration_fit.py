@@ -148,10 +148,10 @@ class CalibrationFit:
         weights = net.state_dict()
         own = [name for name in weights if name.startswith("calibration.")]
         calibration = {name.removeprefix("calibration."): weights.pop(name) for name in own}
-        trained = [*compress(self.names, predictor.trained)]
+        hardware = {"bf16": net.bf16, "pass_size": net.pass_size}
         return {key: part for key, part in predictor.record.items() if key != "format"} | {
             "weights": weights,
             "calibration": calibration,
             "novelty": novelty and novelty.saved(),
-            "scored_with": {"bf16": net.bf16, "pass_size": net.pass_size, "trained": trained},
+            "scored_with": predictor.record["scored_with"] | hardware,
         }

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import compress, islice
 from pathlib import Path
 from threading import Lock
@@ -19,23 +19,21 @@ from rcl.base.config_dirs import ConfigDirs
 from rcl.base.errors import UserError, is_out_of_memory
 from rcl.base.files import DamagedFileError
 from rcl.base.rules import check_range
-from rcl.base.settings import BATCHES_A_PASS, HardwareSettings
-from rcl.base.tensor_files import load_tensors
+from rcl.base.settings import MAX_PASS_SIZE, HardwareSettings
 from rcl.base.wording import printable
 from rcl.data.images.decode import Reading, picture_of, read_image, squared, why_unreadable
 from rcl.data.images.distortions import Distortions
 from rcl.data.images.settings import Decoding
 from rcl.data.own.files import LeftOut
 from rcl.discriminant.novelty import Novelty
+from rcl.features.describing import scored_and_described
 from rcl.models.calibration import chosen_classes, probabilities_of
-from rcl.models.describing import scored_and_described
-from rcl.models.saved import MODEL_FORMAT, network_from, require_no_task
+from rcl.models.saved import network_from, read_model, require_no_task
 from rcl.models.trusted import TrustedCode
 from rcl.prediction.inputs import Source, sources_in
 from rcl.record.folder import RunFolder
 from rcl.training.device.hardware import choose_device, computes_bf16, without_tf32
 
-MAX_BATCH_SIZE = 4096
 IN_MEMORY = Path("(in memory)")
 
 
@@ -69,7 +67,7 @@ def shortage_explained(remedy: str) -> Iterator[None]:
 
 def novelty_of(model: dict[str, Any], rate: float, file: Path) -> Novelty:
     check_range("The rate of false alarms", rate, above=0, below=1)
-    if not model.get("novelty"):
+    if not model["novelty"]:
         raise UserError(
             f"{file} does not know what its usual images are like. Give it some with "
             "rcl calibrate, and predict with the file that this writes."
@@ -110,9 +108,9 @@ class Predictor:
         self.device = choose_device(device)
         try:
             with shortage_explained("The model does not fit this machine. Close other programs."):
-                model = load_tensors(file, MODEL_FORMAT)
+                model = read_model(file)
                 require_no_task(model, file)
-                if model.get("refusal"):
+                if model["refusal"]:
                     raise UserError(
                         f"{file} is refused. {model['refusal']}\nThen train again, with rerun=true."
                     )
@@ -127,28 +125,19 @@ class Predictor:
         self.record = {key: part for key, part in model.items() if key != "weights"}
         self.image_shape, self.unknown = (self.side, self.side, self.channels), unknown
         self.novelty = None if unknown is None else novelty_of(self.record, unknown, file)
-        self.fit: str = preprocessing.get("fit", "stretch")
-        self.decoding = Decoding.from_saved(preprocessing.get("decoding"))
+        self.fit: str = preprocessing["fit"]
+        self.decoding = Decoding(**preprocessing["decoding"])
         self.on_decoded: list[Callable[[Path, NDArray[np.uint8]], None]] = []
         self._left_out = LeftOut()
         self._distortions = Distortions(self.fit, self.decoding, is_fixed=True)
         self.class_names, self.multi_label = self.net.class_names, self.net.multi_label
 
-        was_bf16, pass_size, trained = False, self.net.pass_size, set(self.class_names)
-        self.took_no_steps = False
-        if kept := model.get("scored_with"):  # a calibrated file has no run beside it
-            was_bf16, pass_size, trained = kept["bf16"], kept["pass_size"], set(kept["trained"])
-        with suppress(DamagedFileError, KeyError, TypeError):  # a model may travel alone
-            result: dict[str, Any] = self.folder.read_result()
-            if result["weights_sha256"] == self.net.sha256():
-                was_bf16 = result["environment"]["precision"] == "bf16"
-                pass_size = min(BATCHES_A_PASS * result["config"]["batch_size"], MAX_BATCH_SIZE)
-                trained = {name for task in result["stream"]["tasks"] for name in task["classes"]}
-                self.took_no_steps = not result["cost"]["steps"]
+        scored_with = model["scored_with"]
+        self.took_steps, trained = scored_with["took_steps"], set(scored_with["trained"])
         self.trained = torch.tensor([name in trained for name in self.class_names])
-        self.net.pass_size = pass_size if batch_size is None else batch_size
-        check_range("batch_size", self.net.pass_size, at_least=1, at_most=MAX_BATCH_SIZE)
-        follows_run = precision == "auto" and was_bf16 and computes_bf16(self.device)
+        self.net.pass_size = scored_with["pass_size"] if batch_size is None else batch_size
+        check_range("batch_size", self.net.pass_size, at_least=1, at_most=MAX_PASS_SIZE)
+        follows_run = precision == "auto" and scored_with["bf16"] and computes_bf16(self.device)
         self.net.bf16 = precision == "bf16" or follows_run
 
     def predict(

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from rcl.base.files import DamagedFileError
 from rcl.base.wording import counted, some
 from rcl.data.images.cache import file_digest
-from rcl.data.images.sketch_file import read_sketches, stacked
+from rcl.data.images.sketch_file import Sketch, read_sketches, stacked
 from rcl.data.images.sketches import copy_sets, sketch
 from rcl.data.messages import WARNING
 from rcl.data.own.account import aligned
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.listing import Entry
-from rcl.data.stream import Origin, Sketch
+from rcl.data.stream import Origin
 from rcl.prediction.labels import labelled_files
 from rcl.prediction.predictor import Prediction, Predictor
 

@@ -12,21 +12,19 @@ from sys import modules, stdlib_module_names
 from typing import Any
 
 from rcl.base.loaded_code import loaded_source
-from rcl.record.identity import result_settings
+from rcl.record.identity import hashed_keys
 
-PACKAGE = Path(__file__).parents[1]
-# Every run depends on these, and on whichever strategies, buffers and files its config names.
-SHARED = (
-    *("base/seeds.py", "base/settings.py", "base/state.py", "config/build.py"),
-    *("buffers/policy.py", "buffers/storage.py", "strategies/base.py"),
-    *(f"{package}/**/*.py" for package in ("data", "losses", "metrics", "models", "training")),
-)
-CHOSEN_BY_CONFIG = ("rcl.strategies.", "rcl.buffers.")
+# Every run starts here, and at each `_target_` of its config.
+START = "rcl.config.build"
+# What only shows or stores a result.
+NOT_FOLLOWED = ("rcl.loggers", "rcl.record", "rcl.training.run_files")
+CONTINUING = "rcl.training.earlier_run"  # which counts only in a run that continues another
 
 
 def code_hash(config: Mapping[str, Any]) -> str:
     """A digest of the sources as this process loaded them, or as it would load them now."""
-    files = shared_files() | chosen_files(targets_in(result_settings(config)))
+    left_out = NOT_FOLLOWED if config.get("continue_from") else (*NOT_FOLLOWED, CONTINUING)
+    files = imported_files([START, *modules_of(targets_in(hashed_keys(config)))], left_out)
     digest = hashlib.sha256()
     for name in sorted(files):
         digest.update(loaded_source(name, files[name]).replace(b"\r\n", b"\n"))
@@ -43,44 +41,61 @@ def targets_in(config: Any) -> Iterator[str]:
             yield from targets_in(part)
 
 
-@cache
-def shared_files() -> dict[str, Path]:
-    files = [file for pattern in SHARED for file in PACKAGE.glob(pattern)]
-    return {".".join(f.relative_to(PACKAGE.parent).with_suffix("").parts): f for f in files}
+def modules_of(targets: Iterable[str]) -> list[str]:
+    return [target.rpartition(".")[0] for target in targets]
 
 
-def chosen_files(targets: Iterable[str]) -> dict[str, Path]:
-    """By module: the targets' files, and the methods and user's files that those import."""
+def imported_files(start: Iterable[str], left_out: tuple[str, ...]) -> dict[str, Path]:
+    """By module: these files, and all of rcl's and the user's that they import in turn."""
     files: dict[str, Path] = {}
-    waiting = [target.rpartition(".")[0] for target in targets]
+    waiting = set(start)
+    met = set(waiting)
     while waiting:
         name = waiting.pop()
-        if name not in files and (file := module_file(name)) and file.suffix == ".py":
-            files[name] = file
-            if is_chosen(name):
-                package = name if file.stem == "__init__" else name.rpartition(".")[0]
-                waiting += filter(is_chosen, imports_of(loaded_source(name, file), package))
+        if not (file := module_file(name)) or file.suffix != ".py":
+            continue
+        files[name] = file
+        if not is_library(name):
+            package = name if file.stem == "__init__" else name.rpartition(".")[0]
+            new = imports_of(loaded_source(name, file), package) - met
+            met |= new
+            waiting |= {n for n in new if not is_within(n, left_out) and not is_library(n)}
     return files
 
 
-def is_chosen(name: str) -> bool:
-    """An installed library's version is recorded instead."""
+def is_within(name: str, packages: Iterable[str]) -> bool:
+    return any(f"{name}.".startswith(f"{package}.") for package in packages)
+
+
+def is_library(name: str) -> bool:
+    """Its version is recorded instead."""
     top = name.partition(".")[0]
     if top == "rcl" or top in stdlib_module_names:
-        return name.startswith(CHOSEN_BY_CONFIG)
+        return top != "rcl"
     file = module_file(top)
-    return not (file and {"site-packages", "dist-packages"} & {*file.parts})
+    return bool(file and {"site-packages", "dist-packages"} & {*file.parts})
 
 
-def imports_of(source: bytes, package: str) -> Iterator[str]:
+@cache
+def imports_of(source: bytes, package: str) -> frozenset[str]:
     """The names that may be modules. A fault in the file is left for its import to report."""
+    names: set[str] = set()
     with suppress(SyntaxError, ValueError, ImportError):
-        for node in ast.walk(ast.parse(source)):
+        for node in statements_in(ast.parse(source)):
             if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
+                names |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 module = resolve_name("." * node.level + (node.module or ""), package)
-                yield from [module, *(f"{module}.{alias.name}" for alias in node.names)]
+                names |= {module, *(f"{module}.{alias.name}" for alias in node.names)}
+    return frozenset(names)
+
+
+def statements_in(node: ast.AST) -> Iterator[ast.AST]:
+    """Several times quicker than ast.walk, as no expression holds an import."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield child
+            yield from statements_in(child)
 
 
 def module_file(name: str) -> Path | None:

@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 
 import yaml
 
-from rcl.base.errors import RunBusyError, UserError
+from rcl.base.errors import RunBusyError, UserError, first_line
 from rcl.base.files import (
     DamagedFileError,
     FileInUseError,
@@ -23,10 +23,10 @@ from rcl.base.files import (
     remove,
     write_json,
 )
-from rcl.record.identity import settings_hash
+from rcl.record.identity import same_settings
+from rcl.record.migrations import MANIFEST_FORMAT, RESULT_FORMAT, migrate_result
+from rcl.record.migrations.settings import migrate_config
 
-RESULT_FORMAT = 1
-MANIFEST_FORMAT = 1
 FAILURE_FORMAT = 1
 BUFFER_COUNTS_FORMAT = 1
 ORIGINS_FORMAT = 1
@@ -88,11 +88,24 @@ class RunFolder:
             return "finished"
         if self.failure.exists():
             return "failed"
-        return "started" if any(path.exists() for path in self.checkpoints) else "new"
+        return "started" if self.has_checkpoint else "new"
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return any(path.exists() for path in self.checkpoints)
 
     def read_result(self) -> dict[str, Any]:
         keys = ("config", "stream", "matrices", "summary", "environment")
-        return self._read(self.result, RESULT_FORMAT, *keys)
+        return migrate_result(self._read(self.result, RESULT_FORMAT, *keys))
+
+    def read_config(self) -> dict[str, Any]:
+        """Of a run that has begun."""
+        if self.finished:
+            return self.read_result()["config"]
+        try:
+            return migrate_config(yaml.safe_load(self.config.read_text(encoding="utf-8")))
+        except (OSError, ValueError, AttributeError, yaml.YAMLError) as error:
+            raise DamagedFileError(f"Cannot read {self.config}: {first_line(error)}.") from error
 
     def read_earlier_result(self) -> dict[str, Any]:
         if not self.finished:
@@ -135,28 +148,21 @@ class RunFolder:
     def check_same_run(self, config: dict[str, Any], stream_hash: str) -> None:
         """Refuse to go on from a result or a checkpoint that other settings or other data made."""
         if self.finished:
-            result = self.read_result()
-            saved = {"settings_hash": settings_hash(result["config"]), **result["stream"]}
-        elif any(path.exists() for path in self.checkpoints):
-            saved = self._read(self.manifest, MANIFEST_FORMAT, "settings_hash", "hash")
+            stream = self.read_result()["stream"]
+        elif self.has_checkpoint:
+            stream = self._read(self.manifest, MANIFEST_FORMAT, "hash")
         else:
             return
-        if settings_hash(config) not in (saved["settings_hash"], self._hash_of_config()):
+        if not same_settings(config, self.read_config()):
             raise UserError(
                 f"{self.path} holds a run with other settings. "
                 "Choose another folder, or replace that run with rerun=true."
             )
-        if saved["hash"] != stream_hash:
+        if stream["hash"] != stream_hash:
             raise UserError(
                 f"The data has changed since {self.path} was trained.\n"
                 "Restore it, or replace that run with rerun=true."
             )
-
-    def _hash_of_config(self) -> str | None:
-        """An earlier release may have stored another hash for the same settings."""
-        with suppress(OSError, ValueError, AttributeError, yaml.YAMLError):
-            return settings_hash(yaml.safe_load(self.config.read_text(encoding="utf-8")))
-        return None
 
     def begin(self, config: dict[str, Any], manifest: dict[str, Any], *, afresh: bool) -> None:
         if afresh:
@@ -164,7 +170,6 @@ class RunFolder:
         remove(self.failure)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         atomic_write(self.config, text.encode())
-        manifest = {"settings_hash": settings_hash(config), **manifest}
         write_json(manifest, self.manifest, MANIFEST_FORMAT)
 
     def _clear(self) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import rcl
-from rcl.record.code import PACKAGE
+from rcl.base.config_dirs import PACKAGE
 
 LIBRARIES = ("torch", "torchvision", "lightning", "torchmetrics", "numpy", "scikit-learn")
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
-
 from rcl.base.errors import UserError
 from rcl.base.files import DamagedFileError, read_json
-from rcl.record.folder import FAILURE_FORMAT, JOB_LIST_FORMAT, REPLACEMENT, RESULT_FORMAT, RunFolder
+from rcl.record.folder import FAILURE_FORMAT, JOB_LIST_FORMAT, REPLACEMENT, RunFolder
+from rcl.record.migrations import RESULT_FORMAT, migrate_result
+from rcl.record.migrations.settings import migrate_config
 from rcl.reporting import shapes
 from rcl.reporting.families import name_families
 from rcl.reporting.runs import Run, fingerprint
@@ -73,17 +73,14 @@ def read_run(folder: RunFolder) -> list[Run]:
         return [finished_run(folder)]
     if not folder.config.exists():
         return []  # another program's file, or a job that only its list describes
-    try:
-        config = yaml.safe_load(folder.config.read_text(encoding="utf-8"))
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        cause = str(error).partition("\n")[0]
-        raise DamagedFileError(f"Cannot read {folder.config}: {cause}.") from error
-    return [unfinished_run(folder, shapes.checked(config, shapes.CONFIG, folder.config))]
+    return [
+        unfinished_run(folder, shapes.checked(folder.read_config(), shapes.CONFIG, folder.config))
+    ]
 
 
 def finished_run(folder: RunFolder) -> Run:
     path = folder.result
-    result = shapes.checked(read_json(path, RESULT_FORMAT), shapes.RESULT, path)
+    result = migrate_result(shapes.checked(read_json(path, RESULT_FORMAT), shapes.RESULT, path))
     headline = "f1" if "f1" in result["summary"] else "class_il"
     rows = result["matrices"].get(headline)
     if headline not in result["summary"] or not rows or not all(rows):
@@ -113,7 +110,8 @@ def unfinished_run(folder: RunFolder, config: dict[str, object]) -> Run:
 def planned_runs(path: Path) -> list[Run]:
     listing, runs = shapes.checked(read_json(path, JOB_LIST_FORMAT), shapes.JOB_LIST, path), []
     for job in listing["jobs"]:
-        runs.append(unfinished_run(RunFolder(path.parents[1] / job["folder"]), job["config"]))
+        folder = RunFolder(path.parents[1] / job["folder"])
+        runs.append(unfinished_run(folder, migrate_config(job["config"])))
         if listing.get("arguments"):  # a job's overrides lack those that have no effect on it
             runs[-1].typed = keys_of(listing["arguments"]) & keys_of(job.get("overrides") or [])
     return runs

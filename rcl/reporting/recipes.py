@@ -7,19 +7,18 @@ from functools import cache
 from typing import Any
 
 from rcl.base.errors import UserError
+from rcl.base.settings import TrainingSettings
 from rcl.config.arguments import TEXT_KEYS, quoted
 from rcl.config.catalog import Catalog
 from rcl.config.checks import WITHOUT_STEPS
 from rcl.config.plan import plan_job
 from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
-from rcl.record.identity import LATER_KEYS
 from rcl.reporting.naming import typed_key, value_text
 from rcl.reporting.runs import (
     RATIO,
     Run,
     Settings,
     as_typed,
-    setting_of,
 )
 from rcl.reporting.shipped_files import shipped_paths
 
@@ -30,6 +29,17 @@ CHOSEN_FIRST = (
 )
 CHOSEN_NEXT = ("buffer.name", "loss.name", "backbone.name", "head.name")
 KEPT_UNHASHED = ("data_root", "keep_features")
+SELDOM_SET = (
+    *("keep_optimizer", "refit_thresholds", "old_thresholds", "bootstrap", "milestone_factor"),
+    "warmup_epochs",
+)
+# What a run has unless it is told otherwise, for those whose own files rcl does not ship.
+USUAL: Settings = {
+    "head.name": "auto",
+    "milestones": [],
+    **{group: [] for group in LISTED_GROUPS},
+    **{key: getattr(TrainingSettings, key) for key in SELDOM_SET},
+}
 PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
 
 
@@ -58,14 +68,9 @@ def typed_settings(run: Run) -> Settings:
     return run.settings | {key: run.recorded[key] for key in {"continue_from"} & {*run.settings}}
 
 
-def departures(run: Run, recipe: Settings) -> list[str]:
-    """A key that the run lacks was added later, with a default that keeps the old behaviour."""
-    return [key for key, value in run.recorded.items() if recipe.get(key) != value]
-
-
 def chosen_keys(run: Run) -> list[str]:
     """The groups whose options must be typed, beyond data set, protocol and strategy."""
-    recipe = recipe_of(run) or as_typed(LATER_KEYS)
+    recipe = recipe_of(run) or USUAL
     parts = [k for k in (*OPEN_GROUPS, *LISTED_GROUPS) if isinstance(run.config.get(k), dict)]
     keys = [key for key in (*CHOSEN_NEXT, *parts) if key in run.recorded]
     return [key for key in keys if run.recorded[key] != recipe.get(key)]
@@ -84,7 +89,6 @@ def own_values(run: Run) -> Settings:
         key: value
         for key, value in (run.recorded | placement).items()
         if value != (recipe or {}).get(key)
-        and not (value is None and key in LATER_KEYS)
         and not key.endswith((".name", "._target_"))
         and key not in chosen
     }
@@ -94,11 +98,11 @@ def own_values(run: Run) -> Settings:
 
 def idle_keys(run: Run) -> list[str]:
     """The command refuses a key that has no effect, and only a recipe would hide these."""
-    if all(setting_of(run.settings, key) == value for key, value in WITHOUT_STEPS.items()):
+    if all(run.settings.get(key) == value for key, value in WITHOUT_STEPS.items()):
         idle = list(WITHOUT_STEPS)
     else:
         idle = ["momentum"] * (run.settings.get("optimizer") != "sgd")
-    unused = [key for key in as_typed(LATER_KEYS) if key not in run.settings]
+    unused = [key for key, value in USUAL.items() if run.recorded.get(key) == value]
     return idle + [key for key in unused if key not in (run.typed or ())]
 
 

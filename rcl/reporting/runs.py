@@ -10,7 +10,7 @@ from typing import Any
 from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
 from rcl.metrics.continual import average_by_task
 from rcl.record.folder import RunFolder
-from rcl.record.identity import LATER_KEYS, UNHASHED, result_settings
+from rcl.record.identity import UNHASHED, result_settings
 
 Settings = dict[str, Any]  # by dotted key, as typed on the command line
 RATIO = "imbalance_ratio.value"
@@ -42,7 +42,7 @@ class Run:
     @cached_property
     def scores(self) -> dict[str, float | None]:
         scores = dict(self.result.get("summary", {}))
-        if "class_il" in scores:  # earlier releases stored only the matrix
+        if "class_il" in scores:  # it follows from the matrix
             matrix = self.result["matrices"].get("class_il", [])
             scores.setdefault("average_by_task", average_by_task(matrix))
         return scores
@@ -83,11 +83,6 @@ def as_typed(config: Mapping[str, Any]) -> Settings:
             name = settings.pop(f"{key}.name", part.get("_target_"))
             settings[key] = list(part) if key in LISTED_GROUPS else name
     return settings
-
-
-def setting_of(settings: Settings, key: str) -> Any:
-    """A later key that the settings lack has the value that it had before it existed."""
-    return settings.get(key, as_typed(LATER_KEYS).get(key))
 
 
 def fingerprint(value: Any) -> str:

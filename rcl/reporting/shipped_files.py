@@ -6,7 +6,7 @@ from typing import cast
 
 from omegaconf import OmegaConf
 
-from rcl.config.schema import CONF_FOLDER
+from rcl.base.config_dirs import CONF_FOLDER
 from rcl.reporting.runs import Settings, flattened
 
 

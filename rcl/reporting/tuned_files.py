@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
+from rcl.base.config_dirs import CONF_FOLDER
 from rcl.base.terminal_text import printable
-from rcl.config.schema import CONF_FOLDER
 from rcl.reporting.pooling import grouped
 from rcl.reporting.recipes import choices_of, literal, recipe_of
 from rcl.reporting.runs import Settings

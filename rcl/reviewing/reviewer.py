@@ -111,13 +111,14 @@ class Reviewer:
             self.review.remarks.append(
                 "The backbone has trained on these labels, so it hides some of the wrong ones."
             )
-        keys = [stream.origins[n].group if n in stream.origins else n for n in ids]
+        keys = [stream.provenance.group_of(n) for n in ids]
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         features, groups = judge.features(train.images), torch.tensor([numbers[k] for k in keys])
 
         def picture(row: int) -> Picture:
-            if origin := stream.origins.get(ids[row]):
-                return Picture(str(stream.root / origin.file), stream.root / origin.file)
+            if origin := stream.provenance.origins.get(ids[row]):
+                file = stream.provenance.root / origin.file
+                return Picture(str(file), file)
             return Picture(f"{stream.name}#{ids[row]}", train[row : row + 1].pixels[0])
 
         kind = {"multi_label": stream.multi_label}

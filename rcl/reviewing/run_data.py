@@ -4,15 +4,15 @@ from pathlib import Path
 
 import yaml
 
-from rcl.base.config_dirs import ConfigDirs
+from rcl.base.config_dirs import CONF_FOLDER, ConfigDirs
 from rcl.base.errors import UserError
 from rcl.config.build import stream_of
-from rcl.config.schema import CONF_FOLDER
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.stream import Stream
 from rcl.models.trusted import TrustedCode
 from rcl.record.code import targets_in
 from rcl.record.folder import RunFolder
+from rcl.record.migrations import reader_settings
 
 
 def stream_of_run(
@@ -31,4 +31,4 @@ def stream_of_run(
         "data_root": str(recorded if recorded.is_dir() else find_data_root(None)),
         "cache_root": str(find_cache_root(cache_root)),
     }
-    return stream_of(config | places, folder.read_manifest().get("reader_version", 1))[0]
+    return stream_of(config | places, reader_settings(folder.read_manifest(), config["dataset"]))[0]

@@ -8,10 +8,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rcl.data.labels import Labels
-from rcl.discriminant.moments import SHRINKAGES, Moments
+from rcl.discriminant.moments import Moments
 from rcl.discriminant.multi_label import fit_detectors
 from rcl.discriminant.novelty import rarest_classes
 from rcl.discriminant.single_label import Discriminant, folds_for
+from rcl.discriminant.solver import SHRINKAGES
 from rcl.reviewing.findings import Picture, Suspect
 
 FOLDS = 5

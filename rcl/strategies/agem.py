@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -15,7 +14,7 @@ from rcl.strategies.replay import Replay
 class AveragedGEM(Replay):
     """A-GEM (Chaudhry et al., 2019): take no step that opposes one replay batch's gradient."""
 
-    reference: Literal["earlier_tasks", "whole_buffer"]
+    reference: str
 
     def plain_first_task(self) -> PlainSteps | None:
         return PlainSteps()
@@ -39,6 +38,3 @@ def without_conflict(gradient: Tensor, reference: Tensor) -> Tensor:
     """g - (g.r / r.r) r where g.r < 0, and otherwise g."""
     length = (reference @ reference).clamp_min(torch.finfo(reference.dtype).tiny)
     return gradient - (gradient @ reference).clamp_max(0) / length * reference
-
-
-AGEM = AveragedGEM

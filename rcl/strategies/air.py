@@ -8,13 +8,10 @@ from rcl.strategies.analytic import Analytic
 class AIR(Analytic):
     """The analytic imbalance rectifier (Fang et al., 2024): every class weighs the same."""
 
-    takes_steps = False
-
     def start_task(self, data: Examples) -> None:
         targets = data.labels.values
         self.counts += targets.sum(0)
         weights = 1 / self.counts[data.labels.class_indices]
-        self.regression.add(self.ridge_head, self.net.embed(data.images), targets, weights)
         # Scaling the weights to a mean of 1 is the same as scaling the penalty by their mean.
         mean_weight = float((1 / self.counts[self.counts > 0]).mean())
-        self.regression.write(self.ridge_head, self.ridge * mean_weight)
+        self.regress(self.net.embed(data.images), targets, weights, self.ridge * mean_weight)

@@ -1,15 +1,18 @@
-"""The base of the methods that fit a wide random layer's readout in closed form."""
+"""The bases of the methods that fit a linear readout of a fixed feature map in closed form."""
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import ClassVar
 
 import torch
+from torch import Tensor
 
-from rcl.discriminant.ridge import RidgeRegression
-from rcl.models.heads import HeadSpec, RidgeHead
+from rcl.discriminant.moments import Moments
+from rcl.discriminant.readout import Readout
+from rcl.discriminant.solver import solve_ridge
+from rcl.models.heads import HeadSpec
+from rcl.models.network import Network
 from rcl.strategies.base import Strategy
-from rcl.strategies.ncm import random_backbone_remark
 
 
 @dataclass
@@ -21,10 +24,6 @@ class Analytic(Strategy):
 
     when_checked: ClassVar = {"features": 64}
 
-    @property
-    def ridge_head(self) -> RidgeHead:
-        return cast(RidgeHead, self.net.head)
-
     def head(self) -> HeadSpec:
         return HeadSpec("ridge", projection=self.features)
 
@@ -33,6 +32,28 @@ class Analytic(Strategy):
 
     def setup(self) -> None:
         bound = 1 / math.sqrt(self.net.features)  # a linear layer's, for which `ridge` was chosen
-        self.ridge_head.projection.uniform_(-bound, bound)
-        self.regression = RidgeRegression()
+        readout = self.net.head.readout
+        readout.feature_map.get_buffer("projection").uniform_(-bound, bound)
+        self.moments = gram_moments(readout)
         self.counts = torch.zeros_like(self.net.thresholds)
+
+    def regress(self, features: Tensor, targets: Tensor, weights: Tensor, penalty: float) -> None:
+        """On these images and all earlier ones, each counting by its weight."""
+        readout = self.net.head.readout
+        self.moments.add(features, targets, weights, readout.feature_map)
+        write_regression(readout, self.moments, penalty)
+
+
+def gram_moments(readout: Readout) -> Moments:
+    classes, features = readout.weight.shape
+    return Moments(features, classes, centred=False, dtype=torch.float64)
+
+
+def write_regression(readout: Readout, moments: Moments, penalty: float) -> None:
+    readout.weight.copy_(solve_ridge(moments.scatter, moments.sums[:, 0], penalty))
+
+
+def random_backbone_remark(net: Network) -> str | None:
+    if net.backbone_spec.is_pretrained or net.backbone_spec.part:
+        return None
+    return "This method never trains its backbone, which is random here. Use backbone=timm."

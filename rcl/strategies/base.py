@@ -1,13 +1,13 @@
-"""What every strategy is lent, and the hooks that it may override."""
+"""What every strategy can use, and the hooks that it may override."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from torch import Tensor
 
-from rcl.base.rules import check_literal_fields
+from rcl.base.rules import check_allowed, check_literal_fields
 from rcl.base.settings import TrainingSettings
 from rcl.base.state import Stateful
 from rcl.buffers.policy import Policy
@@ -19,11 +19,12 @@ from rcl.data.labels import Labels
 from rcl.losses.classification import Criterion
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Network, Outputs
+from rcl.models.teacher import frozen_copy
+from rcl.strategies.declaration import declared_attributes, shipped_declaration
 from rcl.strategies.stage import Stage
 
 Losses = dict[str, Tensor]
 Gradient = list[Tensor]  # one tensor for each of the strategy's parameters
-Hidden = Literal["masked", "negative"]
 
 
 class PlainSteps(NamedTuple):
@@ -51,8 +52,10 @@ class Strategy(Stateful):
     """Dataclass fields are a strategy's settings. Other attributes are state, and are saved."""
 
     merges_tasks: ClassVar[bool] = False  # learn all tasks as one
+    has_teacher: ClassVar[bool] = False  # `teacher` is then the network as the last task left it
     stores_logits: ClassVar[bool] = False  # the buffer keeps logits beside the labels
     needs_task: ClassVar[bool] = False  # `predict` is told the task, so there is no Class-IL
+    # The YAML file's traits `steps` and `sets_thresholds` set these two.
     takes_steps: ClassVar[bool] = True  # or it learns in `start_task` alone
     sets_thresholds: ClassVar[bool] = False  # itself, so no validation image fits them
     # Fields without effect on the first task's steps, for `reuse_first_task`. Never inherited.
@@ -60,8 +63,17 @@ class Strategy(Stateful):
     # Values for the fields that would make `rcl check` slow.
     when_checked: ClassVar[Mapping[str, Any]] = MappingProxyType({})
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name, value in declared_attributes(cls).items():
+            if name not in vars(cls):
+                setattr(cls, name, value)
+
     def attach(self, context: Context) -> None:
         check_literal_fields("strategy", self)
+        if shipped_declaration(type(self)):  # a user's subclass may mean a setting otherwise
+            for kind in type(self).__mro__:
+                check_allowed("strategy", vars(self), shipped_declaration(kind).get("allowed", {}))
         self.net, self.criterion, self.augment = context.net, context.criterion, context.augment
         self.buffer, self.policy, self.settings = context.buffer, context.policy, context.settings
         self.gradient, self.apply = context.gradient, context.apply_gradient
@@ -69,7 +81,14 @@ class Strategy(Stateful):
         self.enter(0, old=no_class, new=no_class)
         self.mark_stateless()
         self.setup()
+        if self.has_teacher:
+            self.teacher = frozen_copy(self.net)
         self.mark_parts()
+
+    def refresh_teacher(self) -> None:
+        """The learner calls it before `start_task`."""
+        if self.has_teacher:
+            self.teacher.load_state_dict(self.net.state_dict())
 
     def enter(self, task: int, *, old: Tensor, new: Tensor) -> None:
         """Learn the task's number, from 0, and its class masks. A class may be old and new."""
@@ -83,7 +102,7 @@ class Strategy(Stateful):
         return None
 
     def setup(self) -> None:
-        """Create state, such as a teacher. It runs before a checkpoint is loaded."""
+        """Create state and add modules. It runs before a checkpoint is loaded."""
 
     def start_task(self, data: Examples) -> None:
         """Runs once, before the task's first step."""
@@ -99,7 +118,7 @@ class Strategy(Stateful):
     def plain_first_task(self) -> PlainSteps | None:
         """Claims that the first task's steps are plain while the buffer is empty.
 
-        `reuse_first_task` then shares them with other methods. A subclass must claim it anew.
+        `reuse_first_task` then shares them with other methods. Subclasses do not inherit this.
         """
         return None
 
@@ -136,6 +155,6 @@ class Strategy(Stateful):
         """The pooled features of any number of images, for the record."""
         return self.net.embed(images)
 
-    def treat_hidden(self, labels: Labels, hidden: Hidden) -> Labels:
+    def treat_hidden(self, labels: Labels, hidden: str) -> Labels:
         """Leave the seen classes' hidden labels out of the loss, or count them as absent."""
         return labels.infer(self.seen, 0.0) if hidden == "negative" else labels

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from rcl.base.rules import check_range
 from rcl.data.examples import Examples
 from rcl.discriminant.incremental import IncrementalDiscriminant
 from rcl.models.heads import HeadSpec
+from rcl.strategies.analytic import random_backbone_remark
 from rcl.strategies.base import Strategy
-from rcl.strategies.ncm import random_backbone_remark
 
 
 @dataclass
@@ -17,9 +16,6 @@ class BalancedDiscriminant(Strategy):
     multilayer: bool = True
     shrinkage: float | None = None  # None: chosen from the training data
 
-    takes_steps = False
-    sets_thresholds = True
-
     def head(self) -> HeadSpec:
         return HeadSpec("linear", layers="several" if self.multilayer else "last")
 
@@ -27,8 +23,6 @@ class BalancedDiscriminant(Strategy):
         return None if self.discriminant.moments.images else random_backbone_remark(self.net)
 
     def setup(self) -> None:
-        if self.shrinkage is not None:
-            check_range("strategy.shrinkage", self.shrinkage, at_least=1e-3, at_most=1e6)
         net = self.net
         self.discriminant = IncrementalDiscriminant(
             net.features, len(net.class_names), multi_label=net.multi_label
@@ -38,6 +32,3 @@ class BalancedDiscriminant(Strategy):
         self.discriminant.add(data, self.net.embed, labelled=self.new)
         fit = self.discriminant.write(self.net.head, self.net.thresholds, self.shrinkage)
         self.chosen_shrinkage = fit and fit.shrinkage
-
-
-BDA = BalancedDiscriminant

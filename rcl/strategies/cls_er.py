@@ -62,6 +62,3 @@ class ComplementaryReplay(Replay):
 
 def averaged_tensors(net: Network) -> list[Tensor]:
     return [tensor for tensor in net.state_dict().values() if tensor.is_floating_point()]
-
-
-CLSER = ComplementaryReplay

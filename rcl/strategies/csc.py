@@ -5,9 +5,8 @@ from torch.nn import functional as F
 
 from rcl.data.examples import Batch, Examples
 from rcl.losses.distillation import sigmoid_cross_entropy
-from rcl.models.addition.class_graph import ClassGraph
+from rcl.models.method_additions.class_graph import ClassGraph
 from rcl.models.network import Outputs
-from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import Losses, Strategy
 
 
@@ -19,14 +18,13 @@ class ConfidenceSelfCalibration(Strategy):
     new_share: float
     entropy_weight: float
 
+    has_teacher = True
     when_checked: ClassVar = {"width": 16}
 
     def setup(self) -> None:
         self.net.add(ClassGraph, width=self.width)
-        self.teacher = frozen_copy(self.net)
 
     def start_task(self, data: Examples) -> None:
-        self.teacher.load_state_dict(self.net.state_dict())
         self.net.additions[0].seen.copy_(self.seen)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
@@ -42,6 +40,3 @@ class ConfidenceSelfCalibration(Strategy):
             "distillation": (1 - self.new_share) * distillation,
             "entropy": self.entropy_weight * confidence,
         }, outputs
-
-
-CSC = ConfidenceSelfCalibration

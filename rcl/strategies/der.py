@@ -3,12 +3,11 @@ from dataclasses import dataclass, field
 import torch
 from torch.nn.functional import mse_loss
 
-from rcl.base.rules import check_choice
 from rcl.data.examples import Batch, Examples
 from rcl.losses.classification import MASKED_LOGIT
 from rcl.losses.distillation import sigmoid_cross_entropy
 from rcl.models.network import Outputs
-from rcl.strategies.base import Hidden, Losses, PlainSteps
+from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
 
@@ -21,15 +20,12 @@ class DarkReplay(Replay):
     """
 
     alpha: float
-    hidden: Hidden | None = field(default=None, kw_only=True)
+    hidden: str | None = field(default=None, kw_only=True)
 
     stores_logits = True
 
     def plain_first_task(self) -> PlainSteps | None:
         return PlainSteps()
-
-    def setup(self) -> None:
-        check_choice("strategy.hidden", self.hidden or "masked", ["masked", "negative"])
 
     def replay_losses(self) -> Losses:
         replay = self.buffer.draw()
@@ -52,6 +48,3 @@ class DarkReplay(Replay):
         if self.hidden and self.net.multi_label:  # an output that was never trained says nothing
             untrained = (self.buffer.tasks == self.task)[:, None] & ~self.seen
             self.buffer.columns["logits"][: len(self.buffer)].masked_fill_(untrained, MASKED_LOGIT)
-
-
-DER = DarkReplay

@@ -38,6 +38,3 @@ class DarkReplayPlus(DarkReplay):
         losses, replay = super().replay_losses(), self.buffer.draw()
         labels = self.criterion(self.net(replay.images).logits, replay.labels)
         return losses | {"labels": self.beta * labels}
-
-
-DERPP = DarkReplayPlus

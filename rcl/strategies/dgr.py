@@ -85,6 +85,3 @@ class GradientReweighting(Distilling):
         ratio = new_mean / old_mean.clamp_min(TINY)
         damping = math.exp(-self.old_over_new / (1 + self.old_over_new))
         return old * ratio.clamp_max(1) + new * (ratio * damping).clamp_max(1)
-
-
-DGR = GradientReweighting

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from rcl.data.examples import Batch, Examples
 from rcl.losses.distillation import softmax_divergence
 from rcl.models.network import Outputs
-from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import Losses
 from rcl.strategies.two_stage import TwoStage
 
@@ -14,13 +13,12 @@ from rcl.strategies.two_stage import TwoStage
 class Distilling(TwoStage):
     """The teacher is the last task's network, without the multipliers of its second stage."""
 
-    def setup(self) -> None:
-        super().setup()
-        self.teacher = frozen_copy(self.net)
+    has_teacher = True
 
     def start_task(self, data: Examples) -> None:
         super().start_task(data)
-        self.teacher.load_state_dict(self.net.state_dict())
+        if self.lws:
+            self.teacher.additions[0].scale.data.fill_(1)
         self.old_classes, self.seen_classes = int(self.old.sum()), int(self.seen.sum())
         self.new_classes = int(self.new.sum())
 

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from rcl.data.examples import Batch
 from rcl.models.network import Outputs
-from rcl.strategies.base import Hidden, Losses, PlainSteps
+from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
 
@@ -10,7 +10,7 @@ from rcl.strategies.replay import Replay
 class ExperienceReplay(Replay):
     """ER (Riemer et al., 2019): stream and replay in one pass, with one mean."""
 
-    hidden: Hidden
+    hidden: str
 
     def plain_first_task(self) -> PlainSteps | None:
         return PlainSteps("classification") if self.hidden == "masked" else None
@@ -20,6 +20,3 @@ class ExperienceReplay(Replay):
         outputs = self.net(images)
         labels = self.treat_hidden(labels, self.hidden)
         return {"classification": self.criterion(outputs.logits, labels)}, outputs
-
-
-ER = ExperienceReplay

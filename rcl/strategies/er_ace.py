@@ -39,6 +39,3 @@ class AsymmetricReplay(Replay):
             "stream": self.criterion(outputs.logits, batch.labels.only(rivals)),
             "replay": self.criterion(self.net(replay.images).logits, replay.labels),
         }, outputs
-
-
-ERACE = AsymmetricReplay

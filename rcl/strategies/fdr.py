@@ -22,6 +22,3 @@ class FunctionDistance(Replay):
             change = self.net(replay.images).logits.softmax(1) - replay.logits.softmax(1)
             self.apply(self.gradient({"distance": change.norm(dim=1).mean()}))
         return outputs
-
-
-FDR = FunctionDistance

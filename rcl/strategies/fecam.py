@@ -5,7 +5,8 @@ import torch
 from torch.nn import functional as F
 
 from rcl.data.examples import Examples
-from rcl.models.heads import HeadSpec, MahalanobisHead
+from rcl.models.heads import HeadSpec
+from rcl.models.heads.fitted import MahalanobisHead
 from rcl.strategies.first_task_adapter import FirstTaskAdapter
 
 

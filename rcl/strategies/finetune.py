@@ -2,14 +2,14 @@ from dataclasses import dataclass
 
 from rcl.data.examples import Batch
 from rcl.models.network import Outputs
-from rcl.strategies.base import Hidden, Losses, PlainSteps, Strategy
+from rcl.strategies.base import Losses, PlainSteps, Strategy
 
 
 @dataclass
 class Finetune(Strategy):
     """Train on the stream alone: the lower bound."""
 
-    hidden: Hidden
+    hidden: str
 
     def plain_first_task(self) -> PlainSteps | None:
         return PlainSteps() if self.hidden == "masked" else None

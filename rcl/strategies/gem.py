@@ -68,6 +68,3 @@ class GradientEpisodicMemory(Replay):
 
 def in_double(tensor: Tensor) -> Tensor:
     return (tensor.cpu() if tensor.is_mps else tensor).double()  # MPS has no doubles
-
-
-GEM = GradientEpisodicMemory

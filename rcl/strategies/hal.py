@@ -83,6 +83,3 @@ class HindsightAnchors(Replay):
             (slope,) = torch.autograd.grad(loss, unit)
             unit = (unit.detach() - self.settings.lr * slope).clamp(0, 1)
         return 255 * unit
-
-
-HAL = HindsightAnchors

@@ -2,9 +2,9 @@ from dataclasses import dataclass
 from typing import cast
 
 from rcl.data.examples import Batch, Examples
-from rcl.models.heads import ClassMeanHead, HeadSpec
+from rcl.models.heads import HeadSpec
+from rcl.models.heads.fitted import ClassMeanHead
 from rcl.models.network import Outputs
-from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.joined_replay import JoinedReplay
 
@@ -12,6 +12,8 @@ from rcl.strategies.joined_replay import JoinedReplay
 @dataclass
 class ICaRL(JoinedReplay):
     """iCaRL (Rebuffi et al., 2017): distil over task and exemplars, and predict by class means."""
+
+    has_teacher = True
 
     def plain_first_task(self) -> PlainSteps | None:
         return PlainSteps("classification")
@@ -23,9 +25,6 @@ class ICaRL(JoinedReplay):
         if self.buffer.capacity >= len(self.net.class_names):
             return None
         return "There are fewer exemplars than classes, and iCaRL never predicts a class with none."
-
-    def setup(self) -> None:
-        self.teacher = frozen_copy(self.net)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         outputs, labels = self.net(batch.images), batch.labels
@@ -39,4 +38,3 @@ class ICaRL(JoinedReplay):
         exemplars = self.buffer.stored
         head = cast(ClassMeanHead, self.net.head)
         head.fit_means(self.net.embed(exemplars.images), exemplars.labels.positive)
-        self.teacher.load_state_dict(self.net.state_dict())

@@ -26,17 +26,17 @@ class L3A(Analytic):
         return [*self.net.backbone.parameters(), *self.linear.parameters()]
 
     def task_stages(self, data: Examples) -> Sequence[Stage]:
-        return [Stage(takes_steps=self.task == 0, end=lambda: self.regress(data))]
+        return [Stage(takes_steps=self.task == 0, end=lambda: self.fit_readout(data))]
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         outputs = self.net(batch.images)
         labels = batch.labels.only(self.new)
         return {"classification": self.criterion(self.linear(outputs.features), labels)}, outputs
 
-    def regress(self, data: Examples) -> None:
+    def fit_readout(self, data: Examples) -> None:
         """At the stage's end, so that the thresholds are fitted to its result."""
-        head, features = self.ridge_head, self.net.embed(data.images)
-        guesses = head.predict(features).sigmoid() > self.pseudo_threshold
+        features = self.net.embed(data.images)
+        guesses = self.net.head.readout(features).sigmoid() > self.pseudo_threshold
         targets = data.labels.infer(self.old, guesses.float()).values
         self.counts += data.labels.values.sum(0)
         present = self.counts > 0
@@ -45,5 +45,4 @@ class L3A(Analytic):
         # An image that shows no class has no class's weight, and gets the average one.
         positives = targets.sum(1)
         weights = (targets @ class_weights / positives).where(positives > 0, 1)
-        self.regression.add(head, features, targets, weights.nan_to_num(1))
-        self.regression.write(head, self.ridge)
+        self.regress(features, targets, weights.nan_to_num(1), self.ridge)

@@ -8,9 +8,10 @@ from torch import Tensor
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
 from rcl.losses.distillation import cosine_distance
-from rcl.models.addition.signed_features import SignedFeatures
-from rcl.models.addition.views import FourViews
-from rcl.models.heads import BELOW_ANY_COSINE, HeadSpec, ScaledCosineHead
+from rcl.models.heads import HeadSpec
+from rcl.models.heads.trained import BELOW_ANY_COSINE, ScaledCosineHead
+from rcl.models.method_additions.signed_features import SignedFeatures
+from rcl.models.method_additions.views import FourViews
 from rcl.models.network import Outputs
 from rcl.strategies.base import Losses
 from rcl.strategies.distilling import Distilling

@@ -1,4 +1,4 @@
-"""LUCIR with the quarter turns of `blp_turns`, for a fair comparison."""
+"""LUCIR with the rotations of `blp_turns`, for a fair comparison."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -9,14 +9,15 @@ from torch.nn import functional as F
 
 from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
-from rcl.models.addition.rotations import (
-    TURNS,
-    MeanOfTurns,
+from rcl.models.heads import HeadSpec
+from rcl.models.heads.trained import UprightCosineHead
+from rcl.models.method_additions.rotations import (
+    ROTATIONS,
+    MeanOfRotations,
     check_square,
-    logits_by_turn,
-    randomly_turned,
+    logits_by_rotation,
+    randomly_rotated,
 )
-from rcl.models.heads import HeadSpec, UprightCosineHead
 from rcl.models.network import Outputs
 from rcl.strategies.base import Losses
 from rcl.strategies.lucir import LUCIR
@@ -24,10 +25,10 @@ from rcl.strategies.lucir import LUCIR
 
 @dataclass(kw_only=True)
 class TurnedLUCIR(LUCIR):
-    """Both stages predict class and turn jointly, and the margin holds within an image's turn."""
+    """Both stages predict class and rotation jointly, and the margin holds within a rotation."""
 
     def head(self) -> HeadSpec:
-        return HeadSpec("upright_cosine", proxies=TURNS)
+        return HeadSpec("upright_cosine", proxies=ROTATIONS)
 
     def start_task(self, data: Examples) -> None:
         check_square(data.images, instead="lucir_lws_muon")
@@ -36,28 +37,32 @@ class TurnedLUCIR(LUCIR):
     def end_task(self, data: Examples) -> None:
         super().end_task(data)
         if self.task == 0:
-            self.net.add(MeanOfTurns, four_views=self.four_views)
+            self.net.add(MeanOfRotations, four_views=self.four_views)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
-        images, turns = randomly_turned(batch.images)
-        losses, outputs = self.joint_losses(images, batch.labels, turns)
+        images, rotations = randomly_rotated(batch.images)
+        losses, outputs = self.joint_losses(images, batch.labels, rotations)
         if self.task > 0:
             cosines = cast(UprightCosineHead, self.net.head).proxy_cosines(outputs.features)
-            within_turn = cosines[torch.arange(len(turns), device=turns.device), :, turns]
+            within_rotation = cosines[
+                torch.arange(len(rotations), device=rotations.device), :, rotations
+            ]
             losses["features"] = self.feature_loss(outputs.features, images)
-            losses["margin"] = self.margin_loss(within_turn, batch.labels)
+            losses["margin"] = self.margin_loss(within_rotation, batch.labels)
         return losses, outputs
 
     def seen_class_losses(self, batch: Batch) -> Losses:
-        images, turns = randomly_turned(batch.images)
-        return self.joint_losses(images, batch.labels, turns)[0]
+        images, rotations = randomly_rotated(batch.images)
+        return self.joint_losses(images, batch.labels, rotations)[0]
 
-    def joint_losses(self, images: Tensor, labels: Labels, turns: Tensor) -> tuple[Losses, Outputs]:
+    def joint_losses(
+        self, images: Tensor, labels: Labels, rotations: Tensor
+    ) -> tuple[Losses, Outputs]:
         outputs = self.net(images)
-        logits = logits_by_turn(self.net, outputs.features)
+        logits = logits_by_rotation(self.net, outputs.features)
         of_classes, within_class = logits.logsumexp(1), (logits * labels.values[:, None]).sum(2)
         losses = {
             "classification": self.criterion(of_classes, labels.only(self.seen)),
-            "turn": F.cross_entropy(within_class, turns),
+            "turn": F.cross_entropy(within_class, rotations),
         }
         return losses, outputs._replace(logits=of_classes)

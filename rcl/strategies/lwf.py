@@ -7,7 +7,6 @@ from rcl.data.examples import Batch, Examples
 from rcl.losses.classification import CrossEntropy
 from rcl.losses.distillation import sigmoid_cross_entropy, softmax_divergence
 from rcl.models.network import Outputs
-from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import Losses, PlainSteps, Strategy
 
 
@@ -18,11 +17,10 @@ class LearningWithoutForgetting(Strategy):
     alpha: float
     temperature: float
 
+    has_teacher = True
+
     def plain_first_task(self) -> PlainSteps | None:
         return PlainSteps(only_seen=True)
-
-    def setup(self) -> None:
-        self.teacher = frozen_copy(self.net)
 
     def start_task(self, data: Examples) -> None:
         """Warm up the new classes' rows of the head. The other rows get no gradient."""
@@ -50,9 +48,3 @@ class LearningWithoutForgetting(Strategy):
             return softmax_divergence(logits, answers, self.old, temperature)
         hidden = self.old & ~batch.labels.known
         return sigmoid_cross_entropy(logits / temperature, answers / temperature, hidden)
-
-    def end_task(self, data: Examples) -> None:
-        self.teacher.load_state_dict(self.net.state_dict())
-
-
-LwF = LearningWithoutForgetting

@@ -1,9 +1,8 @@
 from dataclasses import dataclass
 
-from rcl.data.examples import Batch, Examples
+from rcl.data.examples import Batch
 from rcl.losses.distillation import sigmoid_cross_entropy
 from rcl.models.network import Outputs
-from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.er import ExperienceReplay
 
@@ -14,13 +13,11 @@ class DistilledReplay(ExperienceReplay):
 
     alpha: float
 
+    has_teacher = True
     later_settings = ("alpha",)
 
     def plain_first_task(self) -> PlainSteps | None:
         return super().plain_first_task()
-
-    def setup(self) -> None:
-        self.teacher = frozen_copy(self.net)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         losses, outputs = super().losses(batch)
@@ -31,10 +28,3 @@ class DistilledReplay(ExperienceReplay):
                 self.old & ~batch.labels.known,
             )
         return losses, outputs
-
-    def end_task(self, data: Examples) -> None:
-        super().end_task(data)
-        self.teacher.load_state_dict(self.net.state_dict())
-
-
-LwFReplay = DistilledReplay

@@ -5,11 +5,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rcl.data.examples import Examples
+from rcl.discriminant.moments import IMAGES_AT_A_TIME, ClassSums
 from rcl.models.heads import HeadSpec
-from rcl.models.network import Network
+from rcl.strategies.analytic import random_backbone_remark
 from rcl.strategies.base import Strategy
 
 TEMPERATURE = 0.1  # spreads the scores, and changes no decision
+SIDES = 2  # where a class is present, and where it is known to be absent
 
 
 @dataclass
@@ -19,42 +21,30 @@ class NearestClassMean(Strategy):
     A multi-label class has two means: of the images that show it, and of those known not to.
     """
 
-    takes_steps = False
-
     def head(self) -> HeadSpec:
         return HeadSpec("cosine", TEMPERATURE)
 
     def remark(self) -> str | None:
-        is_continued = self.counts.any()  # then its weights are the earlier run's
+        is_continued = self.moments.images  # then its weights are the earlier run's
         return None if is_continued else random_backbone_remark(self.net)
 
     def setup(self) -> None:
-        weight = self.net.head.weight
-        self.sums = weight.new_zeros(2, *weight.shape)  # of each class's positives and negatives
-        self.counts = weight.new_zeros(2, len(weight), 1)
+        classes, features = self.net.head.weight.shape
+        self.moments = ClassSums(features, classes, SIDES, device=self.new.device)
 
     @torch.no_grad()
     def start_task(self, data: Examples) -> None:
         """All learning happens here, so that the thresholds are fitted to its result."""
-        self.count(F.normalize(self.net.embed(data.images)), sides(data))
-        present, absent = F.normalize(self.sums, dim=2)
+        for start in range(0, len(data), IMAGES_AT_A_TIME):
+            part = data[start : start + IMAGES_AT_A_TIME]
+            positive = part.labels.positive
+            sides = torch.stack([positive, part.labels.known & ~positive], dim=2)
+            self.moments.add(self.feature_map(self.net.embed(part.images)), sides)
+        self.solve()
+
+    def feature_map(self, features: Tensor) -> Tensor:
+        return F.normalize(features)
+
+    def solve(self) -> None:
+        present, absent = F.normalize(self.moments.sums, dim=2).unbind(1)
         self.net.head.weight.copy_(present - absent if self.net.multi_label else present)
-
-    def count(self, features: Tensor, sides: Tensor) -> None:
-        self.sums += sides @ features
-        self.counts += sides.sum(2, keepdim=True)
-
-
-def random_backbone_remark(net: Network) -> str | None:
-    if net.backbone_spec.is_pretrained or net.backbone_spec.part:
-        return None
-    return "This method never trains its backbone, which is random here. Use backbone=timm."
-
-
-def sides(data: Examples) -> Tensor:
-    """[2, classes, images]: where a class is present, and where it is known to be absent."""
-    positive = data.labels.positive
-    return torch.stack([positive.T, (data.labels.known & ~positive).T]).float()
-
-
-NCM = NearestClassMean

@@ -43,6 +43,3 @@ class OnlineEWC(Strategy):
             fisher += likelihoods[done : done + len(gradients)] @ gradients.square_()
             done += len(gradients)
         return fisher / len(data)
-
-
-OEWC = OnlineEWC

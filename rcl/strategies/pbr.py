@@ -1,11 +1,9 @@
 from dataclasses import dataclass
-from typing import Literal
 
-from rcl.data.examples import Batch, Examples
+from rcl.data.examples import Batch
 from rcl.losses.distillation import prototype_distance, softmax_divergence
 from rcl.models.heads import HeadSpec
 from rcl.models.network import Outputs
-from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
@@ -14,12 +12,13 @@ from rcl.strategies.replay import Replay
 class BalancedReplay(Replay):
     """PBR (Liu, Liu and Cui, 2024): a cosine head, held to its old boundaries and prototypes."""
 
-    classifier: Literal["cosine", "linear"]
+    classifier: str
     tau1: float
     tau2: float
     alpha: float
     beta: float
 
+    has_teacher = True
     later_settings = ("tau2", "alpha", "beta")
 
     def plain_first_task(self) -> PlainSteps | None:
@@ -27,9 +26,6 @@ class BalancedReplay(Replay):
 
     def head(self) -> HeadSpec:
         return HeadSpec(self.classifier, temperature=self.tau1)
-
-    def setup(self) -> None:
-        self.teacher = frozen_copy(self.net)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         images, labels = self.with_replay(batch)
@@ -44,10 +40,3 @@ class BalancedReplay(Replay):
                 self.net.head.weight, self.teacher.head.weight, self.old
             )
         return losses, outputs
-
-    def end_task(self, data: Examples) -> None:
-        super().end_task(data)
-        self.teacher.load_state_dict(self.net.state_dict())
-
-
-PBR = BalancedReplay

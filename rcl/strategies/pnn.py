@@ -47,6 +47,3 @@ class ProgressiveNetworks(Strategy):
     def passes(self, images: Images, task: int | None) -> Iterable[Outputs]:
         with self.net.evaluating(), torch.no_grad():
             yield from (self.columns(part, task) for part in images.split(self.net.pass_size))
-
-
-PNN = ProgressiveNetworks

@@ -8,9 +8,9 @@ from torch import Tensor
 from rcl.base.errors import UserError
 from rcl.data.examples import Batch
 from rcl.losses.distillation import cosine_distance, pooled_map_distance
-from rcl.models.addition.signed_features import SignedFeatures
 from rcl.models.backbones.layers import outputs_of
 from rcl.models.heads import HeadSpec
+from rcl.models.method_additions.signed_features import SignedFeatures
 from rcl.models.network import Network, Outputs
 from rcl.strategies.base import Losses
 from rcl.strategies.distilling import Distilling

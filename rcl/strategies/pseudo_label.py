@@ -1,7 +1,6 @@
 from dataclasses import dataclass, replace
 
 from rcl.data.examples import Examples
-from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import PlainSteps, Strategy
 
 
@@ -9,16 +8,12 @@ from rcl.strategies.base import PlainSteps, Strategy
 class PseudoLabel(Strategy):
     """RCLP's forward step alone: the teacher labels new images with the old classes."""
 
+    has_teacher = True
+
     def plain_first_task(self) -> PlainSteps | None:
         return PlainSteps()
-
-    def setup(self) -> None:
-        self.teacher = frozen_copy(self.net)
 
     def training_data(self, data: Examples) -> Examples:
         if not (self.old & ~data.labels.known).any():
             return data
         return replace(data, labels=data.labels.infer(self.old, self.teacher.decide(data.images)))
-
-    def end_task(self, data: Examples) -> None:
-        self.teacher.load_state_dict(self.net.state_dict())

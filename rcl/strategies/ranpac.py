@@ -1,12 +1,13 @@
 from dataclasses import dataclass
 from typing import cast
 
-import torch
 from torch import Tensor
 
-from rcl.data.examples import Examples
-from rcl.models.heads import HeadSpec, ProjectedHead
-from rcl.strategies.ncm import TEMPERATURE, NearestClassMean, sides
+from rcl.discriminant.moments import Moments
+from rcl.discriminant.solver import solve_ridge
+from rcl.models.heads import HeadSpec
+from rcl.models.heads.trained import ProjectedHead
+from rcl.strategies.ncm import SIDES, TEMPERATURE, NearestClassMean
 
 
 @dataclass
@@ -21,51 +22,30 @@ class RanPAC(NearestClassMean):
     features: int
     ridge: float
 
-    images = 0  # that the Gram matrix is a sum over
-
     def head(self) -> HeadSpec:
         return HeadSpec("linear", projection=self.features)
 
     def setup(self) -> None:
-        super().setup()
-        self.gram = self.sums.new_zeros(self.features, self.features)
+        classes, device = len(self.new), self.new.device
+        self.moments: Moments = Moments(self.features, classes, SIDES, centred=False, device=device)
 
-    @torch.no_grad()
-    def start_task(self, data: Examples) -> None:
-        head, members = cast(ProjectedHead, self.net.head), sides(data)
-        if self.counts.any() and not self.images:
-            self.upgrade_gram()
-        for rows in torch.arange(len(data), device=members.device).split(self.net.pass_size):
-            features = head.project(self.net.embed(data[rows].images))
-            self.count(features, members[..., rows])
-            self.gram.addmm_(features.T, features)
-        self.images += len(data)
+    def feature_map(self, features: Tensor) -> Tensor:
+        return cast(ProjectedHead, self.net.head).feature_map(features)
 
-        present, absent = self.sums / self.counts.clamp_min(1)
+    def solve(self) -> None:
+        head, moments = self.net.head, self.moments
+        present, absent = (moments.sums / moments.counts.clamp_min(1)[:, :, None]).unbind(1)
         if self.net.multi_label:
-            head.weight.copy_(self.solve(present - absent))
+            head.weight.copy_(self.directions(moments.scatter / moments.images, present - absent))
             head.bias.copy_(-(head.weight * (present + absent)).sum(1) / 2)
-        else:
-            head.weight.copy_(self.solve(present))
-            head.bias.zero_()
-
-    def solve(self, targets: Tensor) -> Tensor:
-        system = self.gram.cpu().double() / self.images  # MPS has no doubles
-        if not self.net.multi_label:
-            means, counts = targets.cpu().double(), self.counts[0].cpu().double()
-            classes = int((counts > 0).sum())
-            # The covariance once for each class, and each class's mean once.
-            system.mul_(classes).addmm_(means.T, (1 - classes * counts / self.images) * means)
-        system.diagonal().add_(self.ridge * system.diagonal().mean() + 1e-12)
-        return torch.linalg.solve(system, targets.cpu().double().T).T.float() / TEMPERATURE
-
-    def upgrade_gram(self) -> None:
-        """The first release summed the means of each class's images, or of each task's."""
-        counts = self.counts[0]
-        if self.net.multi_label:
-            self.images = self.task * int(self.counts.sum(0).max())
-            self.gram *= self.images / self.task
             return
-        self.images, means = int(counts.sum()), self.sums[0] / counts.clamp_min(1)
-        usual = self.images / int((counts > 0).sum())
-        self.gram.mul_(usual).addmm_(means.T, (counts - usual) * means)
+        # The covariance once for each class, and each class's mean once.
+        classes = int((moments.counts[:, 0] > 0).sum())
+        within = moments.within_scatter(parts=slice(1))
+        gram = within.addmm_(present.T, present, beta=classes / moments.images)
+        head.weight.copy_(self.directions(gram, present))
+        head.bias.zero_()
+
+    def directions(self, gram: Tensor, means: Tensor) -> Tensor:
+        penalty = self.ridge * float(gram.diagonal().mean()) + 1e-12
+        return solve_ridge(gram, means, penalty) / TEMPERATURE

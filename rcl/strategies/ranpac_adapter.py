@@ -1,11 +1,12 @@
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import ClassVar
 
 import torch
 
 from rcl.data.examples import Examples
-from rcl.discriminant.ridge import RidgeRegression, best_penalty
-from rcl.models.heads import HeadSpec, RidgeHead
+from rcl.discriminant.solver import best_penalty
+from rcl.models.heads import HeadSpec
+from rcl.strategies.analytic import gram_moments, write_regression
 from rcl.strategies.first_task_adapter import FirstTaskAdapter
 
 PENALTIES = [10.0**power for power in range(8, -9, -1)]  # of equal ones, the largest wins
@@ -25,13 +26,13 @@ class AdaptedRanPAC(FirstTaskAdapter):
 
     def setup(self) -> None:
         super().setup()
-        self.regression = RidgeRegression()
+        self.moments = gram_moments(self.net.head.readout)
 
     def end_task(self, data: Examples) -> None:
-        head, targets = cast(RidgeHead, self.net.head), data.labels.values
+        readout, targets = self.net.head.readout, data.labels.values
         features = self.net.embed(data.images)
-        self.regression.add(head, features, targets)
+        self.moments.add(features, targets, feature_map=readout.feature_map)
         order = torch.randperm(len(data), device=features.device)
-        hidden, fitted = head.project(features[order]), int(FITTED_SHARE * len(data))
+        hidden, fitted = readout.feature_map(features[order]), int(FITTED_SHARE * len(data))
         self.penalty = best_penalty(hidden, targets[order], fitted, PENALTIES)
-        self.regression.write(head, self.penalty)
+        write_regression(readout, self.moments, self.penalty)

@@ -1,5 +1,4 @@
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import torch
 from torch import Tensor
@@ -8,7 +7,6 @@ from rcl.data.examples import Batch, Examples
 from rcl.data.labels import Labels
 from rcl.losses.distillation import feature_distance
 from rcl.models.network import Outputs
-from rcl.models.teacher import frozen_copy
 from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.replay import Replay
 
@@ -25,8 +23,9 @@ class LabelPropagation(Replay):
     mask: bool
     distill: bool
     distill_weight: float
-    passes: Literal["shared", "separate"]
+    passes: str
 
+    has_teacher = True
     later_settings = ("forward_step", "distill", "distill_weight")
 
     def plain_first_task(self) -> PlainSteps | None:
@@ -37,9 +36,6 @@ class LabelPropagation(Replay):
             return None
         rest = "replay with feature distillation" if self.distill else "plain replay"
         return f"This stream hides no label, so RCLP has none to propagate: it is {rest}."
-
-    def setup(self) -> None:
-        self.teacher = frozen_copy(self.net)
 
     def training_data(self, data: Examples) -> Examples:
         hidden = self.old & ~data.labels.known
@@ -81,7 +77,3 @@ class LabelPropagation(Replay):
         if self.backward_step and (self.new & ~stored.labels.known).any():
             self.buffer.relabel(stored.labels.infer(self.new, self.net.decide(stored.images)))
         super().end_task(data)
-        self.teacher.load_state_dict(self.net.state_dict())
-
-
-RCLP = LabelPropagation

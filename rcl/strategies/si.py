@@ -43,6 +43,3 @@ class SynapticIntelligence(Strategy):
         self.importance += self.path / ((weights - self.anchor).square() + self.xi)
         self.anchor = weights
         self.path.zero_()
-
-
-SI = SynapticIntelligence

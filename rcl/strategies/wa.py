@@ -23,6 +23,3 @@ def align_weights(strategy: Strategy) -> None:
         weight = strategy.net.head.weight
         lengths = weight.norm(dim=1)
         weight[strategy.new] *= lengths[strategy.old].mean() / lengths[strategy.new].mean()
-
-
-WA = WeightAligning

@@ -9,9 +9,8 @@ from rcl.base.state import moved
 from rcl.base.tensor_files import load_tensors, save_tensors
 from rcl.models.modes import restore_modes
 from rcl.record.folder import RunFolder
+from rcl.record.migrations import CHECKPOINT_FORMAT, migrate_checkpoint
 from rcl.training.learner import Learner
-
-CHECKPOINT_FORMAT = 2  # 1 had no stages, modes or callbacks, and reads as it is
 
 
 def save_checkpoint(checkpoint: dict[str, Any], folder: RunFolder) -> None:
@@ -23,11 +22,13 @@ def load_checkpoint(folder: RunFolder, tell: Callable[[str], None]) -> dict[str,
     for path in folder.checkpoints:
         if path.exists():
             try:
-                return load_tensors(path, CHECKPOINT_FORMAT)
+                checkpoint = load_tensors(path, CHECKPOINT_FORMAT)
             except DamagedFileError:
                 # Set aside, or the next save would rotate it over the good one.
                 path.replace(path.with_suffix(".damaged"))
                 tell(f"{path.name} is damaged, so the run goes back to the point before it.")
+            else:
+                return migrate_checkpoint(checkpoint, folder.read_manifest())
     return None
 
 
@@ -42,7 +43,7 @@ def restore_method(learner: Learner, state: dict[str, Any]) -> None:
 
 
 def restore_learner(learner: Learner, checkpoint: dict[str, Any]) -> None:
-    learner.moments = checkpoint.get("moments")
+    learner.moments = checkpoint["moments"]
     try:
         learner.net.load_state_dict(checkpoint["weights"])
         restore_method(learner, checkpoint)
@@ -54,5 +55,5 @@ def restore_learner(learner: Learner, checkpoint: dict[str, Any]) -> None:
             f"The checkpoint does not fit the strategy's modules. {cause}\nAdd modules during a "
             "run with net.add. If you have changed the code, use rerun=true."
         ) from error
-    if "modes" in checkpoint:
+    if checkpoint["modes"]:
         restore_modes(learner.net, checkpoint["modes"])

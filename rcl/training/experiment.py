@@ -16,6 +16,7 @@ from rcl.base.signals import deferred_signals
 from rcl.base.terminal_text import condensed
 from rcl.buffers.policy import Policy
 from rcl.data.location import find_cache_root
+from rcl.data.messages import WARNING
 from rcl.data.stream import Stream
 from rcl.loggers.lightning_view import LightningView
 from rcl.loggers.terminal import Terminal
@@ -23,20 +24,21 @@ from rcl.losses.classification import BinaryCrossEntropy, Criterion, CrossEntrop
 from rcl.metrics.custom import Metric, check_metric_names
 from rcl.models.backbones import BackboneSpec
 from rcl.models.heads import HeadSpec
+from rcl.record.code import code_hash
 from rcl.record.folder import RunFolder
-from rcl.record.provenance import code_change_note, code_hash
+from rcl.record.provenance import code_change_note
 from rcl.record.rerun import Rerun
 from rcl.record.watcher import Opening, Watcher, Watchers
 from rcl.strategies.base import Strategy
 from rcl.training.callbacks import TrainerExtras
 from rcl.training.checkpoints import load_checkpoint
 from rcl.training.device.hardware import Hardware, choose_hardware, computes_bf16
-from rcl.training.device.shortages import free_gpu_memory, shortages_explained, try_steps
 from rcl.training.earlier_run import EarlierRun
 from rcl.training.embedding import attach_cache
 from rcl.training.learner import Learner
 from rcl.training.optim.plateau import with_validation_apart
 from rcl.training.run_files import write_record
+from rcl.training.shortages import free_gpu_memory, shortages_explained, try_steps
 from rcl.training.task_loop import TaskLoop
 
 # The CPU grants memory that it does not have, so a trial tells nothing there.
@@ -181,7 +183,7 @@ class Experiment:
                 "hardware": hardware.describe(),
             }
             loop = TaskLoop(learner, folder, watcher, origin, extras, self.metrics)
-            remarks = [*self.stream.remarks, *self.stream.warnings]
+            remarks = sorted(self.stream.messages, key=lambda line: line.startswith(WARNING))
             remarks += [learner.strategy.remark() or "", emulation_remark(hardware) or ""]
             remarks.append(patch_remark(self.backbone, learner.net.backbone_spec))
             if checkpoint:

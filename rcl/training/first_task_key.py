@@ -12,7 +12,7 @@ from rcl.base.state import leaves
 from rcl.data.stream import HASHED_IMAGES
 from rcl.models.modes import modes_of
 from rcl.record.code import code_hash, module_file, targets_in
-from rcl.record.identity import result_settings
+from rcl.record.identity import canonical, hashed_keys
 from rcl.strategies.base import PlainSteps, Strategy
 from rcl.training.device.generators import generator_states
 from rcl.training.learner import Learner
@@ -60,7 +60,7 @@ def first_task_key(learner: Learner) -> str | None:
 
 def shared_facts(learner: Learner) -> dict[str, Any]:
     net, data, hardware = learner.net, learner.data, learner.hardware
-    settings = result_settings(learner.batches.settings.describe())
+    settings = canonical(hashed_keys(learner.batches.settings.describe()))
     groups = learner.optimizer.param_groups
     return {
         "settings": {k: v for k, v in settings.items() if k not in WITHOUT_EFFECT_ON_STEPS},

@@ -129,13 +129,14 @@ class Learner(LightningModule):
         strategy.enter(phase, old=old, new=self.stream.class_mask(self.phases[phase]).to(device))
         shown = self.stream.shown(self.phases[phase]).to(device)
         if position is None:
+            strategy.refresh_teacher()
             self._seed("task start", phase)
             self.policy.start_task(shown, phase, strategy.seen)
             strategy.start_task(shown)
         self._seed("task steps", phase)
         self.task_data = checked_data(strategy.training_data(shown), "training_data", phase)
         self.stages = checked_stages(strategy.task_stages(self.task_data))
-        self._begin_stage(position.get("stage", 0) if position else 0, position)
+        self._begin_stage(position["stage"] if position else 0, position)
 
     def next_stage(self) -> bool:
         """End the present stage, and begin the task's next if it has one."""
@@ -212,7 +213,7 @@ class Learner(LightningModule):
         """Take up a saved position within the present stage."""
         if self.plateau:
             self.plateau.load_state_dict(position["plateau"])
-        self.step, self.stopped = position["step"], position.get("stopped", False)
+        self.step, self.stopped = position["step"], position["stopped"]
         self.batches = replace(self.batches, first_step=self.step)
         restore_optimizer(self.optimizer, position["optimizer"])
         self.meter.totals = moved(position["losses"], self.hardware.device)

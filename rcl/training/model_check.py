@@ -7,10 +7,10 @@ from torch import Tensor
 
 from rcl.base.errors import UserError, first_line, is_out_of_memory
 from rcl.base.parts import Part
+from rcl.features.frozen import share_cache
 from rcl.models.addition import described_additions
 from rcl.models.saved import network_from
 from rcl.models.trusted import TrustedCode
-from rcl.training.embedding import share_cache
 from rcl.training.learner import Learner
 
 COMPARED_IMAGES = 64  # of each domain

@@ -18,30 +18,27 @@ from rcl.metrics.scoring import (
     undefined_notes,
 )
 from rcl.models.counting import parameter_count
-from rcl.models.saved import MODEL_FORMAT, model_record
+from rcl.models.saved import model_record
+from rcl.record.migrations import MODEL_FORMAT, STATE_FORMAT
 from rcl.record.provenance import software
 from rcl.training.model_check import refusal_of
 from rcl.training.task_loop import TaskLoop
 
-STATE_FORMAT = 1
 PREDICTIONS_FORMAT = 1
 
 
 def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     learner, folder, history = loop.learner, loop.folder, loop.history
     stream, state = learner.stream, loop.method_state()
-    image_shape = tuple(stream.train.images.shape[1:])
-    needs_task = learner.strategy.needs_task
-    model = model_record(
-        learner.net, image_shape, needs_task=needs_task, fit=stream.fit, decoding=stream.decoding
-    )
+    needs_task, provenance = learner.strategy.needs_task, stream.provenance
+    model = model_record(learner.net, stream, needs_task=needs_task, took_steps=history.steps > 0)
     save_tensors(state, folder.state, STATE_FORMAT)
     save_arrays(joined(loop.predictions), folder.predictions, PREDICTIONS_FORMAT)
     folder.write_log(history.log)
     folder.write_buffer_counts(history.buffer_counts, stream.class_names)
-    if stream.origins:
-        folder.write_origins(stream.root, stream.origins)
-        write_sketches(folder, stream.sketches)
+    if provenance.origins:
+        folder.write_origins(provenance.root, provenance.origins)
+        write_sketches(folder, provenance.sketches)
 
     positives = np.sum(stream.positives(), axis=0).tolist()
     train_counts = [positives[index] for task in stream.tasks for index in task.classes]

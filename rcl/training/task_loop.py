@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any, Literal
 
 from rcl.base.heap import trim_heap
+from rcl.features.frozen import caches_in
 from rcl.metrics.continual import Score
 from rcl.metrics.custom import Metric, custom_scores
 from rcl.metrics.inferred import Agreement, agreement
@@ -18,7 +19,7 @@ from rcl.record.watcher import Position, Watcher
 from rcl.training.batches import Batches
 from rcl.training.callbacks import TrainerExtras
 from rcl.training.checkpoints import method_state, restore_learner, save_checkpoint
-from rcl.training.embedding import caches_in, fill_cache
+from rcl.training.embedding import fill_cache
 from rcl.training.evaluation import evaluate, fit_thresholds, validation_loss
 from rcl.training.first_task import SharedStage
 from rcl.training.first_task_key import first_task_key
@@ -69,12 +70,8 @@ class TaskLoop:
         self._position = checkpoint["position"]
         if checkpoint["origin"] != self.origin:  # no other run would have taken these steps
             history.shared_stage = None
-        # What an earlier release did not record.
-        unrecorded = len(history.scores) - len(history.inferred_labels)
-        history.inferred_labels += [{"stream": None, "memory": None}] * unrecorded
-        history.step_seconds = checkpoint["history"].get("step_seconds", history.train_seconds)
         restore_learner(self.learner, checkpoint)
-        self.extras.load_state_dict(checkpoint.get("callbacks", []))
+        self.extras.load_state_dict(checkpoint["callbacks"])
 
     def method_state(self) -> dict[str, Any]:
         return method_state(self.learner)

@@ -15,7 +15,7 @@ from rcl.base.tensor_files import load_tensors
 from rcl.data.digits import digits_lt
 from rcl.models.saved import load_model
 from rcl.prediction.predictor import Predictor
-from rcl.training.run_files import STATE_FORMAT
+from rcl.record.migrations import STATE_FORMAT
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format1"
 # The sweep that made them, with seed=0 finished and seed=1 stopped in its third task.

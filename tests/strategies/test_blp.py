@@ -9,7 +9,7 @@ from toys import classes, close_to, experiment, learner_in_task, mid_task, terms
 
 from rcl.base.errors import UserError
 from rcl.data.labels import INFERRED, OBSERVED, UNKNOWN
-from rcl.models.heads import DiscriminantHead
+from rcl.models.heads.fitted import DiscriminantHead
 from rcl.models.saved import load_model
 
 

@@ -11,7 +11,7 @@ from training.test_continuing import prepared, write_digits
 from rcl.base.errors import UserError
 from rcl.check import main
 from rcl.data.examples import Batch
-from rcl.models.addition.rotations import each_turned
+from rcl.models.method_additions.rotations import each_rotated
 from rcl.models.saved import load_model
 
 
@@ -46,7 +46,7 @@ def after_task_two(*overrides, **settings):
 
 def test_each_image_gets_its_own_turn():
     image = torch.tensor([[1, 2], [3, 4]])[None, :, :, None]
-    result = each_turned(image.repeat(4, 1, 1, 1), torch.tensor([1, 0, 3, 2]))
+    result = each_rotated(image.repeat(4, 1, 1, 1), torch.tensor([1, 0, 3, 2]))
     assert result.flatten(1).tolist() == [[2, 4, 1, 3], [1, 2, 3, 4], [3, 1, 4, 2], [4, 3, 2, 1]]
 
 

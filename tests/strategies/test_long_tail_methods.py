@@ -12,9 +12,9 @@ from toys import classes, close_to, experiment, terms, train
 from rcl.conformance.toys import single_label_stream
 from rcl.conformance.trial import take_steps
 from rcl.data.examples import Batch
-from rcl.models.addition.views import further_views
 from rcl.models.backbones import BackboneSpec
-from rcl.models.heads import ScaledCosineHead
+from rcl.models.heads.trained import ScaledCosineHead
+from rcl.models.method_additions.views import further_views
 
 STREAM = ((9, 8, 7), (6, 5), (4, 3))  # so the second task has 3 old classes and 2 new ones
 

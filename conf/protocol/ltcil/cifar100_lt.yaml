@@ -9,6 +9,7 @@ buffer:
   per_class: 20
 epochs: 160
 batch_size: 128
+optimizer: sgd
 lr: 0.1
 momentum: 0.9
 weight_decay: 5e-4

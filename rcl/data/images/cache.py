@@ -96,11 +96,6 @@ class ImageCache:
         """All cached images, mapped, and the row of each of these files."""
         return self.read(names)[:2]
 
-    def load_identified(
-        self, names: Sequence[str]
-    ) -> tuple[NDArray[np.uint8], NDArray[np.int64], list[Identity]]:
-        return self.read(names)[:3]
-
     def read(self, names: Sequence[str], if_missing: str = "Put missing files back.") -> Cached:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)

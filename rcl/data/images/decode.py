@@ -123,16 +123,6 @@ def is_coloured(image: Image.Image) -> bool:
     return bool(np.ptp(sample, axis=2).max() > GREY_SPREAD)
 
 
-def upright(file: Path) -> Image.Image:
-    """The whole picture, in its own mode. A DICOM file has the 8 bits that a viewer shows."""
-    picture = open_picture(file, version=DEFAULT_DECODING.version)[0]
-    if isinstance(picture, DeepImage):
-        return Image.fromarray(
-            picture.shown(DEFAULT_DECODING) if is_dicom(file) else picture.values
-        )
-    return picture
-
-
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise Image.DecompressionBombError

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from rcl.data.images.contrast import DeepImage, Values, as_bytes
 from rcl.data.images.dicom_grey import grey_image, value_range, windowed
 from rcl.data.images.gdcm_process import decompressed
-from rcl.data.images.settings import DEFAULT_DECODING
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -73,12 +72,6 @@ def read_header(file: Path) -> "Dataset":
 
 def patient_of(file: Path) -> str:
     return str(read_header(file).get("PatientID") or "").strip() if is_dicom(file) else ""
-
-
-def displayed(scan: "Dataset") -> NDArray[np.uint8]:
-    """[rows, columns] or [rows, columns, 3], with black at 0."""
-    picture = picture_in(scan, DEFAULT_DECODING.version)
-    return picture.shown(DEFAULT_DECODING) if isinstance(picture, DeepImage) else picture
 
 
 def picture_in(scan: "Dataset", version: int) -> DeepImage | NDArray[np.uint8]:

@@ -117,3 +117,8 @@ def rows_of(images: Images, rows: Tensor | slice) -> Images:
 @cache
 def reader() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
+
+
+def in_parts(rows: Any, size: int) -> Iterable[Tensor]:
+    """An exported graph takes a batch of any size, and so cannot split it."""
+    return [rows] if torch.compiler.is_exporting() else rows.split(size)

@@ -1,7 +1,7 @@
 """The settings by which files become pixels. A model keeps them. Free of torch."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,16 +36,6 @@ class Decoding:
             raise UserError("dataset.window and dataset.percentiles clash. Give only one.")
         if self.version > READER_VERSION:
             raise UserError("A later release of rcl has read these images. Upgrade rcl.")
-
-    @classmethod
-    def from_saved(cls, saved: Mapping[str, Any] | None) -> "Decoding":
-        """The first release saved nothing."""
-        saved = saved or {}
-        return cls(
-            window=saved.get("window"),
-            percentiles=saved.get("percentiles"),
-            version=saved.get("version", 1),
-        )
 
     @property
     def contrast(self) -> dict[str, list[float]]:

@@ -1,16 +1,23 @@
 """A run's sketches on disk, by which later runs and `rcl.predict` know its pictures."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from rcl.base.files import DamagedFileError
 from rcl.base.tensor_files import load_arrays, save_arrays
 from rcl.data.images.sketches import SKETCH_BYTES, Sketches
-from rcl.data.stream import Sketch
 from rcl.record.folder import RunFolder
 
 SKETCHES_FORMAT = 1
+
+
+class Sketch(NamedTuple):
+    """What a later run needs to know a copy of a picture, when the file is gone."""
+
+    cells: bytes  # a row of sketches.sketch
+    label: int = -1  # its class, in a single-label stream
 
 
 def write_sketches(folder: RunFolder, sketches: Mapping[int, Sketch]) -> None:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from rcl.base.wording import counted, printable, some
 from rcl.data.images.copies import Picture, class_warnings, pairs_of_copies, split_warnings
@@ -66,12 +66,6 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
     ]
-
-
-def copy_warnings(
-    entries: Sequence[Entry], splits: Sequence[str], likenesses: Sequence[Hashable]
-) -> list[str]:
-    return split_warnings(pairs_of_copies(pictures_of(entries, splits), likenesses))
 
 
 def pictures_of(entries: Sequence[Entry], splits: Sequence[str]) -> list[Picture]:

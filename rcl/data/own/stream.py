@@ -16,7 +16,7 @@ from rcl.data.images.cache import Identity, ImageCache
 from rcl.data.images.distortions import UNUSED_CONTRAST, Distortions
 from rcl.data.images.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.images.mapped import MappedImages
-from rcl.data.images.settings import READER_VERSION, Decoding
+from rcl.data.images.sketch_file import Sketch
 from rcl.data.images.sketches import copy_sets, sketch
 from rcl.data.labels import OBSERVED, UNKNOWN, Labels
 from rcl.data.location import find_cache_root
@@ -31,7 +31,7 @@ from rcl.data.own.recipe import Recipe
 from rcl.data.own.splits import draw_splits, kept_splits, strata_of
 from rcl.data.own.table import read_table
 from rcl.data.own.tasks import by_frequency, deal, in_order, long_tailed
-from rcl.data.stream import Origin, Sketch, Stream, Task
+from rcl.data.stream import Origin, Provenance, Stream, Task
 
 IF_MISSING = (
     "Correct the table's paths, name the folder that holds the images with dataset.image_root, "
@@ -44,13 +44,12 @@ def folder(
     path: str | Path,
     earlier: Earlier | None = None,
     cache_root: str | Path | None = None,
-    reader_version: int = READER_VERSION,
     **settings: Any,
 ) -> Stream:
     """`settings` are the fields of `Recipe`."""
-    recipe = Recipe(**settings, reader_version=reader_version)
+    recipe = Recipe(**settings)
     root = Path(path).expanduser().absolute()
-    listing = read_folders(root, earlier, recipe.choice, reader_version)
+    listing = read_folders(root, earlier, recipe.choice, recipe.decoding.version)
     return own_stream("folder", listing, recipe, earlier, cache_root)
 
 
@@ -59,13 +58,12 @@ def table(
     path: str | Path,
     earlier: Earlier | None = None,
     cache_root: str | Path | None = None,
-    reader_version: int = READER_VERSION,
     fits_thresholds: bool = True,
     **settings: Any,
 ) -> Stream:
     """`settings` are the fields of `TableFormat` and `Recipe`."""
     form = {key.name: settings.pop(key.name) for key in fields(TableFormat) if key.name in settings}
-    recipe = Recipe(**settings, reader_version=reader_version, fits_thresholds=fits_thresholds)
+    recipe = Recipe(**settings, fits_thresholds=fits_thresholds)
     file = Path(path).expanduser().absolute()
     listing = read_table(file, TableFormat(**form), earlier, recipe.choice)
     return own_stream("table", listing, recipe, earlier, cache_root)
@@ -82,14 +80,13 @@ def own_stream(
     known = earlier.class_names if earlier else ()
     class_names = tuple(dict.fromkeys([*known, *listing.class_names]))
     shape = earlier or recipe
-    decoding = Decoding.from_saved(earlier.decoding) if earlier else recipe.decoding
     cache = ImageCache(
         listing.root,
         find_cache_root(cache_root),
         side=shape.image_size,
         channels=shape.channels,
         fit=shape.fit,
-        decoding=decoding,
+        decoding=shape.decoding,
     )
     listing, images, identities = read_images(listing, cache, recipe, known)
     entries, digests = listing.entries, [identity.digest for identity in identities]
@@ -164,27 +161,30 @@ def own_stream(
         train=examples([*train]),
         validation=by_domain(fitting) if fitting or listing.multi_label else {},
         scored=by_domain(scored),
-        sources=(*listing.sources, *(listing.root / entry.file for entry in entries)),
-        origins=dict(enumerate(origins)),
-        root=listing.root,
-        fit=shape.fit,
-        decoding=decoding.saved(),
-        sketches={
-            row: Sketch(cells.tobytes(), -1 if listing.multi_label else index[entry.positive[0]])
-            for row, (entry, cells) in enumerate(zip(entries, sketches, strict=True))
-        },
-        reader_version=recipe.reader_version,
-        split=recipe.split,
         scores_all_images=recipe.scored == "all",
-        remarks=tuple(line for line in lines if not line.startswith(WARNING)),
-        warnings=tuple(line for line in lines if line.startswith(WARNING)),
+        provenance=Provenance(
+            sources=(*listing.sources, *(listing.root / entry.file for entry in entries)),
+            origins=dict(enumerate(origins)),
+            root=listing.root,
+            fit=shape.fit,
+            decoding=shape.decoding,
+            sketches={
+                row: Sketch(
+                    cells.tobytes(), -1 if listing.multi_label else index[entry.positive[0]]
+                )
+                for row, (entry, cells) in enumerate(zip(entries, sketches, strict=True))
+            },
+            reader_version=recipe.reader_version,
+            split=recipe.split,
+        ),
+        messages=tuple(lines),
     )
 
 
 def form_remarks(earlier: Earlier, recipe: Recipe) -> list[str]:
     keys, contrast = (
         ("image_size", "channels", "fit"),
-        Decoding.from_saved(earlier.decoding).contrast,
+        earlier.decoding.contrast,
     )
     form, typed = ({key: getattr(part, key) for key in keys} for part in (earlier, recipe))
     if form | contrast == typed | recipe.decoding.contrast:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rcl.base.errors import UserError
+from rcl.base.files import stamp_names
 from rcl.base.wording import counted, some
 from rcl.data.earlier import Earlier
 from rcl.data.messages import WARNING, printable_errors
@@ -27,17 +28,29 @@ from rcl.data.own.sheet import Row, Sheet, column_key
 
 TO_LABEL_COLUMNS = ("path", "label", "suggested", "reason", "priority")  # as rcl review writes
 
+ParsedTable = tuple[Sheet, dict[str, int], TableLabels]  # with each role's column
+_latest: dict[str, ParsedTable] = {}
+
 
 def is_list_to_label(sheet: Sheet) -> bool:
     """There, a blank is an image that nobody has looked at, and not one without a class."""
     return {*TO_LABEL_COLUMNS} <= {*sheet.header.cells}
 
 
+def read_labels(file: Path, form: TableFormat, was_multi: bool | None) -> ParsedTable:
+    """`was_multi` is the label type of a model that the table must suit, if there is one.
+
+    The config checks and the reader of each job all ask, so the latest answer is kept.
+    """
+    key = repr((file, stamp_names([str(file)], Path(), parts=3), form, was_multi))
+    if key not in _latest:
+        _latest.clear()
+        _latest[key] = parse_labels(file, form, was_multi)
+    return _latest[key]
+
+
 @printable_errors()
-def read_labels(
-    file: Path, form: TableFormat, was_multi: bool | None
-) -> tuple[Sheet, dict[str, int], TableLabels]:
-    """`was_multi` is the label type of a model that the table must suit, if there is one."""
+def parse_labels(file: Path, form: TableFormat, was_multi: bool | None) -> ParsedTable:
     sheet = open_table(file, form)
     if is_list_to_label(sheet):
         place = sheet.header.cells.index("label")

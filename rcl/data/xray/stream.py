@@ -20,12 +20,13 @@ from rcl.data.images.distortions import Distortions
 from rcl.data.images.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.images.mapped import MappedImages
 from rcl.data.images.settings import READER_VERSION
+from rcl.data.images.sketch_file import Sketch
 from rcl.data.images.sketches import copy_sets, sketch
 from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root, find_data_root
-from rcl.data.messages import WARNING, printable_errors
+from rcl.data.messages import printable_errors
 from rcl.data.overlap import tasks_without_overlap
-from rcl.data.stream import Origin, Sketch, Stream, Task
+from rcl.data.stream import Origin, Provenance, Stream, Task
 from rcl.data.xray.chexpert import read_chexpert
 from rcl.data.xray.cohort import Cohort, Recipe
 from rcl.data.xray.nih import read_nih
@@ -65,7 +66,7 @@ def chest_xray(
     )
     share = {"CheXpert": 1.0, "NIH": nih_batch_share}
     tasks = tuple(replace(task, batch_share=share[task.domain]) for task in stream.tasks)
-    return replace(stream, tasks=tasks, reader_version=reader_version)
+    return replace(stream, tasks=tasks).with_provenance(reader_version=reader_version)
 
 
 def nih(
@@ -148,16 +149,17 @@ def xray_stream(
         train=everything[torch.cat([ids["train", domain] for domain in cohorts])],
         validation={domain: everything[ids["fit", domain]] for domain in cohorts},
         scored={domain: everything[ids["scored", domain]] for domain in cohorts},
-        sources=(
-            *(s for hospital in hospitals for s in hospital.sources),
-            *map(root.joinpath, files),
+        provenance=Provenance(
+            sources=(
+                *(s for hospital in hospitals for s in hospital.sources),
+                *map(root.joinpath, files),
+            ),
+            origins=origins,
+            root=root,
+            sketches={row: Sketch(cells.tobytes()) for row, cells in enumerate(sketches)},
+            split=split,
         ),
-        origins=origins,
-        root=root,
-        sketches={row: Sketch(cells.tobytes()) for row, cells in enumerate(sketches)},
-        split=split,
-        remarks=(*remarks, *(line for line in lines if not line.startswith(WARNING))),
-        warnings=tuple(line for line in lines if line.startswith(WARNING)),
+        messages=(*remarks, *lines),
     )
 
 

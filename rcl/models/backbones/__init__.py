@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import Any
 
 import torch
@@ -15,17 +14,13 @@ from rcl.base.parts import Part
 from rcl.base.rules import check_choice, check_range
 from rcl.base.settings import check_input_size
 from rcl.models.backbones.base import Backbone as Backbone
+from rcl.models.backbones.custom import custom_backbone
 from rcl.models.backbones.sizing import USUAL_SIDE
-from rcl.models.custom import custom_backbone
 
 # Narrower channels-last networks corrupt torch's heap on AVX2 processors.
 MIN_WIDTH = 8
 OWN_KEYS = ("frozen", "input_size", "mean", "std")
-# Each is imported only for its own models, as that takes seconds.
-LIBRARIES = {
-    "timm": "rcl.models.backbones.timm_models",
-    "transformers": "rcl.models.backbones.transformers_format",
-}
+LIBRARIES = ("timm", "transformers")
 
 
 class BatchNorm(nn.BatchNorm2d):
@@ -110,9 +105,9 @@ class BackboneSpec:
     architecture: str  # one of ARCHITECTURES or LIBRARIES, or custom
     width: int | None = None
     model: str | None = None  # the library's name for it
-    pretrained: bool | None = None
+    pretrained: bool = False
     weights: str | None = None  # a file of pretrained weights, instead of the hub's
-    frozen: bool | None = None
+    frozen: bool = False
     part: Part | None = None  # that builds a custom one
     input_size: int | None = None  # the side that it sees. None: the images' own
     min_input_size: int | None = None  # without an input_size, smaller images are enlarged to it
@@ -134,7 +129,7 @@ class BackboneSpec:
     def custom(cls, make: Callable[..., nn.Module], /, **settings: Any) -> "BackboneSpec":
         """`make` gets the settings, and `channels` and `side` if it names them."""
         part = make if isinstance(make, Part) else Part.of(make, **settings)
-        frozen, size = part.settings.get("frozen"), part.settings.get("input_size")
+        frozen, size = bool(part.settings.get("frozen")), part.settings.get("input_size")
         return cls("custom", frozen=frozen, part=part, input_size=size)
 
     @property
@@ -153,7 +148,14 @@ class BackboneSpec:
         return replace(self, blueprint=json.dumps(self._blueprint())) if self.is_on_hub else self
 
     def _library(self) -> Any:
-        return import_module(LIBRARIES[self.architecture])
+        """Each is imported only for its own models, as that takes seconds."""
+        if self.architecture == "timm":
+            from rcl.models.backbones import timm_models
+
+            return timm_models
+        from rcl.models.backbones import transformers_format
+
+        return transformers_format
 
     def _blueprint(self) -> dict[str, Any]:
         if self.blueprint:
@@ -202,7 +204,7 @@ class BackboneSpec:
             backbone = self._library().library_backbone(
                 str(self.model),
                 blueprint=self._blueprint(),
-                pretrained=bool(self.pretrained),
+                pretrained=self.pretrained,
                 file=self.weights,
                 side=side,
             )

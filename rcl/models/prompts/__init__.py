@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 from rcl.base.rules import check_range
 from rcl.models.addition import Addition
-from rcl.models.addition.blocks import Block, require_effect, transformer_blocks
+from rcl.models.blocks import Block, require_effect, transformer_blocks
 from rcl.models.network import Network
 
 INITIAL_SPREAD = 0.02

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rcl.models.addition import Addition
-from rcl.models.addition.blocks import require_effect, transformer_blocks
+from rcl.models.blocks import require_effect, transformer_blocks
 from rcl.models.network import Network
 from rcl.models.prompts import Learned, Prefix, PromptTokens
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rcl.base.files import DamagedFileError, read_json, with_known_format
-from rcl.record.folder import BUFFER_COUNTS_FORMAT, MANIFEST_FORMAT
+from rcl.record.folder import BUFFER_COUNTS_FORMAT
+from rcl.record.migrations import MANIFEST_FORMAT
 from rcl.reporting import shapes
 from rcl.reporting.runs import Run
 

@@ -4,7 +4,7 @@ import pickle
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,12 +12,16 @@ from torch import Tensor
 
 from rcl.base.errors import first_line
 from rcl.base.state import leaves
+from rcl.buffers.policy import Policy
+from rcl.buffers.storage import Buffer
+from rcl.models.network import Network
+from rcl.strategies.base import Strategy
+from rcl.training.batches import Batches
 from rcl.training.device.cuda_capture import Step, capture_on_cuda
 from rcl.training.device.generators import generator_states, restore_generators
+from rcl.training.device.hardware import Hardware
 from rcl.training.device.step_trace import StepTrace, trace_step
-
-if TYPE_CHECKING:
-    from rcl.training.learner import Learner
+from rcl.training.loss_meter import LossMeter
 
 SETTLING_STEPS = 5  # the first steps make the optimiser's and the loss meter's tensors
 TOLERANCE = 0.1  # of a step's own change. A GPU's sums come in no fixed order
@@ -25,10 +29,25 @@ TOLERANCE = 0.1  # of a step's own change. A GPU's sums come in no fixed order
 CAPTURES: dict[str, Callable[[Step], Step]] = {"cuda": capture_on_cuda}
 
 
+class Stepper(Protocol):
+    """The part of the learner that a step reads and changes."""
+
+    hardware: Hardware
+    net: Network
+    buffer: Buffer
+    strategy: Strategy
+    policy: Policy
+    batches: Batches
+    optimizer: torch.optim.Optimizer
+    meter: LossMeter
+
+    def learn(self, rows: Tensor, pixels: Tensor | None = None) -> None: ...
+
+
 class GraphedSteps:
     """One task's steps. They are eager and traced until two in a row are alike, then replayed."""
 
-    def __init__(self, learner: "Learner") -> None:
+    def __init__(self, learner: Stepper) -> None:
         self.learner, device = learner, learner.hardware.device
         self.rows = torch.zeros(
             learner.batches.settings.batch_size, dtype=torch.int64, device=device
@@ -107,7 +126,7 @@ class GraphedSteps:
             restore_generators(generators, device)
 
 
-def host_state(learner: "Learner") -> dict[str, Any]:
+def host_state(learner: Stepper) -> dict[str, Any]:
     """All that a replay would freeze: Python values, and where each state tensor lies."""
     state: dict[str, Any] = {
         f"{type(part).__name__}.{name}": [
@@ -123,7 +142,7 @@ def host_state(learner: "Learner") -> dict[str, Any]:
     return state
 
 
-def device_state(learner: "Learner") -> dict[str, list[Tensor]]:
+def device_state(learner: Stepper) -> dict[str, list[Tensor]]:
     """Every tensor that a step may change, but for the buffer's spare slot."""
     buffer = learner.buffer
     parts = {

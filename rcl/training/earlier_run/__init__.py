@@ -11,17 +11,18 @@ from rcl.base.errors import UserError
 from rcl.base.state import moved
 from rcl.base.tensor_files import load_tensors
 from rcl.data.earlier import Earlier
+from rcl.data.images.settings import Decoding
 from rcl.data.labels import OBSERVED, UNKNOWN
 from rcl.data.location import find_cache_root
 from rcl.data.stream import Origin, Past, Stream, Task
 from rcl.models.backbones import BackboneSpec
 from rcl.models.modes import restore_modes
 from rcl.models.network import Network
-from rcl.models.saved import MODEL_FORMAT
+from rcl.models.saved import read_model
 from rcl.record.folder import RunFolder
+from rcl.record.migrations import STATE_FORMAT, migrate_state
 from rcl.training.earlier_run.images import with_earlier_images
 from rcl.training.learner import Learner
-from rcl.training.run_files import STATE_FORMAT
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,7 @@ class EarlierRun:
     def open(cls, path: str | Path, cache_root: str | Path | None = None) -> "EarlierRun":
         folder = RunFolder(Path(path).expanduser().absolute())
         result = folder.read_earlier_result()
-        return cls(
-            folder, result, load_tensors(folder.model, MODEL_FORMAT), find_cache_root(cache_root)
-        )
+        return cls(folder, result, read_model(folder.model), find_cache_root(cache_root))
 
     @property
     def facts(self) -> Earlier:
@@ -49,8 +48,8 @@ class EarlierRun:
             multi_label=self.model["multi_label"],
             image_size=side,
             channels=channels,
-            fit=self.model["preprocessing"].get("fit", "stretch"),
-            decoding=self.model["preprocessing"].get("decoding", {}),
+            fit=self.model["preprocessing"]["fit"],
+            decoding=Decoding(**self.model["preprocessing"]["decoding"]),
             splits={k: o.split for o in origins for k in (o.group, o.digest) if k},
             tasks=len(self.result["stream"]["tasks"]),
         )
@@ -71,7 +70,7 @@ class EarlierRun:
                 "continue_from cannot change. Leave it out."
             )
         kept = {key: saved.get(key) for key in ("input_size", "blueprint")}
-        return replace(wanted, pretrained=None, weights=None, **kept)
+        return replace(wanted, pretrained=False, weights=None, **kept)
 
     def followed_by(self, stream: Stream) -> Stream:
         """The earlier tasks, without their training images, and then the stream's own."""
@@ -87,18 +86,18 @@ class EarlierRun:
             mean=tuple(self.model["preprocessing"]["mean"]),
             std=tuple(self.model["preprocessing"]["std"]),
             scored={task.domain: stream.train[nothing] for task in tasks} | stream.scored,
-            sources=(*stream.sources, self.folder.result),
             past=Past(
                 sizes=tuple(task["train"] for task in done),
                 positives=tuple(task["positives"] + added for task in done),
                 weights_sha256=self.result["weights_sha256"],
             ),
-        )
+        ).with_provenance(sources=(*stream.provenance.sources, self.folder.result))
         return with_earlier_images(continued, self.folder, self.cache_root)
 
     def hand_over(self, learner: Learner) -> None:
         """Load weights, thresholds, buffer and the method's state, grown to the new classes."""
-        state = moved(load_tensors(self.folder.state, STATE_FORMAT), learner.hardware.device)
+        state = load_tensors(self.folder.state, STATE_FORMAT)
+        state = moved(migrate_state(state, self.folder.read_manifest()), learner.hardware.device)
         if (stored := len(state["buffer"]["ids"])) > learner.buffer.capacity:
             raise UserError(
                 f"{self.folder.path} has {stored} images in its buffer, and this run has room for "
@@ -126,7 +125,7 @@ class EarlierRun:
             self.model["backbone"].get("frozen"),
             learner.net.backbone_spec.frozen,
         )
-        if "modes" in self.model and bool(was_frozen) == bool(is_frozen):
+        if self.model["modes"] and bool(was_frozen) == is_frozen:
             restore_modes(learner.net, self.model["modes"])
 
 

@@ -7,9 +7,9 @@ from rcl.base.errors import UserError
 from rcl.data.images.cache import ImageCache
 from rcl.data.images.copies import Picture, class_warnings, pairs_of_copies, split_warnings
 from rcl.data.images.mapped import MappedImages
-from rcl.data.images.sketch_file import stacked
+from rcl.data.images.sketch_file import Sketch, stacked
 from rcl.data.images.sketches import copy_sets, sketch
-from rcl.data.stream import Origin, Sketch, Stream
+from rcl.data.stream import Origin, Stream
 
 
 def sketches_from_files(origins: Mapping[int, Origin], cache: ImageCache) -> dict[int, Sketch]:
@@ -33,9 +33,10 @@ def earlier_copy_warnings(
 
     if not sketches:
         return []
+    own = stream.provenance
     old = [picture(origins[n], s.label, " of the earlier run") for n, s in sketches.items()]
-    new = [picture(stream.origins[n], s.label) for n, s in stream.sketches.items()]
-    sets = copy_sets(stacked(sketches, stream.sketches))
+    new = [picture(own.origins[n], s.label) for n, s in own.sketches.items()]
+    sets = copy_sets(stacked(sketches, own.sketches))
     across = pairs_of_copies(old + new, sets, first_new=len(old))
     labelled = [pair for pair in across if all(side.positive for side in pair)]
     # The earlier test images are scored again, so their own copies still flatter.

@@ -12,7 +12,6 @@ from rcl.base.tensor_files import load_arrays
 from rcl.data.examples import Examples
 from rcl.data.images.cache import ImageCache, file_digest
 from rcl.data.images.mapped import MappedImages
-from rcl.data.images.settings import Decoding
 from rcl.data.images.sketch_file import read_sketches
 from rcl.data.labels import Labels
 from rcl.data.stream import Origin, Stream
@@ -23,28 +22,27 @@ from rcl.training.run_files import PREDICTIONS_FORMAT
 
 def with_earlier_images(stream: Stream, folder: RunFolder, cache_root: Path) -> Stream:
     """They get ids behind the stream's own. One that it scores itself only lends its labels."""
-    root, images = folder.read_origins()
-    if images and stream.origins:
-        first = max(stream.origins) + 1
+    (root, images), own = folder.read_origins(), stream.provenance
+    if images and own.origins:
+        first = max(own.origins) + 1
         earlier = {first + number: Origin(*rest) for number, *rest in images}
         side, _, channels = stream.train.images.shape[1:]
-        how: dict[str, Any] = {"fit": stream.fit, "decoding": Decoding.from_saved(stream.decoding)}
-        cache = ImageCache(root, cache_root, side=side, channels=channels, **how)
+        cache = ImageCache(
+            root, cache_root, side=side, channels=channels, fit=own.fit, decoding=own.decoding
+        )
         sketches = {first + n: s for n, s in read_sketches(folder).items() if first + n in earlier}
         sketches = sketches or sketches_from_files(
             {n: origin for n, origin in earlier.items() if is_unchanged(root, origin)}, cache
         )
         warnings = earlier_copy_warnings(stream, earlier, sketches)
         stream = scored_again(stream, earlier, folder, cache)
-        sketches = {n: sketch for n, sketch in sketches.items() if n in stream.origins}
-        stream = replace(
-            stream, sketches={**stream.sketches, **sketches}, warnings=(*stream.warnings, *warnings)
-        )
+        sketches = {n: sketch for n, sketch in sketches.items() if n in stream.provenance.origins}
+        stream = stream.with_provenance(sketches={**own.sketches, **sketches}).telling(*warnings)
     if not any(map(len, stream.scored.values())):
         raise UserError(
-            f"Nothing can be scored: the new data has no {stream.split} image, and none that "
+            f"Nothing can be scored: the new data has no {own.split} image, and none that "
             f"{folder.path} scored as such is still in place.\n"
-            f"Put those back, give that split yourself, or raise dataset.{stream.split}_share."
+            f"Put those back, give that split yourself, or raise dataset.{own.split}_share."
         )
     return stream
 
@@ -52,9 +50,10 @@ def with_earlier_images(stream: Stream, folder: RunFolder, cache_root: Path) -> 
 def scored_again(
     stream: Stream, earlier: dict[int, Origin], folder: RunFolder, cache: ImageCache
 ) -> Stream:
-    root, first = cache.root, max(stream.origins) + 1
+    origins = stream.provenance.origins
+    root, first = cache.root, max(origins) + 1
     own_ids = torch.cat([part.ids for part in stream.scored.values()]).tolist()
-    split = stream.origins[own_ids[0]].split if own_ids else stream.split
+    split = origins[own_ids[0]].split if own_ids else stream.provenance.split
     stored = load_arrays(folder.predictions, PREDICTIONS_FORMAT)
     ids, labels = (first + stored["ids"]).tolist(), grown_labels(stored, stream)
 
@@ -64,7 +63,7 @@ def scored_again(
         rows = np.flatnonzero(stored["domains"] == domain).tolist()
         rows = [row for row in rows if earlier[ids[row]].split == split]
         by_digest = {earlier[ids[row]].digest: row for row in rows}
-        digests = [stream.origins[number].digest for number in part.ids.tolist()]
+        digests = [origins[number].digest for number in part.ids.tolist()]
         if rows and digests:
             same = torch.tensor([by_digest.get(digest, -1) for digest in digests])
             part = replace(part, labels=merged(part.labels, labels[same].only(same[:, None] >= 0)))
@@ -80,20 +79,16 @@ def scored_again(
             )
         scored[domain], gone = part, gone + len(others) - len(present)
 
-    own, rescored = {origin.digest for origin in stream.origins.values()}, set(added)
+    own, rescored = {origin.digest for origin in origins.values()}, set(added)
     carried = {
         number: origin._replace(file=str(root / origin.file))
         for number, origin in earlier.items()
         if number in rescored or origin.digest not in own
     }
     remark = f"Other {split} images of the earlier run: {len(added):,} scored, {gone:,} gone."
-    return replace(
-        stream,
-        scored=scored,
-        origins={**stream.origins, **carried},
-        sources=(*stream.sources, *(Path(carried[number].file) for number in added)),
-        remarks=(*stream.remarks, remark),
-    )
+    sources = (*stream.provenance.sources, *(Path(carried[number].file) for number in added))
+    stream = stream.with_provenance(origins={**origins, **carried}, sources=sources)
+    return replace(stream, scored=scored).telling(remark)
 
 
 def grown_labels(stored: dict[str, Any], stream: Stream) -> Labels:

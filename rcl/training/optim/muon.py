@@ -77,10 +77,6 @@ def norms(tensors: list[Tensor]) -> Tensor:
     return torch.stack(torch._foreach_norm(tensors))
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    return all_orthogonalised([matrix])[0]
-
-
 def all_orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
     """Newton-Schulz rounds, made on the small Gram matrices, those of one size in one batch."""
     wide = [matrix.T if is_tall(matrix) else matrix for matrix in matrices]

@@ -80,7 +80,8 @@ def restore_optimizer(optimizer: optim.Optimizer, saved: dict[str, Any]) -> None
 
 def moments_for(names: list[str], saved: dict[str, Any]) -> dict[str, Any]:
     """An earlier task's moments, for those of its parameters that this task trains too."""
-    by_name = {saved.get("names", names)[index]: part for index, part in saved["state"].items()}
+    earlier = saved["names"] or names
+    by_name = {earlier[index]: part for index, part in saved["state"].items()}
     return {"state": {i: by_name[name] for i, name in enumerate(names) if name in by_name}}
 
 

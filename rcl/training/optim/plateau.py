@@ -77,7 +77,7 @@ def with_validation_apart(stream: Stream) -> Stream:
     for domain in domains:
         part = validation[domain]
         ids = part.ids[part.labels.class_indices.argsort(stable=True)].tolist()
-        groups = [stream.origins[i].group if i in stream.origins else str(i) for i in ids]
+        groups = [stream.provenance.group_of(i) for i in ids]
         choosing = set(list(dict.fromkeys(groups))[1::2])
         if not choosing:
             raise UserError("schedule=plateau needs more validation images. Use schedule=cosine.")
@@ -85,4 +85,4 @@ def with_validation_apart(stream: Stream) -> Stream:
         validation[domain] = part[torch.isin(part.ids, taken)]
         scored[domain] = scored[domain][~torch.isin(scored[domain].ids, taken)]
     remark = "Half of the validation images choose the epoch, and the other half are scored."
-    return replace(stream, validation=validation, scored=scored, remarks=(*stream.remarks, remark))
+    return replace(stream, validation=validation, scored=scored).telling(remark)

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rcl.data.images.mapped import Images
+from rcl.data.images.mapped import Images, in_parts
 from rcl.models.addition import Addition
-from rcl.models.heads import in_parts
 from rcl.models.network import Network
 
 MARGIN = 0.1  # the share of each side that the enlarged view leaves out, at both ends

@@ -19,7 +19,7 @@ class FrozenTwin(Addition):
     def __init__(self, net: Network) -> None:
         super().__init__()
         self.net = Network(
-            replace(net.backbone_spec, pretrained=None, weights=None, frozen=True),
+            replace(net.backbone_spec, pretrained=False, weights=None, frozen=True),
             HeadSpec(layers="several"),
             class_names=net.class_names,
             multi_label=net.multi_label,

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from rcl.data.feature_cache import FEATURES_FOLDER
+from rcl.features.cache import FEATURES_FOLDER
 
 KINDS = {"images": "*/pixels.u8", "features": f"{FEATURES_FOLDER}/*/features*.sqlite"}
 

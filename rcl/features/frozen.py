@@ -6,18 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rcl.data.feature_cache import FEATURES_FOLDER, FeatureCache
 from rcl.data.images.digests import pixel_digests
 from rcl.data.images.mapped import Images
-
-if TYPE_CHECKING:
-    from rcl.models.network import Network
+from rcl.features.cache import FEATURES_FOLDER, FeatureCache
+from rcl.models.network import Network
 
 # Every batch is filled up to one size, as the size decides how sums are rounded.
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 16, 128
@@ -30,7 +28,7 @@ class FrozenFeatures:
 
     def __init__(
         self,
-        net: "Network",
+        net: Network,
         image_shape: Sequence[int],
         cache_root: Path | None,
         tell: Callable[[str], None],
@@ -156,3 +154,21 @@ def same_kernels() -> Iterator[None]:
         yield
     finally:
         torch.backends.cudnn.benchmark = benchmark
+
+
+def networks_in(net: Network) -> list[Network]:
+    """Itself, and any that an addition holds."""
+    return [module for module in net.modules() if isinstance(module, Network)]
+
+
+def caches_in(net: Network) -> list[FrozenFeatures]:
+    caches = (each.frozen_features for each in networks_in(net))
+    return [cache for cache in caches if isinstance(cache, FrozenFeatures)]
+
+
+def share_cache(net: Network, rebuilt: Network) -> None:
+    """The rebuilt network finds those features only if its backbone is the same."""
+    for own, theirs in zip(networks_in(net), networks_in(rebuilt), strict=False):
+        if isinstance(cache := own.frozen_features, FrozenFeatures):
+            shape, root = cache.image_shape, cache.cache_root
+            theirs.frozen_features = FrozenFeatures(theirs, shape, root, lambda _: None)

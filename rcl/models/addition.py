@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rcl.base.errors import UserError
-from rcl.base.parts import path_of
+from rcl.base.parts import path_of, registered_name
 from rcl.data.images.mapped import Images
 
 
@@ -24,7 +24,7 @@ class Addition(nn.Module):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        Addition.kinds[path_of(cls)] = cls
+        Addition.kinds[registered_name(path_of(cls))] = cls
 
     def change_features(self, features: Tensor, maps: Tensor) -> Tensor:
         """`maps` are the normalised images, as [images, channels, height, width]."""
@@ -46,7 +46,7 @@ def description_of(kind: type[Addition], settings: Mapping[str, Any]) -> Tensor:
             "net.add(LoRA, rank=4)."
         )
     try:
-        text = json.dumps([path_of(kind), settings])
+        text = json.dumps([registered_name(path_of(kind)), settings])
     except TypeError as error:
         raise UserError(
             f"The settings of {kind.__name__} cannot be saved: {error}. Give plain data."

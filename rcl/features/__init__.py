@@ -1,0 +1,1 @@
+"""The features of frozen backbones, and their cache on disk."""

@@ -1,0 +1,1 @@
+"""The additions that single methods make to a network."""

@@ -1,0 +1,55 @@
+"""What BLP's closed-form classifiers are fitted on."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rcl.data.augment import Augmentation
+from rcl.data.examples import Examples
+from rcl.data.images.mapped import Images
+from rcl.models.heads.fitted import DiscriminantHead
+from rcl.models.method_additions.rotations import FourRotations
+from rcl.models.method_additions.views import FourViews
+from rcl.models.network import Network
+
+VIEWS_PER_IMAGE, VIEWS_PER_CLASS = 8, 256
+ADAPTED_LEAD = 6.0  # logits by which a class's mean may lead the average class
+
+
+def augmented_features(
+    net: Network, examples: Examples, augment: Augmentation
+) -> dict[int, Tensor]:
+    """The unit features of augmented images, for each class that has any."""
+    positive, features = examples.labels.positive, {}
+    for index in positive.any(0).nonzero().flatten().tolist():
+        rows = positive[:, index].nonzero().flatten()
+        rows = rows[torch.randperm(len(rows), device=rows.device)].repeat(VIEWS_PER_IMAGE)
+        images = augment(examples[rows[:VIEWS_PER_CLASS]].pixels)
+        with net.uncached():
+            features[index] = F.normalize(net.embed(images))
+    return features
+
+
+def block_features(net: Network, images: Images, *, multilayer: bool, centres: bool) -> Tensor:
+    """From all blocks, averaged over the network's views, with its rotations side by side.
+
+    The ablations blank features, and so keep the head, the exemplars and the steps.
+    """
+    additions = {type(each): each for each in net.additions}
+    views, rotations = additions.get(FourViews), additions.get(FourRotations)
+    features = (views.embed(net, images) if views else net.embed(images))[:, None]
+    if rotations:
+        features = torch.cat([features, rotations.embed(net, images)], dim=1)
+    if not centres:
+        features[..., : len(net.backbone.last_blocks()) * net.backbone.features] = 0
+    if not multilayer:
+        features[..., : -net.backbone.features] = 0
+    return features.flatten(1)
+
+
+def tempering(head: DiscriminantHead) -> float:
+    """A factor for its scores. It was fitted on images that it trained on, so it is too sure."""
+    present = head.means.any(1)
+    scores = head.predict(head.means)[present][:, present]
+    lead = float((scores.diagonal() - scores.mean(1)).mean().detach())
+    return ADAPTED_LEAD / max(lead, ADAPTED_LEAD)
