@@ -25,7 +25,6 @@ from rcl.reporting.published.field import cells_for
 from rcl.reporting.published.printed import printed_cells
 from rcl.reporting.reading import Records, read_records
 from rcl.reporting.recipes import command_for
-from rcl.reporting.tables.cost import mean_cost
 from rcl.reporting.tables.entries import mark_notes, score_entry
 from rcl.reporting.tables.scores import score_table
 
@@ -75,14 +74,11 @@ class Study:
             lines.append(f"rcl run -m strategy={','.join(names)} {shared}")
         return "\n".join(["```sh", *lines, "```"])
 
-    def hardware(self) -> str:
-        used = [run.result["environment"] for run in self.benchmark.finished]
-        setups = {
-            f"{e['device_name']} ({e['device']}) in {e['precision']} with threads={e['threads']} "
-            f"and torch {e['libraries']['torch']}"
-            for e in used
-        }
-        return "; ".join(sorted(setups))
+    def environments(self) -> list[dict[str, Any]]:
+        return [run.result["environment"] for run in self.benchmark.finished]
+
+    def precision(self) -> str:
+        return " and ".join(sorted({used["precision"] for used in self.environments()}))
 
     def published(self, backbone: str) -> dict[str, str]:
         """The field's printed figure for each method, on this study's stream."""
@@ -113,19 +109,6 @@ class Study:
         scores = self.cells[label].by_data(self.benchmark.headline)
         return [self.text(score, None) for _, score in sorted(scores.items())]
 
-    def cost(self, label: str, key: str = "train_seconds") -> float | None:
-        return mean_cost(self.cells[label], key)
-
-    def hours(self, label: str) -> str:
-        seconds = self.cost(label)
-        assert seconds is not None
-        return f"{seconds / 3600:.1f}"
-
-    def interval(self, label: str, metric: str) -> str:
-        scores = self.cells[label].by_data(metric)
-        ends = paired_lead(scores, dict.fromkeys(scores, 0.0)).interval or ()
-        return " to ".join(self.text(end, metric) for end in ends)
-
     def lead(
         self, first: str, second: str, metric: str | None = None, rivals: "Study | None" = None
     ) -> str:
@@ -154,11 +137,20 @@ class Study:
         return unit.text(score, signed=signed) + unit.sign
 
 
+def hardware(*studies: Study) -> str:
+    setups = {
+        f"{used['device_name']} ({used['device']}) with torch {used['libraries']['torch']}"
+        for study in studies
+        for used in study.environments()
+    }
+    return "; ".join(sorted(setups))
+
+
 def template(name: str) -> Template:
     environment = Environment(
         undefined=StrictUndefined, keep_trailing_newline=True, trim_blocks=True
     )
-    names = {"study": cache(Study), "printed": printed_cells}
+    names = {"study": cache(Study), "printed": printed_cells, "hardware": hardware}
     return environment.from_string((SUMMARIES / name).read_text("utf-8"), names)
 
 
