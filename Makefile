@@ -5,30 +5,34 @@ FLOORS ?= .venv-floors
 FLOORS_PYTHON ?= python3.12
 SUDO ?= $(if $(filter 0,$(shell id -u)),,sudo)
 MINUTES ?= 30
-# A CUDA simulator, which is not part of this repository. See docs/gpu.md.
-SIMULATOR ?= $(wildcard ../shared/tools/simulated_cuda.py)
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test test-floors test-simulated test-slurm chromium bench gpu-check gpu-tables results
+.PHONY: demo test test-all lint test-floors test-simulated test-slurm chromium bench gpu-check gpu-tables results
 
 demo: $(VENV)/installed
 	$(RUN) -m rcl.run strategy=rclp dataset=digits_lt
 
-test: $(VENV)/installed
+test: lint
+	$(RUN) -m pytest -n 2 --dist worksteal -m "not slow"
+
+# With the full matrices, the installs, the browser and the simulated GPU.
+test-all: lint
+	$(RUN) -m pytest -n 2 --dist worksteal
+	$(MAKE) test-simulated
+
+lint: $(VENV)/installed
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(VENV)/bin/lint-imports --no-logo
 	$(RUN) -m mypy
-	$(RUN) -m pytest -n 2
 
 # The oldest version of each library that pyproject.toml admits, on the newest Python.
 test-floors: $(FLOORS)/installed
 	$(FLOORS)/bin/python -m pytest $(or $(OPTIONS),-n 2)
 
 test-simulated: $(VENV)/installed
-	$(if $(SIMULATOR),,$(error Give the simulator's file as SIMULATOR=PATH/simulated_cuda.py))
-	OMP_NUM_THREADS=1 PYTHONPATH=$(dir $(abspath $(SIMULATOR))) \
-		$(RUN) -m pytest -n 2 -p benchmarks.simulator tests/simulated/on_gpu.py
+	OMP_NUM_THREADS=1 PYTHONPATH=$(abspath tests/simulated) \
+		$(RUN) -m pytest -n 2 -p simulated_cuda tests/simulated/on_gpu.py
 
 test-slurm: $(VENV)/installed /usr/sbin/slurmctld
 	$(SUDO) tests/slurm/with_slurm.sh $(RUN) -B -m pytest -p no:cacheprovider tests/slurm/sweeps.py
@@ -42,7 +46,7 @@ chromium:
 	$(SUDO) apt-get install -y --no-install-recommends chromium
 
 bench: $(VENV)/installed $(PEER)/installed
-	$(if $(SIMULATOR),$(RUN) -m benchmarks.gpu_calls $(SIMULATOR))
+	$(RUN) -m benchmarks.gpu_calls
 	$(RUN) -m benchmarks.step_cost --peer $(abspath $(PEER))/bin/python $(OPTIONS)
 	$(if $(OPTIONS),,$(RUN) -m benchmarks.frozen_features)
 

@@ -1,9 +1,8 @@
 """Count operator calls and waits for the host, under a CUDA simulator that runs on the CPU.
 
-python -m benchmarks.gpu_calls PATH/simulated_cuda.py
+python -m benchmarks.gpu_calls
 """
 
-import argparse
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -59,11 +58,8 @@ def second_evaluation(simulator: Any) -> Count:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("simulator", type=Path, metavar="PATH/simulated_cuda.py")
-    file = parser.parse_args().simulator
-    sys.path.append(str(file.parent))
-    simulator = import_module("benchmarks.simulator").simulated_cuda
+    sys.path.append(str(Path(__file__).parents[1] / "tests" / "simulated"))
+    simulator = import_module("simulated_cuda")
     counts = {f"A step of {name}": step(simulator, name) for name in COUNTED_STEPS}
     counts["A step on mapped images, not pinned"] = mapped_step(simulator)
     counts |= {f"Herding {count} exemplars": herding(simulator, count) for count in (10, 100)}

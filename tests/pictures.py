@@ -39,7 +39,7 @@ def write_table(file, *rows):
 
 
 def splits_by_file(stream):
-    return {origin.file: origin.split for origin in stream.origins.values()}
+    return {origin.file: origin.split for origin in stream.provenance.origins.values()}
 
 
 def task_classes(stream):

@@ -110,7 +110,7 @@ def code_blocks(page, language):
 
 
 def test_the_page_on_writing_a_strategy_works_and_an_edit_is_noticed(command):
-    page = "writing-a-strategy.md"
+    page = "extending.md"
     Path("my_conf/strategy").mkdir(parents=True)
     source = Path("my_conf/mean_teacher.py")
     source.write_text(code_blocks(page, "python")[0])
@@ -128,7 +128,7 @@ def test_the_page_on_writing_a_strategy_works_and_an_edit_is_noticed(command):
 
 
 def test_the_python_page_works(command):
-    for block in code_blocks("python.md", "python"):
+    for block in code_blocks("extending.md", "python")[-2:]:
         exec(block, {})
     assert len(results()) == 2
 

@@ -24,6 +24,7 @@ SMALL = {
 
 
 @pytest.mark.parametrize("strategy", SMALL)
+@pytest.mark.slow
 def test_it_passes_the_checks(strategy, capsys):
     status = check.main(["--config-dir", str(EXAMPLES), f"strategy={strategy}", *SMALL[strategy]])
     out = capsys.readouterr().out
@@ -54,15 +55,8 @@ def test_it_resumes_exactly_and_predicts_as_it_scored(strategy, tmp_path):
 
 def test_the_manual_quotes_the_examples_as_they_are():
     sources = [file.read_text() for file in EXAMPLES.rglob("*.*") if file.suffix != ".pyc"]
-    pages = [
-        (ROOT / "docs" / name).read_text()
-        for name in ("stages.md", "additions.md", "own-parts.md", "hydra-and-lightning.md")
-    ]
-    quotes = [
-        quote
-        for page in pages
-        for quote in re.findall(r"(?s)<!-- example -->\n```\w+\n(.*?)```", page)
-    ]
+    page = (ROOT / "docs" / "extending.md").read_text()
+    quotes = re.findall(r"(?s)<!-- example -->\n```\w+\n(.*?)```", page)
     assert len(quotes) >= 8
     for quote in quotes:
         assert any(" ".join(quote.split()) in " ".join(text.split()) for text in sources), quote

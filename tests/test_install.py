@@ -28,6 +28,7 @@ def bare_environment(folder):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_copy_sweeps_from_any_folder(tmp_path, source):
     python = bare_environment(tmp_path / "environment")
     offline = ["--no-deps", "--no-index", "--no-build-isolation"]

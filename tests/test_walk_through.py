@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
 from toys import ROOT
 
 from rcl.__main__ import main
@@ -26,6 +27,7 @@ def as_a_shell(line, capfd):
     return out + err
 
 
+@pytest.mark.slow
 def test_the_walk_through(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     printed = None

@@ -49,6 +49,16 @@ class Outcome(NamedTuple):
     err: str
 
 
+def declaration(strategy):
+    return FILES[strategy].get("strategy", FILES[strategy])
+
+
+def slow_but(cases, *quick):
+    """The cases of a matrix, of which `make test` runs only those that are named."""
+    assert set(quick) <= set(cases)
+    return [c if c in quick else pytest.param(c, marks=pytest.mark.slow) for c in cases]
+
+
 def results(out="outputs"):
     return [json.loads(path.read_bytes()) for path in sorted(Path(out).glob("*/result.json"))]
 

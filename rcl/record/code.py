@@ -103,6 +103,9 @@ def module_file(name: str) -> Path | None:
     if name in modules:
         file = getattr(modules[name], "__file__", None)
         return Path(file) if file and Path(file).is_file() else None
+    parent = modules.get(name.rpartition(".")[0])
+    if parent and not hasattr(parent, "__path__"):  # a name within a module
+        return None
     top, *inner = name.split(".")
     try:
         spec = find_spec(top)

@@ -24,6 +24,7 @@ def test_the_gpu_check_records_what_passed_and_what_did_not(tmp_path, monkeypatc
     assert json.loads(file.read_bytes())["checks"][names[0]]["found"]["bit_for_bit"]
 
 
+@pytest.mark.slow
 def test_the_sides_take_their_turns():
     shared = {"strategy": "er", "width": 8, "device": "cpu", "threads": 1, "precision": "fp32"}
     sides = [

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 from toys import SHORT
 
@@ -22,6 +23,7 @@ def test_the_headline_cells_come_first_and_kept_ones_are_passed_over(tmp_path):
     assert gpu_tables.missing_runs(wanted, tmp_path, []) == runs[1:]
 
 
+@pytest.mark.slow
 def test_it_stops_when_the_time_is_up_and_goes_on_from_there(tmp_path, monkeypatch, capfd):
     wanted, kept, out = tmp_path / "wanted.yaml", tmp_path / "kept", tmp_path / "out"
     sweeps = [{"study": name, "sweep": f"strategy={name}"} for name in ("er", "pbr")]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
-from toys import ROOT, STRATEGIES, shipped
+from toys import ROOT, STRATEGIES, shipped, slow_but
 
 from rcl.config.arguments import rewrite
 from rcl.config.catalog import Catalog
@@ -204,7 +204,9 @@ def test_a_size_for_each_class_sets_the_total_and_the_settings_that_go_by_it():
     assert (config["buffer"]["size"], config["strategy"]["beta"]) == (500, 0.3)
 
 
-@pytest.mark.parametrize("dataset", ["digits_lt", "cifar10_lt", "cifar100_lt", "tinyimagenet_lt"])
+@pytest.mark.parametrize(
+    "dataset", slow_but(["digits_lt", "cifar10_lt", "cifar100_lt", "tinyimagenet_lt"], "cifar10_lt")
+)
 def test_an_ablations_row_is_its_method_with_one_change(dataset):
     rows = {
         "pbr_random": "buffer.rank=random",

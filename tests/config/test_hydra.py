@@ -151,7 +151,11 @@ def test_the_console_script_names_a_wrong_command(capsys):
 
 @pytest.mark.parametrize(
     "how",
-    [[], ["-m", "seed=0,1", "jobs_per_device=1"], ["-m", "seed=0,1", "jobs_per_device=2"]],
+    [
+        [],
+        ["-m", "seed=0,1", "jobs_per_device=1"],
+        pytest.param(["-m", "seed=0,1", "jobs_per_device=2"], marks=pytest.mark.slow),
+    ],
     ids=["single", "in turn", "workers"],
 )
 def test_job_callbacks_see_each_job_and_its_validation_score(command, how):

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from toys import FIELD, SUPPORTS, TRANSFORMER
+from toys import FILES, declaration, slow_but
 
 from rcl.buffers.balanced import TaskBalanced
 from rcl.buffers.reservoir import Reservoir
 from rcl.check import main
+from rcl.conformance import first_task, method, suite
 from rcl.conformance.suite import run_checks
 from rcl.conformance.trial import Trial
 from rcl.data.examples import Batch
@@ -19,22 +20,39 @@ from rcl.strategies.base import PlainSteps
 from rcl.strategies.replay import Replay
 from rcl.strategies.stage import Stage
 
+# Each file with a class of its own, and a method with its second stage.
+METHODS = [*(name for name in FILES if "_target_" in declaration(name)), "lucir_lws"]
+# The checks that most faults of a method fail, at a third of the cost of all.
+CORE_CHECKS = (
+    method.every_loss_term_has_a_gradient,
+    method.the_saved_model_is_the_scored_one,
+    first_task.a_plain_first_task_is_plain,
+)
 
-@pytest.mark.parametrize("strategy", SUPPORTS)
+
+def checked(strategy, capsys):
+    """The number of label types, and the command's output."""
+    small = ["backbone=convnet"] if strategy in ("bda", "blp_pretrained") else []
+    status, out = main([f"strategy={strategy}", *small]), capsys.readouterr().out
+    assert status == 0, out
+    declared = declaration(strategy).get("supports", {"single_label": True})
+    streams = len([buffers for buffers in declared.values() if buffers])
+    assert out.count(" stream\n") == streams
+    if strategy != "pnn":
+        assert out.count("ok      the saved model is the scored one") == streams
+    return streams, out
+
+
+@pytest.mark.parametrize("strategy", slow_but(METHODS, "rclp"))
 def test_every_shipped_strategy_passes(strategy, capsys):
-    status = main([f"strategy={strategy}"])
-    out = capsys.readouterr().out
-    assert status == 0, out
-    assert out.count(" stream\n") == len(SUPPORTS[strategy])
-    assert out.count("  ok  ") >= 7 * len(SUPPORTS[strategy])
+    streams, out = checked(strategy, capsys)
+    assert out.count("  ok  ") >= 7 * streams
 
 
-@pytest.mark.parametrize("strategy", [*FIELD, *TRANSFORMER, "lucir_lws", "air", "l3a"])
-def test_every_method_of_the_field_passes_and_predicts_as_it_scored(strategy, capsys):
-    status = main([f"strategy={strategy}"])
-    out = capsys.readouterr().out
-    assert status == 0, out
-    assert "ok      the saved model is the scored one" in out
+@pytest.mark.parametrize("strategy", METHODS)
+def test_every_shipped_strategy_passes_the_core_checks(strategy, capsys, monkeypatch):
+    monkeypatch.setattr(suite, "CHECKS", CORE_CHECKS)
+    checked(strategy, capsys)
 
 
 @dataclass
@@ -187,21 +205,35 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("broken", FAULTS)
-def test_each_fault_fails_its_own_check_and_no_other(broken):
+def trial_of(broken):
     multi_label = broken is Peeks
-    trial = Trial(
+    return Trial(
         strategy=broken(),
         policy=TaskBalanced() if multi_label else Reservoir(once=False),
         loss=BinaryCrossEntropy() if multi_label else CrossEntropy(),
         multi_label=multi_label,
     )
-    failed = {out.check: str(out) for out in run_checks(trial) if out.verdict == "FAILED"}
-    check, words = FAULTS[broken]
+
+
+@pytest.mark.parametrize("broken", [broken for broken in FAULTS if broken is not Sound])
+def test_each_fault_fails_its_own_check(broken):
+    name, words = FAULTS[broken]
+    (check,) = (check for check in suite.CHECKS if check.__name__ == name)
+    outcome = suite.outcome_of(check, trial_of(broken))
+    assert outcome.verdict == "FAILED"
+    assert words in str(outcome)
+    assert "\n" not in str(outcome)
+
+
+@pytest.mark.parametrize("broken", slow_but(FAULTS, Sound))
+def test_each_fault_fails_no_other_check(broken):
+    failed = {
+        out.check: str(out) for out in run_checks(trial_of(broken)) if out.verdict == "FAILED"
+    }
+    check, _ = FAULTS[broken]
     if broken is PredictsInTrainingMode:  # which no saved model does
         del failed["the_saved_model_is_the_scored_one"]
-    assert list(failed) == [check] * bool(check)
-    assert not check or (words in failed[check] and "\n" not in failed[check])
+    assert list(failed) == ([check] if check else [])
 
 
 def test_a_crash_in_a_users_file_is_a_line_with_its_place(tmp_path, monkeypatch, capsys):

@@ -67,10 +67,12 @@ def test_the_dicom_patient_is_the_group_and_the_extra_is_named(tmp_path, monkeyp
     for number in range(20):
         file = tmp_path / "ab"[number % 2] / f"1.2.{number}"
         write_dicom(file, np.uint16(RAMP * 200 * number), PatientID=f"P{number // 2}")
-    origins = folder(path=tmp_path, image_size=8).origins.values()
+    origins = folder(path=tmp_path, image_size=8).provenance.origins.values()
     assert all(o.group == f"P{int(o.file.rpartition('.')[2]) // 2}" for o in origins)
     assert len({(o.group, o.split) for o in origins}) == 10
-    ungrouped = folder(path=tmp_path, image_size=8, dicom_patients=False).origins.values()
+    ungrouped = folder(
+        path=tmp_path, image_size=8, dicom_patients=False
+    ).provenance.origins.values()
     assert len({origin.group for origin in ungrouped}) == 20
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(UserError, match=r"dicom extra"):
@@ -96,8 +98,8 @@ def test_avif_is_read_and_heic_with_its_extra(tmp_path, monkeypatch):
     heic = Path(shutil.copy(Path(__file__).parents[1] / "fixtures/quarters.heic", tmp_path / "b"))
     quarters = decode(heic, 32, 3)[8::16, 8::16].reshape(4, 3)
     assert np.abs(quarters - 255 * np.eye(4, 3)).max() <= 2
-    assert len(folder(path=tmp_path, image_size=8).origins) == 12
-    assert len(folder(path=tmp_path, image_size=8, reader_version=1).origins) == 10
+    assert len(folder(path=tmp_path, image_size=8).provenance.origins) == 12
+    assert len(folder(path=tmp_path, image_size=8, reader_version=1).provenance.origins) == 10
 
     monkeypatch.setitem(sys.modules, "pi_heif", None)
     reads_heic.cache_clear()
@@ -119,8 +121,8 @@ def test_each_kind_of_distortion_is_told_once(tmp_path):
         stretched, frames = stream.warnings
         assert "1.5 times (4 images: a/wide0.png, a/wide1.png, a/wide2.png and 1 more)" in stretched
         assert "first of several frames or pages is read (1 image: b/film.gif)" in frames
-        assert "Transparent pixels are made white (1 image: b/clear.png)." in stream.remarks
-        assert any("Colours are made grey (15 images" in line for line in stream.remarks)
+        assert "Transparent pixels are made white (1 image: b/clear.png)." in stream.messages
+        assert any("Colours are made grey (15 images" in line for line in stream.messages)
     cropped = folder(path=tmp_path, image_size=8, fit="crop")
     assert len(cropped.warnings) == 1
     assert any("leaves out up to 33%" in line for line in cropped.remarks)

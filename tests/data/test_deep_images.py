@@ -77,7 +77,7 @@ def test_unused_contrast_is_told_with_a_window_that_uses_it(tmp_path):
     assert "dataset.window=[2047.5,4095]" in warning
     stream = folder(path=tmp_path, image_size=8, window=[2047.5, 4095])
     assert (stream.warnings, len(stream.train.pixels.unique())) == ((), 64)
-    assert stream.decoding == {"version": 2, "window": [2047.5, 4095]}
+    assert stream.provenance.decoding == {"version": 2, "window": [2047.5, 4095]}
 
 
 def test_images_that_decode_alike_are_blamed_on_the_contrast(tmp_path):
@@ -218,7 +218,7 @@ def test_reports_and_directories_are_passed_over_and_a_cut_image_is_not(tmp_path
     shutil.copy(SAMPLES / "reportsi.dcm", tmp_path)
     stream = folder(path=tmp_path, image_size=8)
     assert stream.hash == clean.hash
-    assert sum("with no picture (5 files" in line for line in stream.remarks) == 1
+    assert sum("with no picture (5 files" in line for line in stream.messages) == 1
     (tmp_path / "a/cut.dcm").write_bytes((SAMPLES / "CT_small.dcm").read_bytes()[:1000])
     with pytest.raises(UserError, match=r"1 image: .*cut\.dcm"):
         folder(path=tmp_path, image_size=8)

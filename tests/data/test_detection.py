@@ -60,7 +60,7 @@ def truth_of(stream):
     for part in (stream.train, *stream.scored.values()):
         for id_, row in zip(part.ids.tolist(), part.labels.positive, strict=True):
             names = [stream.class_names[c] for c in row.nonzero().flatten()]
-            found[Path(stream.origins[id_].file).stem] = names
+            found[Path(stream.provenance.origins[id_].file).stem] = names
     return found
 
 
@@ -109,7 +109,7 @@ def test_cocos_layouts_give_the_stream_that_vocs_does(tmp_path, voc_root, places
     write_coco(tmp_path / "mine", places)
     stream = coco(path=tmp_path / "mine", **SMALL)
     assert stream.hash == voc(path=voc_root, **SMALL).hash
-    assert "Left out, having no annotation: 2 images." in stream.remarks
+    assert "Left out, having no annotation: 2 images." in stream.messages
 
 
 def test_a_crowd_brings_its_image_into_a_task_without_a_label(tmp_path):

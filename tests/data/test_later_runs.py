@@ -91,10 +91,13 @@ def test_a_window_is_kept_for_predicting_and_continuing(tmp_path):
     trial = prepared(tmp_path / "old", *NCM, "dataset.window=[7700,200]")
     train(trial, run := tmp_path / "run")
     stored = np.load(run / "predictions.npz")
-    files = [trial.stream.root / trial.stream.origins[number].file for number in stored["ids"]]
+    files = [
+        trial.stream.provenance.root / trial.stream.provenance.origins[number].file
+        for number in stored["ids"]
+    ]
     assert np.allclose([a.logits for a in predict(run, *files)], stored["logits"], atol=1e-2)
     later = prepared(tmp_path / "new", f"continue_from={run}").stream
-    assert later.decoding == trial.stream.decoding
+    assert later.decoding == trial.stream.provenance.decoding
     assert later.train.pixels.max() > 200  # and 30 without the window
 
 
@@ -117,5 +120,5 @@ def test_a_run_of_the_first_release_keeps_its_readers(tmp_path, monkeypatch):
     assert build_experiment(config).stream.hash == result["stream"]["hash"] != mended.hash
     assert build_experiment(config | {"rerun": True}).stream.hash == mended.hash
     stored = np.load(run / "predictions.npz")
-    files = [tmp_path / old.stream.origins[number].file for number in stored["ids"]]
+    files = [tmp_path / old.stream.provenance.origins[number].file for number in stored["ids"]]
     assert np.allclose([a.logits for a in predict(run, *files)], stored["logits"], atol=1e-2)

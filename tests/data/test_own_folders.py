@@ -32,11 +32,11 @@ def test_every_image_arrives_with_its_own_pixels_and_class(tmp_path):
     assert counts == {"train": [7, 14, 1], "val": [1, 2, 0], "test": [2, 4, 0]}
     for split, part in parts.items():
         for image, label, number in zip(part.pixels, part.labels.values, part.ids, strict=True):
-            origin = stream.origins[int(number)]
+            origin = stream.provenance.origins[int(number)]
             name, file = origin.file.split("/")
             assert (stream.class_names[label.argmax()], origin.split) == (name, split)
             assert np.array_equal(image, pixels_of(name, int(Path(file).stem)))
-    assert ["007", "1", "7", "1", "2"] in [line.split() for line in stream.remarks]
+    assert ["007", "1", "7", "1", "2"] in [line.split() for line in stream.messages]
 
 
 def test_cifar_as_folders_and_as_a_table_is_one_stream(real_data, tmp_path):
@@ -129,7 +129,7 @@ def test_what_rcl_writes_is_no_class(tmp_path, out):
     for _ in range(2):  # the second time, the cache is there too
         stream = read(tmp_path, cache_root=tmp_path / "decoded")
         assert stream.hash == clean.hash
-    assert sum("rcl's own output" in line for line in stream.remarks) == 1
+    assert sum("rcl's own output" in line for line in stream.messages) == 1
 
 
 def test_classes_that_are_spelled_nearly_alike_get_a_warning(tmp_path):
@@ -150,7 +150,7 @@ def test_classes_are_left_out_by_name_or_by_count(tmp_path):
     write_classes(tmp_path / "two", {"a": 10, "b": 5})
     stream = read(tmp_path / "all", exclude_classes=["A"], min_images=5)
     assert stream.hash == read(tmp_path / "two").hash
-    assert "Classes left out, with under 5 images: c, empty." in stream.remarks
+    assert "Classes left out, with under 5 images: c, empty." in stream.messages
     assert "names x" in refusal(tmp_path / "two", exclude_classes=["x"])
     assert "leave no class" in refusal(tmp_path / "two", min_images=11)
 
@@ -160,7 +160,7 @@ def test_a_hundred_files_left_out_are_one_line_and_no_name_commands_the_terminal
     write_classes(tmp_path, {"a": 5, odd: 5})
     for number in range(100):
         (tmp_path / odd / f".{number}.png").touch()
-    remarks = read(tmp_path).remarks
+    remarks = read(tmp_path).messages
     (line,) = (line for line in remarks if "begin with a dot" in line)
     assert ("100 names" in line, "97 more" in line) == (True, True)
     (tmp_path / odd / "new\nline.png").touch()

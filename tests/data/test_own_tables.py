@@ -42,7 +42,9 @@ def streamed(root, header, rows, **settings):
 
 
 def earlier_of(stream):
-    splits = {key: o.split for o in stream.origins.values() for key in (o.group, o.digest)}
+    splits = {
+        key: o.split for o in stream.provenance.origins.values() for key in (o.group, o.digest)
+    }
     return Earlier(
         class_names=stream.class_names,
         multi_label=stream.multi_label,
@@ -148,7 +150,7 @@ def test_unknown_cells_stay_unknown_and_negative_images_train(root):
     stream = streamed(root, "ab", cells, tasks=2)
     for part in (stream.train, stream.validation["default"], stream.scored["default"]):
         for row, number in enumerate(part.ids.tolist()):
-            typed = cells[int(stream.origins[number].file[2:-4])]
+            typed = cells[int(stream.provenance.origins[number].file[2:-4])]
             assert part.labels.known[row].tolist() == [cell != "" for cell in typed]
             assert part.labels.positive[row].tolist() == [cell == 1 for cell in typed]
     assert stream.members(stream.tasks).tolist() == list(range(28))

@@ -162,7 +162,9 @@ def test_a_table_in_the_shape_of_ham10000s_trains_and_warns_of_its_lesions(tmp_p
     assert "(10 groups). Give dataset.group_column=lesion_id" in warning
     stream = table(path=file, image_size=SIDE, group_column="lesion_id")
     assert (stream.class_names, stream.warnings) == (("mel", "nv"), ())
-    assert len({(origin.group, origin.split) for origin in stream.origins.values()}) == 10
+    assert (
+        len({(origin.group, origin.split) for origin in stream.provenance.origins.values()}) == 10
+    )
     (tmp_path / "elsewhere").mkdir()
     with pytest.raises(UserError, match=r"20 images: .*\n.*dataset.image_root"):
         table(path=file, image_size=SIDE, image_root=tmp_path / "elsewhere")

@@ -45,6 +45,7 @@ def cut(root):
     return tinyimagenet_lt(data_root=root, tasks=2, head_size=3, imbalance_ratio=0.5)
 
 
+@pytest.mark.slow
 def test_a_tree_of_the_real_size_has_the_papers_counts(tmp_path):
     source = read_tiny_imagenet(write_tree(tmp_path), tmp_path / "cache")
     stream = long_tailed_stream("tiny", source, tasks=10, head_size=500, imbalance_ratio=0.01)

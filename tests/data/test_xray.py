@@ -44,7 +44,7 @@ def edit(table, line, change):
 
 
 def files_of(stream, examples):
-    return [stream.origins[number].file for number in examples.ids.tolist()]
+    return [stream.provenance.origins[number].file for number in examples.ids.tolist()]
 
 
 def test_the_tasks_are_the_papers_and_show_only_their_own_findings(clean):
@@ -180,11 +180,11 @@ def test_missing_images_need_partial_and_are_counted(root):
     with pytest.raises(UserError, match=r"(?s)40 of the 80 NIH images.*dataset\.partial=true"):
         stream_of(root)
     stream = stream_of(root, partial=True)
-    assert "40 of the 80 NIH images are present" in stream.remarks[1]
-    before = stamp(stream.sources, root)
+    assert "40 of the 80 NIH images are present" in stream.messages[1]
+    before = stamp(stream.provenance.sources, root)
     write_nih(root / "more")
     (root / "more/nih/images/00000001_000.png").rename(root / "nih/images/00000001_000.png")
-    assert stamp(stream.sources, root) != before
+    assert stamp(stream.provenance.sources, root) != before
 
 
 def test_all_broken_images_are_named_at_once(clean, root):
@@ -210,7 +210,7 @@ def test_the_official_test_sets_are_scored_whole_with_normal_images_kept(clean):
 def test_tuning_reads_no_test_image_and_scores_other_patients_than_it_fits(clean):
     tested, tuned = (stream_of(clean, one_per_patient=False, split=s) for s in ("test", "val"))
     groups = [
-        {stream.origins[number].group for part in parts for number in part.ids.tolist()}
+        {stream.provenance.origins[number].group for part in parts for number in part.ids.tolist()}
         for stream, parts in [
             (tuned, [tuned.train]),
             (tuned, tuned.validation.values()),

@@ -7,9 +7,10 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, precision_recall_curve
 
-from rcl.discriminant.moments import SHRINKAGES, Moments, Spectrum
+from rcl.discriminant.moments import Moments
 from rcl.discriminant.multi_label import fit_detectors, held_out
 from rcl.discriminant.single_label import Discriminant, by_angle, by_distance
+from rcl.discriminant.solver import SHRINKAGES, Spectrum
 
 
 def moments_of(features, positive, folds=32):
@@ -176,6 +177,6 @@ def test_detectors_are_calibrated_and_their_thresholds_are_near_the_best():
 def test_folds_are_joined_as_if_there_had_always_been_fewer():
     features, positive = gaussians(torch.randn(2, 3), [70, 9])
     grown, direct = Moments(3, 5, 4), moments_of(features, positive, 4)
-    grown.take_over(vars(moments_of(features, positive)))
+    grown.load_state_dict(moments_of(features, positive).state_dict())
     torch.testing.assert_close((grown.sums[:2], grown.counts[:2]), (direct.sums, direct.counts))
     assert grown.present.tolist() == [0, 1]

@@ -62,6 +62,7 @@ def test_an_experiment_needs_no_m_and_the_command_line_replaces_an_axis(command)
         ("experiment=cifar10_lt_table strategy=er buffer.per_class=20 imbalance_ratio=1", 1),
     ],
 )
+@pytest.mark.slow
 def test_the_papers_tables_have_their_runs_and_can_be_narrowed(command, arguments, runs):
     assert len(listed(command, *arguments.split())) == runs
 

@@ -81,6 +81,7 @@ def test_workers_give_a_lone_runs_weights_and_outlive_a_dead_one(command):
     assert [run["environment"]["jobs_on_device"] for run in (shared, alone)] == [2, 1]
 
 
+@pytest.mark.slow
 def test_a_worker_takes_no_further_job_after_an_unforeseen_error(command):
     Path("mine/strategy").mkdir(parents=True)
     Path("mine/spoiling.py").write_text(SPOILING)
@@ -116,6 +117,7 @@ def test_the_workers_of_a_killed_sweep_save_and_end(tmp_path):
 
 
 @posix_only
+@pytest.mark.slow
 def test_ctrl_c_saves_every_workers_run(command, tmp_path):
     sweep = start_long_sweep(tmp_path)
     os.killpg(sweep.pid, signal.SIGINT)

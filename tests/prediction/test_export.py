@@ -8,7 +8,7 @@ import pytest
 import torch
 from digit_files import digit_run
 from PIL import Image
-from toys import experiment, outcome_of, train
+from toys import experiment, outcome_of, slow_but, train
 
 from rcl import calibrate, export
 from rcl.base.errors import RclError
@@ -43,7 +43,7 @@ def session_of(file):
     return onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
 
 
-@pytest.mark.parametrize("strategy", CASES)
+@pytest.mark.parametrize("strategy", slow_but(CASES, "blp"))
 def test_each_kind_of_model_gives_its_scores_at_any_batch_size(strategy, tmp_path):
     multi_label = strategy == "csc"
     stream = multi_label_stream() if multi_label else single_label_stream(((6, 5), (4, 4)))

@@ -1,70 +1,89 @@
 import json
-from importlib import import_module
-from pkgutil import iter_modules, resolve_name
+import re
+import shutil
+from pkgutil import resolve_name
 
 import pytest
+import yaml
 from toys import ROOT, shipped
 
-from rcl.record.identity import ALIASES, LATER_KEYS, first_path, run_name, settings_hash
+from rcl.base.parts import registered_name
+from rcl.record.finding import folder_in
+from rcl.record.identity import run_name
+from rcl.record.migrations.settings import migrate_config
 
-SUMMARIES = sorted(ROOT.glob("results/*/*/result.json"))
-RELEASED_NAMES = {
-    (): "digits_lt-ratio0.05-rclp-buffer30-paper-seed0-b018a634f3",
-    ("strategy=derpp", "dataset=cifar10_lt", "protocol=quick"): (
-        "cifar10_lt-ratio0.01-derpp-buffer200-quick-seed0-106db56033"
-    ),
-    ("strategy=pbr", "dataset=cifar10_lt", "protocol=quick"): (
-        "cifar10_lt-ratio0.01-pbr-buffer200-quick-seed0-447ea4df33"
-    ),
-    ("strategy=blp", "dataset=cifar10_lt", "protocol=quick"): (
-        "cifar10_lt-ratio0.01-blp-buffer200-quick-seed0-d6e84ff334"
-    ),
+QUICK = ("dataset=cifar10_lt", "protocol=quick")
+# Folders under results/ that release 0.1 named.
+RELEASED = {
+    "cifar10_lt/cifar10_lt-ratio0.01-derpp-buffer200-quick-seed0-106db56033": "strategy=derpp",
+    "cifar10_lt/cifar10_lt-ratio0.01-blp-buffer200-quick-seed0-d6e84ff334": "strategy=blp",
+    "cifar10_lt/cifar10_lt-ratio0.01-er-buffer200-quick-seed0-a1ae9c66dd": "strategy=er",
 }
 
 
-def config_of(summary):
-    return json.loads(summary.read_bytes())["config"]
+@pytest.mark.parametrize(("name", "strategy"), RELEASED.items())
+def test_a_command_finds_the_run_that_it_made_under_another_name(name, strategy):
+    folder, config = ROOT / "results" / name, shipped(strategy, *QUICK)
+    assert run_name(config) != folder.name
+    assert folder_in(folder.parent, config).path == folder
+    assert not folder_in(folder.parent, config | {"epochs": 11}).finished
 
 
-def test_every_kept_summary_reproduces_its_name():
-    assert len(SUMMARIES) >= 329
-    assert [run_name(config_of(file)) for file in SUMMARIES] == [f.parent.name for f in SUMMARIES]
+def test_a_folder_that_appears_later_is_found_and_a_damaged_one_is_passed_over(tmp_path):
+    name, strategy = next(iter(RELEASED.items()))
+    config, folder = shipped(strategy, *QUICK), tmp_path / name.partition("/")[2]
+    folder.mkdir()
+    (folder / "config.yaml").write_text("[")
+    assert folder_in(tmp_path, config).path.name == run_name(config)
+    shutil.copy(ROOT / "results" / name / "result.json", folder)
+    assert folder_in(tmp_path, config).path == folder
 
 
-@pytest.mark.parametrize("overrides", RELEASED_NAMES)
-def test_a_command_gives_the_name_that_it_gave_when_released(overrides):
-    assert run_name(shipped(*overrides)) == RELEASED_NAMES[overrides]
+def test_a_begun_run_is_found_by_any_spelling_of_its_parent(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    typed = shipped("strategy=er") | {"continue_from": "first"}
+    folder = tmp_path / run_name(typed)
+    folder.mkdir()
+    (folder / "config.yaml").write_text(yaml.safe_dump(typed))
+    assert folder_in(tmp_path, typed | {"continue_from": str(tmp_path / "first")}).path == folder
+    assert folder_in(tmp_path, typed | {"continue_from": "other"}).path != folder
 
 
-@pytest.mark.parametrize("key", LATER_KEYS)
-def test_a_later_key_counts_only_away_from_its_earlier_value(key):
-    def with_value(value):
-        group, _, name = key.rpartition(".")
-        return old | ({group: old[group] | {name: value}} if group else {name: value})
-
-    old = config_of(SUMMARIES[0])
-    hashes = [settings_hash(with_value(value)) for value in (LATER_KEYS[key], None, 7)]
-    assert [found == settings_hash(old) for found in hashes] == [True, True, False]
-
-
-@pytest.mark.parametrize("setting", ["strategy.one_draw", "keep_optimizer"])
-def test_null_still_means_off(setting):
-    assert shipped("strategy=derpp", f"{setting}=null") == shipped("strategy=derpp")
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        *[(f"strategy={name}",) for name in ("derpp", "pbr", "blp", "blp_turns", "blp_pretrained")],
+        ("strategy=blp_many", "strategy.carry_means=false"),
+        *[("strategy=blp", f"dataset={name}") for name in ("digits_mosaic", "nih", "voc")],
+    ],
+)
+def test_migrating_leaves_a_present_config_as_it_is(overrides):
+    assert migrate_config(shipped(*overrides)) == shipped(*overrides)
 
 
-def test_every_alias_is_listed_and_hashes_as_its_class():
-    found = {
-        f"{module.__name__}.{name}": thing.__name__
-        for package in ("strategies", "buffers", "losses")
-        for file in iter_modules([ROOT / "rcl" / package])
-        for module in [import_module(f"rcl.{package}.{file.name}")]
-        for name, thing in vars(module).items()
-        if isinstance(thing, type)
-        and thing.__module__ == module.__name__
-        and thing.__name__ != name
-    }
-    assert found == ALIASES
-    assert all(resolve_name(alias) is resolve_name(first_path(alias)) for alias in ALIASES)
-    config = shipped("strategy=er")
-    short = config | {"strategy": config["strategy"] | {"_target_": "rcl.strategies.er.ER"}}
-    assert run_name(short) == run_name(config)
+def test_a_null_of_an_earlier_release_gets_the_value_that_it_meant():
+    config = shipped("strategy=blp")
+    nulls = {"keep_optimizer": None, "strategy": config["strategy"] | {"imprint": None}}
+    assert migrate_config(config | nulls) == config
+
+
+def test_a_name_survives_a_move_of_rcls_modules_and_not_of_a_users():
+    def named(target):
+        config = shipped("strategy=er")
+        return run_name(config | {"strategy": config["strategy"] | {"_target_": target}})
+
+    assert named("rcl.elsewhere.ExperienceReplay") == run_name(shipped("strategy=er"))
+    assert named("mine.ExperienceReplay") != named("yours.ExperienceReplay")
+
+
+def test_no_two_shipped_parts_have_one_registered_name():
+    texts = (file.read_text() for file in (ROOT / "conf").rglob("*.yaml"))
+    targets = {target for text in texts for target in re.findall(r"_target_: (rcl\.\S+)", text)}
+    assert len({*map(registered_name, targets)}) == len(targets) > 60
+    assert all(callable(resolve_name(target)) for target in targets)
+
+
+def test_every_kept_summary_is_found_by_its_own_settings():
+    for file in sorted(ROOT.glob("results/*/*/result.json")):
+        config = json.loads(file.read_bytes())["config"]
+        assert folder_in(file.parents[1], config).result == file

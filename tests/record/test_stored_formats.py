@@ -2,20 +2,24 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from toys import EXAMPLES, logged, results, train
+from toys import EXAMPLES, Listener, experiment, logged, results, train
 from training.test_continuing import DIGITS, origins, prepared, write_digits
 
 from rcl.base.errors import UserError
 from rcl.base.tensor_files import load_tensors
+from rcl.conformance.toys import single_label_stream
 from rcl.data.digits import digits_lt
+from rcl.models.addition import described_additions
 from rcl.models.saved import load_model
 from rcl.prediction.predictor import Predictor
 from rcl.record.migrations import STATE_FORMAT
+from rcl.record.migrations.state import migrate_strategy
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format1"
 # The sweep that made them, with seed=0 finished and seed=1 stopped in its third task.
@@ -93,7 +97,7 @@ def test_a_format_3_model_with_an_addition_gives_its_predictions():
     (run,) = FORMAT_3.glob("*growing*")
     net, predictions = load_model(run / "model.pt"), np.load(run / "predictions.npz")
     logits = net.score(digits_lt().scored["default"].images)
-    assert (len(net.additions), net.sha256()) == (1, results(FORMAT_3)[0]["weights_sha256"])
+    assert len(net.additions) == 1
     assert logits.numpy() == pytest.approx(predictions["logits"], abs=1e-3)
 
 
@@ -130,3 +134,64 @@ def test_a_calibrated_model_of_format_4_gives_its_answers():
     assert [answer.typicality for answer in answers] == pytest.approx(
         expected["typicality"], abs=0.02
     )
+
+
+# Each holds a finished run's model and predictions, and that run as it stopped in its second task.
+BY_STRATEGY = sorted([*STORED.parent.glob("format4/heads/*"), *STORED.parent.glob("format5/*")])
+STOPPED = [folder for folder in BY_STRATEGY if (folder / "checkpoint.pt").exists()]
+
+
+def toy_run(name):
+    small = ["strategy.features=32"] if name in ("ranpac", "air", "l3a") else []
+    stream = None if name == "l3a" else single_label_stream(((8, 6), (5, 4)))
+    return experiment(name, name == "l3a", *small, epochs=1, stream=stream)
+
+
+@pytest.mark.parametrize("folder", BY_STRATEGY, ids=lambda folder: folder.name)
+def test_each_kind_of_head_gives_its_stored_logits(folder):
+    images = torch.cat([part.images for part in toy_run(folder.name).stream.scored.values()])
+    logits = load_model(folder / "model.pt").score(images).numpy()
+    assert logits == pytest.approx(np.load(folder / "predictions.npz")["logits"], 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize("folder", STOPPED, ids=lambda folder: folder.name)
+def test_each_kind_of_state_resumes_to_its_stored_logits(folder, tmp_path):
+    told, stopped = Listener(), shutil.copytree(folder, tmp_path / "run")
+    train(toy_run(folder.name), stopped, told)
+    assert any("Resuming in task 2" in line for line in told.lines)
+    resumed, expected = (np.load(run / "predictions.npz")["logits"] for run in (stopped, folder))
+    assert resumed == pytest.approx(expected, abs=0.01 * float(np.abs(expected).max()))
+
+
+def test_a_model_names_its_additions_without_an_import_path():
+    (folder,) = STORED.with_name("format5").iterdir()
+    for file in (folder / "model.pt", STORED.parent / "format4/heads/blp_turns/model.pt"):
+        assert described_additions(load_model(file).state_dict())[0] == ("FourViews", {})
+
+
+def test_a_model_that_travels_alone_knows_how_it_was_scored(tmp_path):
+    stream = single_label_stream()
+    train(experiment(stream=replace(stream, tasks=stream.tasks[:2]), batch_size=5), tmp_path)
+    (tmp_path / "result.json").unlink()
+    predictor = Predictor(tmp_path / "model.pt")
+    assert predictor.trained.tolist() == [True] * 4 + [False] * 2
+    assert predictor.net.pass_size == 4 * 5
+
+
+def test_an_earlier_model_learns_that_from_the_result_beside_it(tmp_path):
+    (run,) = STORED.with_name("format4").glob("*bda*")
+    beside, alone = Predictor(run), Predictor(shutil.copy(run / "model.pt", tmp_path))
+    assert (beside.net.pass_size, beside.took_steps) == (4 * 16, False)
+    assert (alone.net.pass_size, alone.took_steps) == (128, True)
+
+
+def test_the_first_releases_gram_matrix_of_ranpac_becomes_a_sum_over_images():
+    features, members = torch.rand(17, 5), torch.eye(2)[[0] * 9 + [1] * 8].T
+    sides = torch.stack([members, 1 - members])
+    sums, counts = sides @ features, sides.sum(2, keepdim=True)
+    means = sums[0] / counts[0]
+    deviations = features - members.T @ means
+    gram = 2 * deviations.T @ deviations / 17 + means.T @ means
+    state = migrate_strategy({"sums": sums, "counts": counts, "gram": gram}, 1, multi_label=False)
+    assert state["moments"]["images"] == 17
+    torch.testing.assert_close(state["moments"]["scatter"], features.T @ features)

@@ -15,6 +15,7 @@ from reporting.test_records import (
     save_seeds,
     table_of,
 )
+from toys import slow_but
 
 from rcl.config.catalog import Catalog
 from rcl.config.plan import plan_job
@@ -304,7 +305,12 @@ def test_the_xray_papers_replay_counts_hidden_labels_as_negative(tmp_path):
     assert line["Forgetting (%) Difference"] == "-34.0"
 
 
-@pytest.mark.parametrize("dataset", ["cifar10_lt", "cifar100_lt", "tinyimagenet_lt", "chest_xray"])
+@pytest.mark.parametrize(
+    "dataset",
+    slow_but(
+        ["cifar10_lt", "cifar100_lt", "tinyimagenet_lt", "chest_xray"], "cifar10_lt", "chest_xray"
+    ),
+)
 def test_the_shipped_configs_are_the_papers_recipes(dataset):
     cells = {(cell.strategy, cell.buffer): cell for cell in printed_cells(dataset)}
     for cell in cells.values():

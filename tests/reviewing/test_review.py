@@ -100,6 +100,7 @@ def test_the_list_goes_into_continue_from_when_partly_filled_in(reviewed, comman
     assert (again.status, "has been filled in" in again.err, file.read_bytes()) == (2, True, filled)
 
 
+@pytest.mark.slow
 def test_the_page_works_in_a_browser_and_names_stay_text(reviewed):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")

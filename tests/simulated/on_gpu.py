@@ -1,4 +1,4 @@
-"""The CUDA path on a simulated GPU, which `make test-simulated` runs."""
+"""The CUDA path on a simulated GPU, which `make test-all` runs."""
 
 import gc
 import os
@@ -128,7 +128,7 @@ def test_a_model_that_does_not_fit_the_gpu_is_not_called_damaged(tmp_path, monke
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_fatal_error_costs_only_its_own_job(tmp_path, jobs):
     (tmp_path / "strategy").mkdir()
-    (tmp_path / "sitecustomize.py").write_text("import benchmarks.simulator")  # for workers too
+    (tmp_path / "sitecustomize.py").write_text("import simulated_cuda")  # for workers too
     (tmp_path / "fatal.py").write_text(FATAL)
     (tmp_path / "strategy/fatal.yaml").write_text(
         "_target_: fatal.Fatal\nsupports: {single_label: [none]}"

@@ -9,14 +9,31 @@ from toys import STRATEGIES, experiment, learner_in_task, train
 from rcl.conformance.toys import single_label_stream
 from rcl.conformance.trial import rehearse
 from rcl.models.backbones import BackboneSpec
+from rcl.strategies.base import Strategy
+from rcl.strategies.stage import Stage
 
 
 @pytest.mark.parametrize("strategy", [name for name in STRATEGIES if name != "pnn"])
-def test_a_last_task_of_one_class_is_learned_or_the_run_says_so(strategy, tmp_path):
-    stream = single_label_stream(((8, 8), (16,)))
-    result = train(experiment(strategy, stream=stream, epochs=4), tmp_path)
-    is_noted = any("No image of task 2" in note for note in result["notes"])
-    assert (result["matrices"]["class_il"][-1][-1] == 0) == is_noted
+def test_a_last_task_of_one_class_makes_that_class_likelier(strategy):
+    def probability(learner):
+        images = learner.stream.shown(learner.stream.tasks[-1:]).images
+        return float(learner.strategy.predict(images).softmax(1)[:, 2].mean())
+
+    run, before = experiment(strategy, stream=single_label_stream(((8, 8), (16,))), epochs=4), []
+    run.backbone = BackboneSpec("convnet", 8, frozen=True)  # so few steps leave BatchNorm behind
+    learner = rehearse(run, lambda learner: before.append(probability(learner)))
+    assert probability(learner) > before[-1] + 0.02
+
+
+def test_a_task_that_was_not_learned_is_noted(tmp_path):
+    class SkipsLaterTasks(Strategy):
+        def task_stages(self, data):
+            return [Stage(takes_steps=self.task == 0)]
+
+    run = experiment("finetune", stream=single_label_stream(((8, 8), (16,))), epochs=4)
+    result = train(replace(run, strategy=SkipsLaterTasks()), tmp_path)
+    assert result["matrices"]["class_il"][-1][-1] == 0
+    assert any("No image of task 2" in note for note in result["notes"])
 
 
 def test_er_ace_gets_a_gradient_from_a_task_of_one_class():
@@ -49,4 +66,6 @@ def test_a_class_that_returns_is_stored_from_both_of_its_tasks(buffer):
     run = experiment("er", False, f"buffer={buffer}", size=12, epochs=1)
     stored = rehearse(replace(run, stream=replace(stream, tasks=(*halves, last)))).buffer
     counts = stored.tasks.bincount().tolist()
-    assert counts == [4, 4, 4] if buffer == "herding" else min(counts[:2]) > 0
+    assert min(counts[:2]) > 0
+    if buffer == "herding":
+        assert counts == [4, 4, 4]

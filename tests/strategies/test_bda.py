@@ -7,7 +7,6 @@ from toys import experiment, shipped, train
 from training.test_continuing import SMALL, prepared, write_digits
 
 from rcl.base.state import tensor_bytes
-from rcl.check import main
 from rcl.conformance.toys import single_label_stream
 from rcl.data.digits import digits_lt, digits_mosaic
 from rcl.data.labels import Labels
@@ -107,7 +106,3 @@ def test_its_backbone_is_dinov2_unless_another_is_given():
 def test_a_shrinkage_that_cannot_work_is_refused(command, setting):
     status, _, err = command("strategy=bda", "backbone=convnet", setting)
     assert (status, "strategy.shrinkage" in err) == (2, True)
-
-
-def test_it_passes_the_checks():
-    assert main(["strategy=bda", "backbone=convnet"]) == 0

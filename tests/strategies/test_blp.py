@@ -95,7 +95,9 @@ def test_the_saved_model_predicts_by_the_discriminant(tmp_path):
     [
         (True, "strategy.classifier=cosine", "classifier=linear"),
         (True, "strategy.absence=-1", "absence"),
-        (False, "strategy.imprint=true", "need multi-label"),
+        (True, "strategy.averaging=0.5", "needs single-label"),
+        (False, "strategy.absence=0.1", "needs multi-label"),
+        (False, "strategy.rotations=true", "needs strategy.classifier=running"),
     ],
 )
 def test_a_part_for_the_other_label_type_is_refused(multi_label, override, message):

@@ -10,7 +10,6 @@ from toys import experiment, learner_in_task, logged, shipped, train
 from training.test_continuing import prepared, write_digits
 
 from rcl.base.errors import UserError
-from rcl.check import main
 from rcl.config.build import build
 from rcl.conformance.toys import single_label_stream
 from rcl.models.backbones import BackboneSpec
@@ -79,9 +78,8 @@ def test_a_later_task_ends_between_its_own_weights_and_the_teachers(share):
     learner.strategy.end_task(learner.data)
     for name in ("stages.0.0.weight", "stages.0.1.running_var"):
         assert not torch.allclose(trained[name], earlier[name])
-        for net in nets:
-            expected = (1 - share) * trained[name] + share * earlier[name]
-            torch.testing.assert_close(net.backbone.state_dict()[name], expected)
+        expected = (1 - share) * trained[name] + share * earlier[name]
+        torch.testing.assert_close(learner.net.backbone.state_dict()[name], expected)
 
 
 @pytest.mark.parametrize("carried", [True, False])
@@ -160,7 +158,3 @@ def test_multi_label_data_is_refused():
     strategy = build(shipped("strategy=blp_many"), "strategy")
     with pytest.raises(UserError, match="use strategy=blp"):
         replace(experiment("blp", True), strategy=strategy).learner()
-
-
-def test_it_passes_the_checks():
-    assert main(["strategy=blp_many"]) == 0

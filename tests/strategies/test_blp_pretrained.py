@@ -2,7 +2,6 @@ import pytest
 import torch
 from toys import experiment, shipped, train
 
-from rcl.check import main
 from rcl.models.saved import load_model
 
 
@@ -27,7 +26,7 @@ def test_the_frozen_part_is_bda_and_the_adapted_part_has_trained(tmp_path, multi
 
 
 def test_the_adapted_part_leads_by_a_bounded_margin(tmp_path, monkeypatch):
-    monkeypatch.setattr("rcl.strategies.blp_pretrained.ADAPTED_LEAD", 0.5)
+    monkeypatch.setattr("rcl.strategies.blp.classifiers.ADAPTED_LEAD", 0.5)
     net = scores_of(tmp_path, "blp_pretrained", False)[0]
     scores = net.additions[0].weights[1] * net.head.predict(net.head.means)
     assert (scores.diagonal() - scores.mean(1)).mean().item() == pytest.approx(0.25 * 0.5, rel=1e-3)
@@ -37,8 +36,4 @@ def test_it_brings_its_recipe_and_leaves_blps_alone():
     config, plain = (shipped(f"strategy={name}") for name in ("blp_pretrained", "blp"))
     assert (config["lr"], config["augmentation"]["scale"]) == (2e-4, [0.5, 1.0])
     assert config["backbone"]["pretrained"]
-    assert "adapted_share" not in plain["strategy"]
-
-
-def test_it_passes_the_checks():
-    assert main(["strategy=blp_pretrained", "backbone=convnet"]) == 0
+    assert plain["strategy"]["adapted_share"] is None

@@ -9,7 +9,6 @@ from toys import experiment, learner_in_task, train
 from training.test_continuing import prepared, write_digits
 
 from rcl.base.errors import UserError
-from rcl.check import main
 from rcl.data.examples import Batch
 from rcl.models.method_additions.rotations import each_rotated
 from rcl.models.saved import load_model
@@ -98,7 +97,3 @@ def test_oblong_images_are_refused():
     learner = learner_in_task(experiment("blp_turns", False), 0)
     with pytest.raises(UserError, match="needs square images, and these are 8 by 6 pixels"):
         learner.strategy.start_task(replace(learner.data, images=learner.data.images[:, :6]))
-
-
-def test_it_passes_the_checks():
-    assert main(["strategy=blp_turns"]) == 0

@@ -6,9 +6,8 @@ import torch
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import NearestCentroid
 from torch.nn.functional import normalize
-from toys import experiment, learner_in_task, results, train
+from toys import experiment, results, train
 
-from rcl.check import main
 from rcl.conformance.toys import multi_label_stream, single_label_stream
 from rcl.models.saved import load_model
 
@@ -51,7 +50,7 @@ def test_the_model_is_the_same_however_the_images_are_dealt(tmp_path, name, mult
 @pytest.mark.parametrize("sizes", [((6, 6), (6, 6)), ((12, 4), (3, 6))], ids=["even", "long tail"])
 def test_ranpac_is_ridge_regression_on_classes_of_equal_weight_and_spread(tmp_path, sizes):
     stream, net = trained(tmp_path, "ranpac", stream=single_label_stream(sizes))
-    features = net.head.project(net.embed(stream.train.images)).double().numpy()
+    features = net.head.feature_map(net.embed(stream.train.images)).double().numpy()
     classes = stream.train.labels.class_indices.numpy()
     means = np.stack([features[classes == index].mean(0) for index in range(4)])
     # Every class gets the deviations of all images from their own classes' means.
@@ -70,26 +69,9 @@ def test_a_multi_label_boundary_lies_between_the_shown_positives_and_negatives(t
     assert scores[positive].mean() > 0 > scores[~positive].mean()
 
 
-@pytest.mark.parametrize("name", SMALL)
-def test_they_pass_the_checks(name):
-    assert main([f"strategy={name}", *SMALL[name]]) == 0
-
-
 def test_training_settings_do_not_apply_and_a_random_backbone_is_remarked_on(command):
     status, _, err = command("strategy=ncm", "lr=0.1")
     assert (status, "takes no steps" in err) == (2, True)
     _, out, _ = command("strategy=ncm")
     assert "random here" in out
     assert results()[0]["summary"]["class_il"] > 0.5
-
-
-def test_ranpac_takes_over_the_first_releases_gram_matrix():
-    strategy = learner_in_task(experiment("ranpac", False, *SMALL["ranpac"]), 0).strategy
-    means = strategy.sums[0, :2] / strategy.counts[0, :2]
-    expected = strategy.gram.clone()
-    covariance = (expected - means.T @ (strategy.counts[0, :2] * means)) / 17
-    strategy.gram, strategy.images = 2 * covariance + means.T @ means, 0
-    strategy.upgrade_gram()
-    torch.testing.assert_close(
-        (strategy.gram, strategy.images), (expected, 17), rtol=1e-3, atol=1e-3
-    )

@@ -8,7 +8,6 @@ from strategies.test_long_tail_methods import second_task
 from torch.nn import functional as F
 
 from rcl.base.errors import UserError
-from rcl.check import main
 
 
 def proxy_cosines(net, features):
@@ -68,7 +67,3 @@ def test_oblong_images_are_refused():
     learner, _ = second_task("lucir_lws_turns")
     with pytest.raises(UserError, match=r"needs square images.* strategy=lucir_lws_muon"):
         learner.strategy.start_task(replace(learner.data, images=learner.data.images[:, :, :6]))
-
-
-def test_it_passes_the_checks():
-    assert main(["strategy=lucir_lws_turns"]) == 0

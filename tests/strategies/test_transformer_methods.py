@@ -15,7 +15,7 @@ from rcl.base.errors import UserError
 from rcl.conformance.toys import single_label_stream
 from rcl.conformance.trial import rehearse
 from rcl.data.examples import Batch
-from rcl.discriminant.ridge import best_penalty
+from rcl.discriminant.solver import best_penalty
 from rcl.models.backbones import BackboneSpec
 from rcl.strategies.inflora import grown
 from rcl.strategies.slca import alignment_loss, gaussian_of

@@ -11,8 +11,8 @@ from toys import Crash, CrashAt, fingerprint, train
 
 from rcl.base.errors import UserError
 from rcl.config.build import build_experiment
-from rcl.config.continuing import CONTINUING
 from rcl.config.loading import load_config
+from rcl.config.pairing import shipped_with
 from rcl.data.digits import read_digits
 from rcl.data.labels import OBSERVED, UNKNOWN
 from rcl.models.saved import load_model
@@ -67,7 +67,9 @@ def new_data(tmp_path_factory):
     return write_digits(tmp_path_factory.mktemp("new"), [3, 4])
 
 
-@pytest.mark.parametrize("strategy", re.split(", | or ", CONTINUING))
+@pytest.mark.parametrize(
+    "strategy", [*shipped_with("traits.continues"), "blp_many", "blp_turns", "blp_pretrained"]
+)
 def test_a_run_goes_on_without_its_training_images(tmp_path, new_data, strategy):
     first = first_run(tmp_path, strategy)
     delete_training_images(first)
@@ -150,7 +152,7 @@ def test_images_labelled_for_a_new_class_still_score_the_old_ones(tmp_path, doma
     second = prepared(new, f"continue_from={tmp_path / 'first'}", dataset="table")
     after = train(second, tmp_path / "second")["per_class"]
     assert after["auroc"][0] == pytest.approx(first["per_class"]["auroc"][0])
-    assert any(re.match(r"zero +2 ", line) for line in second.stream.remarks)
+    assert any(re.match(r"zero +2 ", line) for line in second.stream.messages)
 
 
 @pytest.mark.parametrize("strategy", ["rclp", "blp"])

@@ -193,6 +193,7 @@ def test_a_job_passes_over_what_another_has_claimed_and_comes_back(tmp_path):
     assert (list(work)[-1], features.embedded_images) == ((76, 76), 76)
 
 
+@pytest.mark.slow
 def test_parallel_jobs_share_the_work(tmp_path):
     jobs = ["strategy=ncm,bda", "backbone=convnet", "jobs_per_device=2", "report=false"]
     places = [f"out={tmp_path}", f"cache_root={tmp_path / 'cache'}"]

@@ -107,6 +107,7 @@ def test_code_that_cannot_be_compared_is_not_shared(tmp_path):
     assert not list(tmp_path.glob("first_tasks/*.pt"))
 
 
+@pytest.mark.slow
 def test_parallel_jobs_train_it_once(command):
     sweep = ["-m", "strategy=finetune,oewc,fdr", "jobs_per_device=2", "reuse_first_task=true"]
     assert command(*sweep, *SHORT).status == 0

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from rcl.training.optim.muon import Muon, orthogonalised
+from rcl.training.optim.muon import Muon, all_orthogonalised
 
 
 @given(st.integers(1, 12), st.integers(1, 40), st.integers(0, 99))
@@ -15,7 +15,7 @@ def test_the_gram_form_is_the_quintic_applied_to_each_singular_value(rows, colum
     values = values / values.norm()
     for _ in range(4):
         values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
-    assert torch.allclose(orthogonalised(matrix), left @ values.diag() @ right, atol=1e-8)
+    assert torch.allclose(all_orthogonalised([matrix])[0], left @ values.diag() @ right, atol=1e-8)
 
 
 def test_a_kernel_turns_against_its_gradient_and_keeps_its_norm():
