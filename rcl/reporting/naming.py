@@ -6,7 +6,7 @@ from typing import Any
 
 from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
 from rcl.record.formatting import ALL_LABELS, LABELS, unit_of
-from rcl.reporting.runs import Settings, fingerprint
+from rcl.reporting.runs import Settings, fingerprint, setting_of
 from rcl.reporting.shipped_files import shipped
 
 # In the papers' order. Any other strategy goes by its own name, after these.
@@ -105,7 +105,7 @@ def settings_text(settings: Settings, keys: Iterable[str]) -> str:
 
 def setting_text(settings: Settings, key: str) -> str:
     """A backbone goes by what ran, also where other settings made it another than its name says."""
-    text = value_text(settings.get(key))
+    text = value_text(setting_of(settings, key))
     if key == "backbone.name":
         own = shipped(f"backbone/{text}")
         for defining in ("architecture", "model")[: 1 if text in ("timm", "transformers") else 2]:

@@ -65,7 +65,7 @@ class Row:
 
     @property
     def is_upper_bound(self) -> bool:
-        return self.settings.get("strategy._target_") == "rcl.strategies.joint.Joint"
+        return self.settings.get("strategy._target_") == "Joint"
 
     @property
     def runs(self) -> list[Run]:

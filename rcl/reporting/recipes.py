@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 from rcl.base.errors import UserError
-from rcl.base.settings import TrainingSettings
 from rcl.config.arguments import TEXT_KEYS, quoted
 from rcl.config.catalog import Catalog
 from rcl.config.checks import WITHOUT_STEPS
@@ -16,9 +15,11 @@ from rcl.config.schema import LISTED_GROUPS, OPEN_GROUPS
 from rcl.reporting.naming import typed_key, value_text
 from rcl.reporting.runs import (
     RATIO,
+    SWITCHED_OFF,
     Run,
     Settings,
     as_typed,
+    setting_of,
 )
 from rcl.reporting.shipped_files import shipped_paths
 
@@ -29,17 +30,6 @@ CHOSEN_FIRST = (
 )
 CHOSEN_NEXT = ("buffer.name", "loss.name", "backbone.name", "head.name")
 KEPT_UNHASHED = ("data_root", "keep_features")
-SELDOM_SET = (
-    *("keep_optimizer", "refit_thresholds", "old_thresholds", "bootstrap", "milestone_factor"),
-    "warmup_epochs",
-)
-# What a run has unless it is told otherwise, for those whose own files rcl does not ship.
-USUAL: Settings = {
-    "head.name": "auto",
-    "milestones": [],
-    **{group: [] for group in LISTED_GROUPS},
-    **{key: getattr(TrainingSettings, key) for key in SELDOM_SET},
-}
 PLAIN_WORD = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
 
 
@@ -70,7 +60,7 @@ def typed_settings(run: Run) -> Settings:
 
 def chosen_keys(run: Run) -> list[str]:
     """The groups whose options must be typed, beyond data set, protocol and strategy."""
-    recipe = recipe_of(run) or USUAL
+    recipe = recipe_of(run) or SWITCHED_OFF
     parts = [k for k in (*OPEN_GROUPS, *LISTED_GROUPS) if isinstance(run.config.get(k), dict)]
     keys = [key for key in (*CHOSEN_NEXT, *parts) if key in run.recorded]
     return [key for key in keys if run.recorded[key] != recipe.get(key)]
@@ -98,11 +88,11 @@ def own_values(run: Run) -> Settings:
 
 def idle_keys(run: Run) -> list[str]:
     """The command refuses a key that has no effect, and only a recipe would hide these."""
-    if all(run.settings.get(key) == value for key, value in WITHOUT_STEPS.items()):
+    if all(setting_of(run.settings, key) == value for key, value in WITHOUT_STEPS.items()):
         idle = list(WITHOUT_STEPS)
     else:
         idle = ["momentum"] * (run.settings.get("optimizer") != "sgd")
-    unused = [key for key, value in USUAL.items() if run.recorded.get(key) == value]
+    unused = [key for key in SWITCHED_OFF if key not in run.settings]
     return idle + [key for key in unused if key not in (run.typed or ())]
 
 

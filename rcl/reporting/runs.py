@@ -14,6 +14,14 @@ from rcl.record.identity import UNHASHED, result_settings
 
 Settings = dict[str, Any]  # by dotted key, as typed on the command line
 RATIO = "imbalance_ratio.value"
+# Options that do nothing at these values. Tables and the papers' recipes leave them unsaid.
+SWITCHED_OFF: Settings = {
+    **dict.fromkeys(["keep_optimizer", "refit_thresholds", "strategy.one_draw"], False),
+    **dict.fromkeys(["buffer.keep_best", "dataset.group_copies"], False),
+    **{key: [] for key in ("milestones", *LISTED_GROUPS)},
+    **{"bootstrap": 0, "warmup_epochs": 0, "milestone_factor": 0.1, "old_thresholds": "auto"},
+    **{"dataset.overlap": True, "dataset.scored": "all", "head.name": "auto"},
+}
 
 
 @dataclass(eq=False)
@@ -34,6 +42,7 @@ class Run:
     def settings(self) -> Settings:
         """The same, in the form in which equal settings are equal."""
         settings = as_typed(result_settings(self.config | {"seed": None}))
+        settings = {k: v for k, v in settings.items() if (k, v) not in SWITCHED_OFF.items()}
         if not self.from_command and self.result:
             # A record from Python does not say how its stream was cut, so the tasks must.
             settings["stream"] = outline_name(self.tasks)
@@ -83,6 +92,10 @@ def as_typed(config: Mapping[str, Any]) -> Settings:
             name = settings.pop(f"{key}.name", part.get("_target_"))
             settings[key] = list(part) if key in LISTED_GROUPS else name
     return settings
+
+
+def setting_of(settings: Settings, key: str) -> Any:
+    return settings.get(key, SWITCHED_OFF.get(key))
 
 
 def fingerprint(value: Any) -> str:

@@ -30,7 +30,8 @@ class PODNet(Distilling):
     def setup(self) -> None:
         super().setup()
         self.net.add(SignedFeatures)
-        _, maps = with_maps(self.teacher, self.buffer.columns["images"][:1])
+        with self.net.evaluating():
+            _, maps = with_maps(self.net, self.buffer.columns["images"][:1])
         if not all(each.dim() == 4 for each in maps):
             raise UserError("PODNet distils feature maps. Use a convolutional backbone.")
 

@@ -196,7 +196,24 @@ def test_no_tuned_or_protocol_file_is_skipped_for_a_wrong_name():
         assert (conf / owner / f"{file.parent.name}.yaml").exists()
         assert owner == "protocol" or "# Source: " in file.read_text()
     for dataset in ("cifar10_lt", "cifar100_lt", "tinyimagenet_lt"):
-        assert {file.parent.name for file in conf.glob(f"tuned/*/{dataset}.yaml")} == {*STRATEGIES}
+        tuned = {file.parent.name for file in conf.glob(f"tuned/*/{dataset}.yaml")}
+        assert tuned == {*STRATEGIES} - {"blp"}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "recipe"),
+    [
+        ("strategy=blp dataset=cifar10_lt", ("muon", 3e-3, "linear")),
+        ("strategy=blp_no_herding dataset=tinyimagenet_lt lr=0.01", ("muon", 0.01, "linear")),
+        ("strategy=blp dataset=cifar10_mosaic", ("muon", 1e-3, "linear")),
+        ("strategy=blp dataset=cifar100_lt protocol=ltcil", ("sgd", 0.1, "step")),
+        ("strategy=blp dataset=nih", ("adam", 5e-4, "constant")),
+        ("strategy=lucir dataset=cifar10_lt", ("sgd", 0.03, "constant")),
+    ],
+)
+def test_a_strategys_recipe_holds_on_the_streams_that_train_from_scratch(overrides, recipe):
+    config = shipped(*overrides.split())
+    assert (config["optimizer"], config["lr"], config["schedule"]) == recipe
 
 
 def test_a_size_for_each_class_sets_the_total_and_the_settings_that_go_by_it():

@@ -88,9 +88,7 @@ def test_both_formats_give_the_same_stream(tmp_path, dumps):
 def test_a_whole_format_is_preferred_to_an_incomplete_one(tmp_path):
     (write_binary(tmp_path) / "test_batch.bin").unlink()
     folder = write_pickles(tmp_path)
-    assert {
-        file.parent for file in cifar.read_cifar(cifar.CIFAR10, tmp_path).provenance.sources
-    } == {folder}
+    assert {file.parent for file in cifar.read_cifar(cifar.CIFAR10, tmp_path).sources} == {folder}
 
 
 def test_a_pickle_runs_no_code(tmp_path):

@@ -125,4 +125,4 @@ def test_each_kind_of_distortion_is_told_once(tmp_path):
         assert any("Colours are made grey (15 images" in line for line in stream.messages)
     cropped = folder(path=tmp_path, image_size=8, fit="crop")
     assert len(cropped.warnings) == 1
-    assert any("leaves out up to 33%" in line for line in cropped.remarks)
+    assert any("leaves out up to 33%" in line for line in cropped.messages)

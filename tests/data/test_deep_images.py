@@ -22,7 +22,6 @@ from rcl.data.own.stream import folder
 
 SAMPLES = Path(pydicom.__file__).parent / "data/test_files"
 STEPS = np.arange(64).reshape(8, 8)
-FIRST = Decoding(version=1)
 
 
 def shown(file, side=8, **settings):
@@ -77,7 +76,7 @@ def test_unused_contrast_is_told_with_a_window_that_uses_it(tmp_path):
     assert "dataset.window=[2047.5,4095]" in warning
     stream = folder(path=tmp_path, image_size=8, window=[2047.5, 4095])
     assert (stream.warnings, len(stream.train.pixels.unique())) == ((), 64)
-    assert stream.provenance.decoding == {"version": 2, "window": [2047.5, 4095]}
+    assert stream.provenance.decoding.saved() == {"version": 2, "window": [2047.5, 4095]}
 
 
 def test_images_that_decode_alike_are_blamed_on_the_contrast(tmp_path):
@@ -165,8 +164,7 @@ def test_dicom_follows_the_standard(tmp_path, stored, tags, expected):
 def test_an_old_model_keeps_its_reading_of_dicom(tmp_path):
     file = write_dicom(tmp_path / "a.dcm", np.uint16(65 * STEPS), **ENHANCED)
     assert np.array_equal(shown(file, version=1), (255 * STEPS / 63).round())
-    assert Decoding.from_saved(None) == Decoding.from_saved({}) == FIRST
-    assert Decoding.from_saved(Decoding().saved()) == Decoding()
+    assert Decoding(**Decoding().saved()) == Decoding()
 
 
 def test_padding_is_black_and_no_part_of_the_contrast(tmp_path):

@@ -97,7 +97,7 @@ def test_a_window_is_kept_for_predicting_and_continuing(tmp_path):
     ]
     assert np.allclose([a.logits for a in predict(run, *files)], stored["logits"], atol=1e-2)
     later = prepared(tmp_path / "new", f"continue_from={run}").stream
-    assert later.decoding == trial.stream.provenance.decoding
+    assert later.provenance.decoding == trial.stream.provenance.decoding
     assert later.train.pixels.max() > 200  # and 30 without the window
 
 
@@ -109,13 +109,13 @@ def test_a_run_of_the_first_release_keeps_its_readers(tmp_path, monkeypatch):
     config = config_for(tmp_path, *NCM, f"out={tmp_path / 'outputs'}")
     run, mended = Path(config["out"], run_name(config)), build_experiment(config).stream
     with monkeypatch.context() as patch:
-        patch.setattr("rcl.config.build.reader_version", lambda _: 1)
+        patch.setattr("rcl.config.build.begun_with", lambda _: {"reader_version": 1})
         old = build_experiment(config)
     result = train(old, run)
     manifest, model = json.loads((run / "stream.json").read_bytes()), torch.load(run / "model.pt")
     del manifest["reader_version"], model["preprocessing"]["decoding"]
     (run / "stream.json").write_text(json.dumps(manifest))
-    torch.save(model, run / "model.pt")
+    torch.save(model | {"format": 3}, run / "model.pt")
 
     assert build_experiment(config).stream.hash == result["stream"]["hash"] != mended.hash
     assert build_experiment(config | {"rerun": True}).stream.hash == mended.hash

@@ -75,7 +75,7 @@ def test_split_folders_match_classes_by_name_and_litter_is_passed_over(tmp_path)
     (tmp_path / "Training/cat/loop").symlink_to(tmp_path / "Training/cat")
     littered = read(tmp_path)
     assert littered.hash == clean.hash
-    assert any("1 .cr2" in line for line in littered.remarks)
+    assert any("1 .cr2" in line for line in littered.messages)
 
 
 def test_a_class_may_be_called_train(tmp_path):
@@ -202,5 +202,7 @@ def test_tuning_keeps_the_splits_scores_no_test_image_and_reads_no_file_again(
     monkeypatch.setattr(image_cache, "file_digest", None)
     tuning = read(tmp_path, split="val")
     assert splits_by_file(tuning) == splits_by_file(final)
-    assert {tuning.origins[i].split for i in tuning.scored["default"].ids.tolist()} == {"val"}
+    assert {tuning.provenance.origins[i].split for i in tuning.scored["default"].ids.tolist()} == {
+        "val"
+    }
     assert splits_by_file(read(tmp_path, seed=1)) != splits_by_file(final)

@@ -190,11 +190,13 @@ def test_new_data_takes_the_earlier_classes_form_and_splits(root):
     earlier, before = earlier_of(first), splits_by_file(first)
     rows = [("mz"[n % 2] if n < 30 else "a",) for n in range(50)]
     later = streamed(root, ["label"], rows, earlier=earlier, seed=5, image_size=64)
-    assert (later.class_names, later.fit) == (("m", "z", "a"), "pad")
+    assert (later.class_names, later.provenance.fit) == (("m", "z", "a"), "pad")
     assert later.train.images.shape[1:] == (SIDE, SIDE, 3)
     assert splits_by_file(later).items() >= before.items()
 
-    tested = next(origin.group for origin in first.origins.values() if origin.split == "test")
+    tested = next(
+        origin.group for origin in first.provenance.origins.values() if origin.split == "test"
+    )
     rows = [("x/58.png", "m", tested), ("x/59.png", "a", "new")]
     file = write_table(root / "new.csv", ("path", "label", "patient"), *rows)
     later = table(path=file, earlier=earlier)

@@ -102,7 +102,7 @@ def test_chexpert_plus_is_named(tmp_path):
 
 def test_a_radiograph_in_two_splits_gets_a_warning(root):
     clean = stream_of(root)
-    files = {origin.split: origin.file for origin in clean.origins.values()}
+    files = {origin.split: origin.file for origin in clean.provenance.origins.values()}
     shutil.copy(root / files["val"], root / files["test"])
     (warning,) = stream_of(root).warnings
     assert (clean.warnings, f"{files['test']} = {files['val']}" in warning) == ((), True)

@@ -36,6 +36,7 @@ def test_ratios_mix_numbers_and_presets_and_skip_streams_without_one(command):
     assert listed(command, "-m", *axes) == expected
 
 
+@pytest.mark.slow
 def test_an_experiment_needs_no_m_and_the_command_line_replaces_an_axis(command):
     assert len(listed(command, "experiment=digits_baselines")) == 21 * 5
     assert len(listed(command, "experiment=digits_baselines", "strategy=er,pbr", "seed=5")) == 2

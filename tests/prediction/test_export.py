@@ -43,7 +43,7 @@ def session_of(file):
     return onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
 
 
-@pytest.mark.parametrize("strategy", slow_but(CASES, "blp"))
+@pytest.mark.parametrize("strategy", slow_but(CASES, "icarl", "ranpac"))
 def test_each_kind_of_model_gives_its_scores_at_any_batch_size(strategy, tmp_path):
     multi_label = strategy == "csc"
     stream = multi_label_stream() if multi_label else single_label_stream(((6, 5), (4, 4)))

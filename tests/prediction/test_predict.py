@@ -168,9 +168,9 @@ def test_files_are_taken_a_batch_at_a_time(single):
 
 def test_a_class_that_no_task_trained_is_never_the_answer(single, tmp_path):
     run = Path(shutil.copytree(single[0], tmp_path / "run"))
-    result = json.loads((run / "result.json").read_bytes())
-    result["stream"]["tasks"][0]["classes"].remove("=1+1")
-    (run / "result.json").write_text(json.dumps(result))
+    model = torch.load(run / "model.pt")
+    model["scored_with"]["trained"].remove("=1+1")
+    torch.save(model, run / "model.pt")
     assert {a.classes for a in predict(run, single[0].parent)} == {("007",), ("é",)}
 
 

@@ -156,7 +156,10 @@ def test_a_part_is_labelled_as_it_is_typed(tmp_path):
     save_seeds(tmp_path, "er", [0.5], {"augmentation": "flip"})
     save_seeds(tmp_path, "er", [0.5], {"augmentation": part, "metrics": {"a": {"_target_": "x.a"}}})
     labels = set(column(read_tables(tmp_path).tables[0], CLASS_IL))
-    assert labels == {"ER (augmentation=flip)", "ER (augmentation=rand_augment, metrics=[a])"}
+    assert labels == {
+        "ER (augmentation=flip, metrics=[])",
+        "ER (augmentation=rand_augment, metrics=[a])",
+    }
 
 
 def test_times_with_and_without_the_task_hooks_are_not_compared(tmp_path):

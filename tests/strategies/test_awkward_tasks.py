@@ -14,15 +14,13 @@ from rcl.strategies.stage import Stage
 
 
 @pytest.mark.parametrize("strategy", [name for name in STRATEGIES if name != "pnn"])
-def test_a_last_task_of_one_class_makes_that_class_likelier(strategy):
-    def probability(learner):
-        images = learner.stream.shown(learner.stream.tasks[-1:]).images
-        return float(learner.strategy.predict(images).softmax(1)[:, 2].mean())
-
-    run, before = experiment(strategy, stream=single_label_stream(((8, 8), (16,))), epochs=4), []
-    run.backbone = BackboneSpec("convnet", 8, frozen=True)  # so few steps leave BatchNorm behind
-    learner = rehearse(run, lambda learner: before.append(probability(learner)))
-    assert probability(learner) > before[-1] + 0.02
+def test_a_last_task_of_one_class_is_learned(strategy):
+    stream = single_label_stream(((8, 8), (16,)))
+    learner = rehearse(experiment(strategy, stream=stream, epochs=6, augmentation="none"))
+    # In training mode, as so few steps leave BatchNorm's statistics and CLS-ER's average behind.
+    net = getattr(learner.strategy, "working", learner.net)
+    answers = net(stream.train.images).logits.argmax(1)
+    assert (answers[stream.tasks[-1].members] == 2).float().mean() > 0.5
 
 
 def test_a_task_that_was_not_learned_is_noted(tmp_path):

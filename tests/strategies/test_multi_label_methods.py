@@ -17,10 +17,12 @@ def test_l3a_is_a_weighted_ridge_regression_on_true_and_pseudo_labels():
     for task in range(3):
         learner.begin(task)
         steps.append(len(learner.batches))
-        readout = learner.net.head.readout.numpy().copy()
+        readout = learner.net.head.readout.weight.numpy().copy()
         take_steps(learner)
         features, labels = learner.net.embed(learner.data.images).numpy(), learner.data.labels
-        hidden.append(np.maximum(features @ learner.net.head.projection.numpy(), 0))
+        hidden.append(
+            np.maximum(features @ learner.net.head.readout.feature_map.projection.numpy(), 0)
+        )
         guesses = (1 / (1 + np.exp(-hidden[-1] @ readout.T)) > 0.6) & ~labels.known.numpy()
         targets.append(labels.values.numpy() + guesses)
         counts, guessed = counts + labels.values.numpy().sum(0), guessed + guesses.sum()
@@ -28,7 +30,7 @@ def test_l3a_is_a_weighted_ridge_regression_on_true_and_pseudo_labels():
         mean = np.mean([*by_class.values()])
         weights += [np.mean([by_class[c] for c in row.nonzero()[0]]) / mean for row in targets[-1]]
     expected = Ridge(2, fit_intercept=False).fit(np.vstack(hidden), np.vstack(targets), weights)
-    assert learner.net.head.readout.numpy() == pytest.approx(expected.coef_, abs=1e-4)
+    assert learner.net.head.readout.weight.numpy() == pytest.approx(expected.coef_, abs=1e-4)
     assert (steps[0] > 0, steps[1:], guessed > 0) == (True, [0, 0], True)
 
 

@@ -13,6 +13,7 @@ from toys import (
     experiment,
     learner_in_task,
     mid_task,
+    slow_but,
     terms,
     train,
 )
@@ -106,7 +107,7 @@ def test_tasks_of_one_image_and_around_the_batch_size_each_get_their_steps(strat
     assert rows == ([3] if strategy == "joint" else [1, 2, 3])
 
 
-@pytest.mark.parametrize("strategy", sorted({*REPLAYING} - {"icarl", "gem"}))
+@pytest.mark.parametrize("strategy", slow_but(sorted({*REPLAYING} - {"icarl", "gem"}), "er", "pbr"))
 def test_the_buffers_size_does_not_change_the_number_of_steps(strategy, tmp_path):
     for size in (1, 10, 5000):
         result = train(experiment(strategy, size=size, epochs=1), tmp_path / str(size))
@@ -125,7 +126,10 @@ def test_bf16_trains_with_finite_losses_and_is_really_used(strategy):
     assert torch.tensor(list(learner.meter.drain().values())).isfinite().all()
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case[0] in REPLAYING])
+@pytest.mark.parametrize(
+    "case",
+    slow_but([case for case in CASES if case[0] in REPLAYING], ("er", False), ("rclp", True)),
+)
 def test_every_replay_method_works_with_every_buffer_that_it_lists(case):
     for buffer in SUPPORTS[case[0]]["multi_label" if case[1] else "single_label"]:
         learner = learner_in_task(experiment(*case, f"buffer={buffer}", epochs=1), 2)

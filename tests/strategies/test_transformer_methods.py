@@ -201,7 +201,7 @@ def test_ranpac_adapts_once_and_ends_as_one_ridge_regression():
     steps = []
     learner = rehearse(run_of("ranpac_adapter"), lambda learner: steps.append(len(learner.batches)))
     features, targets = seen_features(learner)
-    hidden = np.maximum(features @ learner.net.head.projection.numpy(), 0)
+    hidden = np.maximum(features @ learner.net.head.readout.feature_map.projection.numpy(), 0)
     expected = Ridge(learner.strategy.penalty, fit_intercept=False, solver="svd").fit(
         hidden, targets
     )
@@ -236,12 +236,12 @@ def test_the_penalty_is_scikit_learns_best_on_the_held_out_fifth(rows):
 def test_air_is_one_ridge_regression_in_which_classes_weigh_the_same():
     learner = rehearse(run_of("air"))
     features, targets = seen_features(learner)
-    hidden = np.maximum(features @ learner.net.head.projection.numpy(), 0)
+    hidden = np.maximum(features @ learner.net.head.readout.feature_map.projection.numpy(), 0)
     weights = 1 / targets.sum(0)
     expected = Ridge(0.1, fit_intercept=False).fit(
         hidden, targets, targets @ weights / weights.mean()
     )
-    assert learner.net.head.readout.numpy() == pytest.approx(expected.coef_, abs=1e-3)
+    assert learner.net.head.readout.weight.numpy() == pytest.approx(expected.coef_, abs=1e-3)
 
 
 def test_fecam_scores_by_scipys_mahalanobis_distance():

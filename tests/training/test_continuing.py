@@ -165,6 +165,7 @@ def test_a_table_brings_a_new_class_in_a_new_domain(tmp_path, strategy):
     second = prepared(new, f"continue_from={tmp_path / 'first'}", dataset="table")
     learner, before = second.learner(), load_model(tmp_path / "first/model.pt")
     assert (learner.buffer.stored.labels.states[:, 2] == UNKNOWN).all()
+    learner.begin(len(second.stream.past.sizes))
     assert learner.strategy.teacher.head.weight[:2].equal(before.head.weight)
     result = train(second, tmp_path / "second")
     after, images = load_model(tmp_path / "second/model.pt"), second.stream.train.images

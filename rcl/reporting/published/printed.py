@@ -89,8 +89,8 @@ def row_obstacle(row: Row, printed: Printed) -> str | None:
         for key in settings | recipe
         if settings.get(key) != recipe.get(key) and key not in (*FREE_TO_DIFFER, *matched)
     ]
-    # A class of rcl's is known by its option's name, and any other is not the paper's.
-    keys = [k for k in keys if not (k.endswith("._target_") and settings[k].startswith("rcl."))]
+    # A class of rcl's is known by its option's name, and an import path is a user's.
+    keys = [k for k in keys if not (k.endswith("._target_") and "." not in settings[k])]
     chosen = tuple(key.removesuffix("name") for key in keys if key.endswith(".name"))
     keys = [key for key in keys if key.endswith(".name") or not key.startswith(chosen)]
     return settings_text(settings, keys) or None
