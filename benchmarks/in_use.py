@@ -15,13 +15,11 @@ import torch
 
 from rcl.data.cifar import CIFAR100, read_cifar
 from rcl.data.location import find_data_root
-from rcl.prediction.caching import attach_cache, backbone_is_frozen, use_cache
 from rcl.prediction.calibrating import calibrate
+from rcl.prediction.calibration_fit import Rate, calibration_error
 from rcl.prediction.labels import labelled_files
 from rcl.prediction.onnx_export import export_onnx
-from rcl.prediction.operating_point import Rate
-from rcl.prediction.platt import calibration_error
-from rcl.prediction.predictor import Predictor
+from rcl.prediction.predictor import Predictor, attach_cache, backbone_is_frozen, use_cache
 
 CLASS, SENSITIVITY, FALSE_ALARMS = "mel", 0.9, 0.05
 UNKNOWN_IMAGES, EXPORTED_IMAGES = 1000, 128

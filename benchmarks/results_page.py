@@ -18,7 +18,7 @@ from rcl.reporting.estimates import Lead, paired_lead
 from rcl.reporting.figures import curves, style
 from rcl.reporting.figures.picture import rendered
 from rcl.reporting.figures.scene import Scene
-from rcl.reporting.formats.markdown import as_markdown
+from rcl.reporting.formats.documents import as_markdown
 from rcl.reporting.layout import read_layout
 from rcl.reporting.pooling import Cell, grouped, pool
 from rcl.reporting.published.field import cells_for

@@ -11,7 +11,7 @@ from rcl.base.command_line import exit_status
 from rcl.base.errors import UserError, suggestion
 from rcl.base.wording import counted, printable
 from rcl.data.location import find_cache_root
-from rcl.features.cache_entries import KINDS, cache_entries
+from rcl.features.cache import KINDS, cache_entries
 
 
 def command(argv: Sequence[str] | None) -> None:

@@ -64,8 +64,8 @@ def command(argv: Sequence[str] | None) -> None:
         kind: by_class(kind, getattr(options, kind)) for kind in ("sensitivity", "specificity")
     }
     shares = "equal" if options.shares == ["equal"] else by_class("shares", options.shares)
-    from rcl.prediction.caching import use_cache
     from rcl.prediction.calibrating import calibrate
+    from rcl.prediction.predictor import use_cache
 
     predictor = open_predictor(options)
     out = new_file(options.out, predictor.file, Path(options.labels).expanduser())

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from rcl.base.command_line import SIGPIPE, exit_status
 from rcl.base.errors import Interrupted, UserError
-from rcl.base.spreadsheet_text import as_text
-from rcl.base.wording import printable, some
+from rcl.base.wording import as_text, printable, some
 from rcl.prediction.options import ModelParser, open_predictor, require_paths, table_format
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ def command(argv: Sequence[str] | None) -> None:
     if (options.split or options.table) and not options.labels:
         parser.error("--split and --table have no effect without --labels")
     require_paths(options.run, *options.paths, options.labels)
-    from rcl.prediction.unreadable import Unreadable
+    from rcl.prediction.inputs import Unreadable
 
     predictor = open_predictor(options, unknown=options.unknown)
     card = open_scorecard(predictor, options) if options.labels else None

@@ -16,7 +16,7 @@ from benchmarks.sides.ours import noise_stream
 from rcl.config.build import experiment_on
 from rcl.config.loading import load_config
 from rcl.conformance.trial import Killed
-from rcl.data.imbalance import class_sizes
+from rcl.data.task_split import class_sizes
 from rcl.record.watcher import Position, Watcher
 
 PAPER_RUN_SECONDS = 75  # a slower run is stopped, so that the check stays short

@@ -6,8 +6,8 @@ dataset:
     classes: 10
     backbones: {paper: resnet18, quick: timm}
   overlap: true  # false: an image joins one of its tasks, and not all
-  train_mosaics: 20000  # a domain
-  held_out_mosaics: 2000  # a domain, for validation and for testing each
+  train_mosaics: 20000  # per domain
+  held_out_mosaics: 2000  # per domain, for validation and for testing each
   allowed:
     train_mosaics: {at_least: 100, at_most: 100000}
     held_out_mosaics: {at_least: 100, at_most: 100000}

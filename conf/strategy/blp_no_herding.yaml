@@ -1,4 +1,4 @@
-# BLP storing random images, in equal shares a class.
+# BLP storing random images, with an equal share per class.
 defaults:
   - blp
   - _self_

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from rcl.base.errors import Interrupted, RclError, UserError, system_refusal
-from rcl.base.terminal_text import printable
+from rcl.base.wording import printable_lines
 
 SIGPIPE = 13  # which the signal module lacks on Windows
 COMMANDS = {
@@ -68,7 +68,7 @@ def exit_status(command: Callable[[], None], when_stopped: str = "Stopped.") -> 
                 warnings.simplefilter("ignore")
             command()
     except RclError as error:
-        print(printable(str(error)), file=sys.stderr)
+        print(printable_lines(str(error)), file=sys.stderr)
         return error.exit_status
     except BrokenPipeError:  # as under `| head`. Python would write again as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -76,7 +76,7 @@ def exit_status(command: Callable[[], None], when_stopped: str = "Stopped.") -> 
     except OSError as error:
         if sys.warnoptions or error.errno is None:
             raise
-        print(printable(str(system_refusal(error))), file=sys.stderr)
+        print(printable_lines(str(system_refusal(error))), file=sys.stderr)
         return UserError.exit_status
     except (Interrupted, KeyboardInterrupt) as stop:
         print(when_stopped, file=sys.stderr)

@@ -17,7 +17,7 @@ TRAINING_KEYS = (
     *("schedule", "milestones", "milestone_factor", "warmup_epochs", "augmentation"),
 )
 # A pass without gradients over this many batches takes about the memory of a training step.
-BATCHES_A_PASS = 4
+BATCHES_PER_PASS = 4
 MAX_PASS_SIZE = 4096  # images at a time, when a saved model predicts
 
 

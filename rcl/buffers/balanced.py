@@ -1,4 +1,4 @@
-"""Policies that share the slots equally, when a task ends."""
+"""Policies that share the buffer equally, when a task ends."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

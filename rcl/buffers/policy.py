@@ -16,7 +16,7 @@ class Policy(Stateful):
     """Stores nothing. Subclasses override the hooks that they need."""
 
     size: float = 0  # a number of images or, below 1, a share of the stream
-    per_class: int | None = field(default=None, kw_only=True)  # instead: slots a class seen
+    per_class: int | None = field(default=None, kw_only=True)  # instead: exemplars per class seen
 
     def capacity(self, stream_size: int, classes: int) -> int:
         if self.per_class:
@@ -27,7 +27,7 @@ class Policy(Stateful):
         check_literal_fields("buffer", self)
         self.buffer, self.criterion, self.task_count = buffer, criterion, task_count
         self.mark_stateless()
-        self.limit = buffer.capacity  # how many slots may be filled in this task
+        self.limit = buffer.capacity  # how many exemplars may be stored in this task
         self.setup()
         self.mark_parts()
 

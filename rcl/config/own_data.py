@@ -52,9 +52,9 @@ def chosen_classes(
     settings: dict[str, Any], reads: str, known: list[str], multi_label: bool
 ) -> tuple[str, ...]:
     """Those that are not left out, which takes a count of the images."""
-    from rcl.data.earlier import Earlier
     from rcl.data.own.choice import ClassChoice
     from rcl.data.own.folders import read_folders
+    from rcl.data.own.listing import Earlier
     from rcl.data.own.table import read_table
 
     choice = ClassChoice(**{key.name: settings.get(key.name) for key in fields(ClassChoice)})

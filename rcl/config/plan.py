@@ -20,9 +20,8 @@ from rcl.config.keys import (
 )
 from rcl.config.overrides import DROPPABLE_FILES, is_removable, parsed, remove
 from rcl.config.own_data import is_own, survey
-from rcl.config.pairing import DEFAULT_LOSSES, pair
+from rcl.config.pairing import DEFAULT_LOSSES, pair, untuned_backbone
 from rcl.config.schema import GROUPS, LISTED_GROUPS, Config, own_settings
-from rcl.config.tuned import untuned_backbone
 from rcl.record.identity import settings_hash
 
 

@@ -10,7 +10,7 @@ from rcl.models.backbones.base import Backbone
 from rcl.models.saved import model_record
 from rcl.strategies.base import Gradient, Losses
 from rcl.training.learner import Learner
-from rcl.training.model_check import refusal_of
+from rcl.training.run_files import refusal_of
 
 
 def it_trains(trial: Trial) -> None:

@@ -40,7 +40,7 @@ def crop_flip(images: Tensor) -> Tensor:
 
 
 def flip_rotate(images: Tensor, degrees: float = ROTATION_DEGREES) -> Tensor:
-    """Mirror half of the images, and turn each within `degrees`, with black corners."""
+    """Mirror half of the images, and rotate each within `degrees`, with black corners."""
     angles = (2 * torch.rand(len(images), device=images.device) - 1) * math.radians(degrees)
     return rotated(flip(images), angles)
 

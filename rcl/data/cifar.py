@@ -1,5 +1,6 @@
 """CIFAR-10 and CIFAR-100 (Krizhevsky, 2009), from their binary records or their Python pickles."""
 
+import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rcl.base.errors import UserError
-from rcl.data.array_pickle import ArrayUnpickler
 from rcl.data.download import Archive, install
 from rcl.data.image_set import ImageSet, Rows
 from rcl.data.location import find_data_root
@@ -17,7 +17,6 @@ from rcl.data.mosaic import mosaic_stream
 from rcl.data.stream import Stream
 
 IMAGE_BYTES = 3 * 32 * 32
-
 Records = tuple[NDArray[np.uint8], Rows]
 
 
@@ -176,3 +175,21 @@ def read_pickle(file: Path, label_key: str) -> Records:
     # A batch that was loaded and saved again under Python 3 has bytes for keys.
     batch = {key.decode() if isinstance(key, bytes) else key: loaded[key] for key in loaded}
     return np.asarray(batch["data"]), np.asarray(batch[label_key], dtype=np.int64)
+
+
+class ArrayUnpickler(pickle.Unpickler):
+    """Builds arrays and plain data, and runs nothing else."""
+
+    ALLOWED = (
+        ("_codecs", "encode"),
+        ("numpy", "dtype"),
+        ("numpy", "ndarray"),
+        ("numpy._core.multiarray", "_reconstruct"),
+        ("numpy._core.numeric", "_frombuffer"),
+    )
+
+    def find_class(self, module: str, name: str) -> Any:
+        module = module.replace("numpy.core.", "numpy._core.")
+        if (module, name) not in self.ALLOWED:
+            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, and only data is read")
+        return super().find_class(module, name)

@@ -7,11 +7,9 @@ import numpy as np
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice
 from rcl.base.seeds import random_stream
-from rcl.data.image_set import ImageSet
-from rcl.data.imbalance import VALIDATION_PARTS
-from rcl.data.single_label import single_label_stream
+from rcl.data.image_set import ImageSet, single_label_stream
 from rcl.data.stream import Stream
-from rcl.data.task_split import task_sizes
+from rcl.data.task_split import VALIDATION_PARTS, task_sizes
 
 
 def class_incremental_stream(

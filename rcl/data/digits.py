@@ -11,7 +11,7 @@ from rcl.data.long_tail import long_tailed_stream
 from rcl.data.mosaic import mosaic_stream
 from rcl.data.stream import Stream
 
-TEST_IMAGES_A_CLASS = 50
+TEST_IMAGES_PER_CLASS = 50
 
 
 def digits_lt(**cut: Any) -> Stream:
@@ -38,7 +38,7 @@ def read_digits() -> ImageSet:
     digits = load_digits()
     is_test = np.zeros(len(digits.target), dtype=bool)
     for rows in shuffled_classes(digits.target):
-        is_test[rows[:TEST_IMAGES_A_CLASS]] = True
+        is_test[rows[:TEST_IMAGES_PER_CLASS]] = True
     return ImageSet(
         class_names=tuple(map(str, digits.target_names)),
         images=np.round(digits.images[..., None] * 255 / 16).astype(np.uint8),

@@ -10,13 +10,11 @@ import numpy as np
 from rcl.base.errors import UserError
 from rcl.base.seeds import random_stream
 from rcl.data.cifar import CIFAR100, read_cifar
-from rcl.data.image_set import ImageSet
-from rcl.data.imbalance import class_sizes
+from rcl.data.image_set import ImageSet, single_label_stream
 from rcl.data.location import find_data_root
 from rcl.data.long_tail import arrival_order, check_order_and_split
-from rcl.data.single_label import single_label_stream
 from rcl.data.stream import Stream
-from rcl.data.task_split import task_sizes
+from rcl.data.task_split import class_sizes, task_sizes
 
 MEAN, STD = (0.5071, 0.4866, 0.4409), (0.2009, 0.1984, 0.2023)
 SUBSET_SEED, SHUFFLED_ORDER_SEED = 0, 1993

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rcl.base.errors import UserError
-from rcl.base.terminal_text import printable
-from rcl.base.wording import some
+from rcl.base.wording import printable_lines, some
 
 NAMED = 3
 WARNING = "Warning: "
@@ -35,5 +34,5 @@ def printable_errors() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        error.args = (printable(str(error)),)
+        error.args = (printable_lines(str(error)),)
         raise

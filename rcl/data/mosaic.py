@@ -37,7 +37,7 @@ def mosaic_stream(
     seed: int,
     overlap: bool = True,
 ) -> Stream:
-    """`pools` are the source rows of train, val and test, and `counts` their mosaics a domain."""
+    """`pools` are the source rows of train, val and test, and `counts` their mosaics per domain."""
     check_choice("split", split, ["test", "val"])
 
     def compose(part: str) -> dict[str, Examples]:

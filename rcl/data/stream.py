@@ -14,7 +14,7 @@ from torch import Tensor
 from rcl.data.augment import ROTATION_DEGREES
 from rcl.data.examples import Examples
 from rcl.data.images.settings import DEFAULT_DECODING, READER_VERSION, Decoding
-from rcl.data.images.sketch_file import Sketch
+from rcl.data.images.sketches import Sketch
 from rcl.data.messages import WARNING
 
 HASHED_IMAGES, COUNTED_IMAGES = 256, 4096  # at a time

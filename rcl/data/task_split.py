@@ -1,11 +1,15 @@
-"""How a single-label set's classes are dealt to tasks. Free of torch, for config checks."""
+"""A single-label stream's class sizes and tasks. Free of torch, for config checks."""
 
+import math
 import re
 from collections.abc import Sequence
 from numbers import Integral
 from typing import TypeGuard
 
 from rcl.base.errors import UserError
+from rcl.base.rules import check_range
+
+VALIDATION_PARTS = 10  # split=val holds out one part in ten
 
 
 def task_sizes(tasks: int | str | Sequence[int], classes: int) -> list[int]:
@@ -52,3 +56,27 @@ def is_whole(value: object) -> TypeGuard[int]:
 
 def are_whole(values: object) -> TypeGuard[Sequence[int]]:
     return isinstance(values, Sequence) and all(map(is_whole, values))
+
+
+def check_ratio(ratio: float) -> None:
+    if 1 < ratio < math.inf:
+        raise UserError(
+            f"imbalance_ratio={ratio:g} is above 1, but the ratio is the smallest class over the "
+            f"largest. Did you mean imbalance_ratio={1 / ratio:.3g}?"
+        )
+    check_range("imbalance_ratio", ratio, above=0, at_most=1)
+
+
+def class_sizes(classes: int, head_size: int, ratio: float, split: str = "test") -> list[int]:
+    """Sizes that fall exponentially from `head_size` to `ratio` times that."""
+    check_ratio(ratio)
+    if split == "val":
+        head_size -= head_size // VALIDATION_PARTS
+    sizes = [int(head_size * ratio ** (rank / (classes - 1))) for rank in range(classes)]
+    if 0 in sizes:
+        smallest = min(1, (10_000 // head_size + 1) / 10_000)
+        raise UserError(
+            f"imbalance_ratio={ratio:g} leaves {sizes.count(0)} of {classes} classes empty, as the "
+            f"largest has {head_size} images. Use imbalance_ratio={smallest:g} or more."
+        )
+    return sizes

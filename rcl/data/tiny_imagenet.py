@@ -23,7 +23,7 @@ ARCHIVE = Archive(
     folder="tiny-imagenet-200",
 )
 CLASSES = 200
-IMAGES_A_CLASS = {"train": 500, "val": 50}
+IMAGES_PER_CLASS = {"train": 500, "val": 50}
 SIDE = 64
 REMEDY = f"Restore it, or delete {ARCHIVE.folder} from data_root to download the set again."
 
@@ -57,7 +57,7 @@ def read_tiny_imagenet(root: Path, cache_root: Path) -> ImageSet:
             f"{folder / 'wnids.txt'} lists {len(wnids)} classes, not {CLASSES}.\n{REMEDY}"
         )
     words = {fields[0]: " ".join(fields[1:]) for fields in read_lines(folder / "words.txt")}
-    train, test = (labelled_files(folder, part, wnids) for part in IMAGES_A_CLASS)
+    train, test = (labelled_files(folder, part, wnids) for part in IMAGES_PER_CLASS)
     names = [*train, *test]
     return ImageSet(
         class_names=tuple(words.get(wnid, wnid).partition(",")[0] for wnid in wnids),
@@ -88,11 +88,11 @@ def labelled_files(folder: Path, part: str, wnids: list[str]) -> dict[str, int]:
                     found[name] = "/".join([*steps, name]), numbers[clues[0]]
     counts = Counter(number for _, number in found.values())
     for wnid, number in numbers.items():
-        if counts[number] != IMAGES_A_CLASS[part]:
+        if counts[number] != IMAGES_PER_CLASS[part]:
             hint = ", by class folder or val_annotations.txt" if part == "val" else ""
             raise UserError(
                 f"{folder / part} has {counts[number]} images of class {wnid}{hint}, where "
-                f"Tiny ImageNet has {IMAGES_A_CLASS[part]}.\n{REMEDY}"
+                f"Tiny ImageNet has {IMAGES_PER_CLASS[part]}.\n{REMEDY}"
             )
     return dict(found[name] for name in sorted(found))
 

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from rcl.base.errors import UserError
 from rcl.data.examples import Examples
-from rcl.data.images.digests import pixel_digests
-from rcl.data.images.mapped import Images
+from rcl.data.images.mapped import Images, pixel_digests
 from rcl.discriminant.moments import IMAGES_AT_A_TIME, Moments
 from rcl.discriminant.multi_label import fit_detectors
 from rcl.discriminant.readout import Fit, Readout

@@ -4,12 +4,13 @@ SQLite keeps each write whole under a kill, and apart from the writes of paralle
 is damaged or full costs time and never a result.
 """
 
+import shutil
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -19,6 +20,7 @@ TABLE = "CREATE TABLE IF NOT EXISTS features (digest BLOB PRIMARY KEY, checksum 
 BUSY_SECONDS = 600
 DIGESTS_PER_QUERY = 500
 SHARES = 64  # of all digests. One job at a time embeds the images of a share
+KINDS = {"images": "*/pixels.u8", "features": f"{FEATURES_FOLDER}/*/features*.sqlite"}
 
 
 class FeatureCache:
@@ -112,3 +114,23 @@ def checksum_of(digest: bytes, row: bytes) -> int:
 def is_about_the_disk(error: Exception) -> bool:
     causes = ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "BUSY", "LOCKED", "NOLFS")
     return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").startswith(causes)
+
+
+class CacheEntry(NamedTuple):
+    kind: str
+    folder: Path
+    size: int  # in bytes
+    changed: float
+
+    def delete(self) -> None:
+        shutil.rmtree(self.folder)
+
+
+def cache_entries(root: Path) -> list[CacheEntry]:
+    entries = []
+    for kind, pattern in KINDS.items():
+        for folder in sorted({file.parent for file in root.glob(pattern)}):
+            files = [file.stat() for file in folder.iterdir() if file.is_file()]
+            size, changed = sum(f.st_size for f in files), max(f.st_mtime for f in files)
+            entries.append(CacheEntry(kind, folder, size, changed))
+    return entries

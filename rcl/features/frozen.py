@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcl.data.images.digests import pixel_digests
-from rcl.data.images.mapped import Images
+from rcl.data.images.mapped import Images, pixel_digests
 from rcl.features.cache import FEATURES_FOLDER, FeatureCache
+from rcl.models.backbones.layers import unit_joined
 from rcl.models.network import Network
 
 # Every batch is filled up to one size, as the size decides how sums are rounded.
@@ -172,3 +172,19 @@ def share_cache(net: Network, rebuilt: Network) -> None:
         if isinstance(cache := own.frozen_features, FrozenFeatures):
             shape, root = cache.image_shape, cache.cache_root
             theirs.frozen_features = FrozenFeatures(theirs, shape, root, lambda _: None)
+
+
+def summaries_of(net: Network, images: Images) -> list[list[Tensor]]:
+    """In parts, and from the feature cache if the network has one."""
+    if net.frozen_features and net.frozen_features.serves(images):
+        return list(net.frozen_features.summaries(images))
+    return [net.summaries(part) for part in images.split(net.pass_size)]
+
+
+def scored_and_described(net: Network, images: Images) -> tuple[Tensor, Tensor]:
+    """The logits and the features. One pass gives both, unless the network has additions."""
+    parts = summaries_of(net, images)
+    features = torch.cat([*map(unit_joined, parts)])
+    if net.additions:
+        return net.score(images), features
+    return net.score_features(map(net.head_spec.read, parts), images), features

@@ -1,31 +1,41 @@
-"""Submit a sweep's jobs through Hydra's submitit launcher, and follow them in Slurm's queue."""
+"""Prepare a sweep's data, submit its jobs through Hydra's submitit launcher, and follow them."""
 
 import copy
+import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
 from filelock import FileLock
 from submitit.core.logger import get_logger
 
+from rcl.base.config_dirs import CONF_FOLDER
 from rcl.base.errors import RclError, UserError
 from rcl.base.files import make_folder
-from rcl.base.terminal_text import printable
+from rcl.base.wording import printable_lines
 from rcl.config.plan import Job
+from rcl.config.schema import Config
 from rcl.launch.job import attempt_job, tell_failure
 from rcl.launch.launched import slurm_job
-from rcl.launch.prefetch import prefetch
 from rcl.launch.slurm_queue import SlurmError, SlurmQueue, array_id, array_limit, on
-from rcl.launch.slurm_request import clusters_of, without_rivalled_defaults
 from rcl.launch.tally import Tally
 from rcl.record.finding import folder_of
 
 LONGEST_PAUSE_SECONDS = 30  # between two looks at the queue
+# Between them, these decide which files a job reads.
+SOURCE_KEYS = ("dataset", "imbalance_ratio", "seed", "split", "backbone", "continue_from")
+# Each default of hydra/launcher=slurm, with sbatch's other ways to ask for the same resource.
+RIVALS = {
+    "gpus_per_node": ("gres", "gpus", "gpus_per_task", "gpus_per_socket"),
+    "mem_gb": ("mem_per_cpu", "mem_per_gpu"),
+    "cpus_per_task": ("cpus_per_gpu",),
+}
 
 
 class SlurmSweep:
@@ -108,7 +118,7 @@ class SlurmSweep:
         log = f"Its log is in {self.launcher.params['submitit_folder'].replace('%j', job_id)}."
         with suppress(UserError):
             failure = folder.rerun_folder.read_failure()
-            print(printable(f"{run_of(job)}: {failure['message']}\n{log}"), file=sys.stderr)
+            print(printable_lines(f"{run_of(job)}: {failure['message']}\n{log}"), file=sys.stderr)
             return (UserError if failure["error"] == "UserError" else RclError)(failure["message"])
         gone = f"Slurm job {job_id} ended with no result, as when it is cancelled or out of memory."
         return tell_failure(job.config, RclError(f"{gone}\n{log}"))
@@ -148,3 +158,47 @@ def submit_array(stock: Any, name: str, overrides: Sequence[Sequence[str]]) -> s
                 "fewer jobs in the queue with hydra.sweeper.max_batch_size=N."
             )
         time.sleep(0.5)
+
+
+def prefetch(configs: Sequence[Config]) -> None:
+    """Download and decode what the jobs need, since a cluster's nodes often have no network."""
+    if not configs:
+        return
+    print("Fetching the jobs' data and weights.")
+    from rcl.config.build import build_experiment
+
+    distinct = {repr([config[key] for key in SOURCE_KEYS]): config for config in configs}
+    built = set()
+    for config in distinct.values():
+        experiment = build_experiment(config | {"device": "cpu"})  # a login node has no GPU
+        stream, backbone = experiment.stream, experiment.fitted_backbone
+        if backbone not in built:
+            backbone.build(len(stream.mean), side=stream.train.images.shape[1])
+            built.add(backbone)
+
+
+def without_rivalled_defaults(params: Mapping[str, Any], typed: Collection[str]) -> dict[str, Any]:
+    """Slurm refuses a job that asks for one resource in two ways, so rcl's default gives way."""
+    shipped = yaml.safe_load((CONF_FOLDER / "hydra/launcher/slurm.yaml").read_text("utf-8"))
+    options = sbatch_options(params)
+    if "gpu" not in str(options.get("gres")):  # scratch space, say
+        options.pop("gres", None)
+    return dict(params) | {
+        key: None
+        for key, rivals in RIVALS.items()
+        if params[key] == shipped[key] and key not in typed and options.keys() & rivals
+    }
+
+
+def clusters_of(params: Mapping[str, Any]) -> str | None:
+    """Where sbatch sends the jobs. None: to the cluster of this machine."""
+    options = sbatch_options(params)
+    # sbatch lets its environment win over the job's script.
+    places = [os.environ.get(name) for name in ("SBATCH_CLUSTERS", "SLURM_CLUSTERS")]
+    places += [options.get("clusters"), options.get("cluster")]
+    return next((str(place) for place in places if place), None)
+
+
+def sbatch_options(params: Mapping[str, Any]) -> dict[str, Any]:
+    options = {**params, **(params.get("additional_parameters") or {})}
+    return {key.replace("-", "_"): value for key, value in options.items() if value is not None}

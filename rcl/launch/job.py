@@ -9,10 +9,9 @@ from pathlib import Path
 from rcl.base.errors import RclError, RunBusyError, UserError, system_refusal
 from rcl.base.files import make_folder
 from rcl.base.heap import keep_freed_memory, release_freed_memory
-from rcl.base.terminal_text import printable
+from rcl.base.wording import printable_lines
 from rcl.config.schema import Config, own_settings, parts_in
-from rcl.loggers.brief import BriefTerminal
-from rcl.loggers.terminal import Terminal
+from rcl.loggers.terminal import BriefTerminal, Terminal
 from rcl.loggers.wandb_view import WandbView
 from rcl.record.finding import folder_of
 from rcl.record.sources import compare_sources, remember_sources, stamp
@@ -115,5 +114,5 @@ def tell_failure(config: Config, error: Exception) -> RclError:
         failure = RunBusyError(str(busy))
     except UserError:
         pass  # a folder that cannot be written must not hide the first error
-    print(printable(f"{folder.path.name}: {failure}"), file=sys.stderr, flush=True)
+    print(printable_lines(f"{folder.path.name}: {failure}"), file=sys.stderr, flush=True)
     return failure

@@ -22,7 +22,7 @@ from hydra.types import HydraContext, RunMode
 
 from rcl.base.errors import UserError, first_line
 from rcl.base.files import make_folder, write_json
-from rcl.base.terminal_text import printable
+from rcl.base.wording import printable_lines
 from rcl.config.arguments import is_for_hydra, quoted, rewrite, with_paths_listed
 from rcl.config.catalog import Catalog, explained
 from rcl.config.checks import refuse_sharing
@@ -35,10 +35,10 @@ from rcl.launch.slots import Slot, plan_slots
 from rcl.launch.sweep_rerun import SweepRerun
 from rcl.launch.tally import Tally
 from rcl.launch.workers import may_break_process, run_in_workers
-from rcl.loggers.brief import BriefTerminal
+from rcl.loggers.terminal import BriefTerminal
 from rcl.record.finding import folder_of
 from rcl.record.folder import JOB_LIST_FORMAT
-from rcl.record.sweep_name import sweep_name
+from rcl.record.lineage import sweep_name
 
 MAX_JOBS = 10_000
 SECONDS_BETWEEN_TALLIES = 300
@@ -179,7 +179,7 @@ def end_with_report(out: Path) -> None:
         return
     report.show()
     for message in report.skipped:
-        print(printable(f"Left out of the report. {message}"), file=sys.stderr)
+        print(printable_lines(f"Left out of the report. {message}"), file=sys.stderr)
     print(f"Report: {report.page}")
 
 

@@ -3,8 +3,10 @@
 import io
 import math
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 import time
 import warnings
 from collections import deque
@@ -18,9 +20,27 @@ from rcl.base.signals import deferred_signals
 from rcl.config.schema import Config
 from rcl.launch.job import attempt_job, tell_failure
 from rcl.launch.job_callbacks import JobCallbacks
-from rcl.launch.lifeline import stop_when_cut
 from rcl.launch.slots import Slot
 from rcl.launch.tally import Tally
+
+SAVING_SECONDS = 60
+
+
+def stop_when_cut(lifeline: Connection) -> None:
+    """The sweep holds the other end, which closes however that process ends.
+
+    The worker signals itself, since on Windows a signal from outside kills it unsaved.
+    """
+
+    def watch() -> None:
+        wait([lifeline])
+        signal.raise_signal(signal.SIGTERM)
+        if sweep := multiprocessing.parent_process():
+            sweep.join()
+            time.sleep(SAVING_SECONDS)  # nobody is left to end a job that never gets to save
+            os._exit(128 + signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class Worker:
@@ -115,10 +135,9 @@ def run_in_workers(
                 worker.dismiss()
 
 
-def serve(pipe: Connection, lifeline: Connection | None = None) -> None:
+def serve(pipe: Connection, lifeline: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the sweep passes it on
-    if lifeline:
-        stop_when_cut(lifeline)
+    stop_when_cut(lifeline)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     with suppress(EOFError, ConnectionError, Interrupted):

@@ -1,28 +1,48 @@
-"""A run as a person sees it: a progress bar in a terminal, and plain lines in a pipe."""
+"""A run as a person sees it: a progress bar in a terminal, plain lines in a pipe, or one line."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from itertools import pairwise
+from statistics import fmean
+from typing import Any, ClassVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from rcl.base.terminal_text import condensed, printable
-from rcl.base.wording import counted, some
+from rcl.base.wording import condensed, counted, printable_lines, some
 from rcl.data.messages import WARNING
-from rcl.loggers.pace import Pace
 from rcl.record.code import code_hash
 from rcl.record.folder import RunFolder
 from rcl.record.formatting import LABELS, format_duration, format_score, format_scores
 from rcl.record.provenance import code_change_note
 from rcl.record.watcher import Opening, Position, Watcher
 
+WINDOW_STEPS = 200
 SETTLING_SECONDS = 10  # the pace is trusted from here on
 LINE_SECONDS = 30
 LONG_RUN_SECONDS = 3600
 NAMED_CLASSES = 6
+SHOWN = ("class_il", "task_il", "average_incremental", "f1", "auroc", "map")
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._times: deque[float] = deque(maxlen=WINDOW_STEPS)
+        self._task = 0
+
+    def seconds_left(self, position: Position, now: float) -> float | None:
+        """Call this at every step. None until two steps of the task have been seen."""
+        if position.task != self._task:  # each task has its own cost, and a pause before it
+            self._times.clear()
+            self._task = position.task
+        self._times.append(now)
+        if len(self._times) < 2:
+            return None
+        gaps = sorted(later - earlier for earlier, later in pairwise(self._times))
+        return position.work_left * fmean(gaps[:-1] or gaps)  # the longest may be a laptop's sleep
 
 
 class Terminal(Watcher):
@@ -46,7 +66,7 @@ class Terminal(Watcher):
         self.bar_row = self.bar.add_task("Starting", total=None, left="")
 
     def tell(self, line: str) -> None:
-        self.console.print(Text(printable(line)), soft_wrap=True)
+        self.console.print(Text(printable_lines(line)), soft_wrap=True)
 
     def opened(self, opening: Opening) -> None:
         self.config = opening.config
@@ -200,5 +220,39 @@ class Terminal(Watcher):
         for title in header:
             table.add_column(title, justify="left" if title in left else "right", overflow="fold")
         for row in rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
+            table.add_row(*(Text(printable_lines(cell)) for cell in row))
         self.console.print(table)
+
+
+class BriefTerminal(Terminal):
+    told: ClassVar[set[str]] = set()  # by this process, in the present sweep
+
+    def tell(self, line: str) -> None:
+        if line not in self.told:
+            self.told.add(line)
+            super().tell(line)
+
+    def introduce(self, opening: Opening) -> None:
+        self.tell(self.device_line(opening))
+
+    def progress(self, line: str) -> None:
+        """Only a terminal shows it, in its bar."""
+
+    def task_scored(self, position: Position, scores: Mapping[str, float | None]) -> None:
+        pass
+
+    def finished(self, folder: RunFolder) -> None:
+        self.close()
+        result = folder.read_result()
+        self._conclude(folder, result, f"in {format_duration(result['cost']['total_seconds'])}")
+
+    def skipped(self, folder: RunFolder) -> None:
+        result = folder.read_result()
+        self._conclude(folder, result, "already finished")
+        if result["environment"]["code_hash"] != code_hash(result["config"]):
+            self.tell(code_change_note("some of these runs"))
+
+    def _conclude(self, folder: RunFolder, result: Mapping[str, Any], ending: str) -> None:
+        scores = {name: score for name, score in result["summary"].items() if name in SHOWN}
+        self.tell(f"{folder.path.name}: {format_scores(scores)}, {ending}")
+        self._warnings(result)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rcl.base.errors import RclError, UserError, first_line
-from rcl.base.files import DamagedFileError, atomic_write
-from rcl.loggers.wandb_place import client_root, show_to_sync
-from rcl.record.folder import LogEntry
+from rcl.base.files import DamagedFileError, atomic_write, remove
+from rcl.loggers.wandb_place import client_root, show_to_sync, sync_folder
+from rcl.record.folder import LogEntry, RunFolder
 from rcl.record.lineage import family_hash
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ Mode = Literal["online", "offline", "disabled"]
 # Left to itself, wandb waits for a lost connection for ever at a run's end.
 START_SECONDS, FINISH_SECONDS = 30, 60
 OFFLINE = ("offline", "dryrun")
+REPLACED = "replaced"
 
 
 def logged_in() -> bool:
@@ -158,3 +159,35 @@ def drop_client() -> None:
     with suppress(Exception, SystemExit):  # it exits with a dead client's status
         wandb.teardown()
     wandb.run = None  # or the next job would be handed this run
+
+
+def hide_from_sync(folder: RunFolder) -> None:
+    """`wandb sync` passes over a run that bears its mark of having been sent."""
+    ids = set(map(id_in, folder.replaced_wandb_ids()))
+    for root in (folder.path / "wandb", sync_folder()) if ids else ():
+        for file in root.glob("offline-run-*/run-*.wandb"):
+            if file.stem.removeprefix("run-") in ids:
+                file.with_suffix(".wandb.synced").touch()
+
+
+def mark_replaced(folder: RunFolder, *, entity: str | None, project: str) -> None:
+    """An id that this project lacks is kept, for an upload to the project that has it."""
+    import wandb
+    from wandb.apis.public.runs import RunNotFoundError
+
+    for file in folder.replaced_wandb_ids():
+        api = wandb.Api()
+        try:
+            old: Any = api.run(f"{entity or api.default_entity}/{project}/{id_in(file)}")
+        except wandb.errors.CommError as error:
+            if isinstance(error.exc, RunNotFoundError):
+                continue
+            raise
+        # Both, as a user's own panels may filter by the one or group by the other.
+        old.job_type, old.config["variant"] = REPLACED, REPLACED
+        old.update()
+        remove(file)
+
+
+def id_in(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="replace").strip()

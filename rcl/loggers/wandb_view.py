@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any
 from rcl.base.errors import first_line
 from rcl.base.files import DamagedFileError, atomic_write
 from rcl.loggers.wandb_place import check_project, default_project
-from rcl.loggers.wandb_replaced import hide_from_sync, id_in, mark_replaced
 from rcl.loggers.wandb_run import (
     Mode,
     client_mode,
     columns,
     drop_client,
+    hide_from_sync,
+    id_in,
     log_entry,
     log_result,
     logged_in,
+    mark_replaced,
     open_run,
     read_log,
     start_run,

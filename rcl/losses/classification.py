@@ -20,7 +20,7 @@ class Criterion(ABC):
     multi_label_choices: ClassVar[tuple[bool, ...]] = (False, True)
 
     def attach(self, *, multi_label: bool, class_shares: Callable[[], Tensor]) -> None:
-        """`class_shares` gives each class's present share of what a step draws."""
+        """`class_shares` gives each class's present share of a step's new and replayed images."""
         if multi_label not in self.multi_label_choices:
             kind = "multi" if multi_label else "single"
             raise UserError(f"{type(self).__name__} cannot train a {kind}-label stream.")

@@ -113,16 +113,16 @@ def overall_f1(
 
 
 def summarise(
-    history: Sequence[ClassScores], train_counts: Sequence[int], tasks: Sequence[Task] = ()
+    history: Sequence[ClassScores], train_counts: Sequence[int], tasks: Sequence[Task]
 ) -> dict[str, Score]:
     """`train_counts` has one entry for each class of each task, in the stream's order."""
     matrix, summary = matrices(history), headlines(history[-1])
     if "f1" in matrix:
-        if tasks:
-            maps = [mean_over_classes(scores, "ap", tasks) for scores in history]
-            summary |= {"map": maps[-1], "average_map": mean(maps)}
-            summary["cf1"] = mean_over_classes(history[-1], "f1", tasks)
+        maps = [mean_over_classes(scores, "ap", tasks) for scores in history]
         return summary | {
+            "map": maps[-1],
+            "average_map": mean(maps),
+            "cf1": mean_over_classes(history[-1], "f1", tasks),
             "forgetting": continual.relative_forgetting(matrix["f1"]),
             "bwt": continual.backward_transfer(matrix["f1"]),
         }

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from rcl.base.errors import UserError, first_line, is_out_of_memory
-from rcl.models.backbones.sizing import USUAL_SIDE
+from rcl.models.backbones.base import USUAL_SIDE
 from rcl.models.network import Network
 
 FUSED_PROJECTIONS = {"qkv": "qkv", "to_qkv": "qkv", "kv": "kv"}

@@ -14,7 +14,7 @@ from rcl.base.errors import UserError
 from rcl.data.images.mapped import Images, in_parts
 from rcl.models.addition import Addition, described_additions, description_of
 from rcl.models.backbones import Backbone, BackboneSpec
-from rcl.models.backbones.sizing import USUAL_SIDE
+from rcl.models.backbones.base import USUAL_SIDE
 from rcl.models.calibration import Calibration
 from rcl.models.heads import HeadSpec
 from rcl.models.modes import evaluating

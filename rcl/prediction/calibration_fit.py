@@ -1,21 +1,27 @@
 """Fit probabilities, class shares and thresholds to a calibration set, in that order."""
 
+import math
 from collections.abc import Mapping
 from itertools import compress
+from typing import NamedTuple
 
 import torch
+from scipy.stats import binomtest
 from torch import Tensor
+from torch.nn import functional as F
 
 from rcl.base.errors import UserError
 from rcl.base.wording import some
 from rcl.data.own.account import aligned
 from rcl.discriminant.novelty import Novelty, rarest_classes
+from rcl.discriminant.temperature import scale_and_shifts
 from rcl.losses.classification import MASKED_LOGIT
 from rcl.models.calibration import Calibration
 from rcl.prediction.calibration_set import CalibrationSet
-from rcl.prediction.operating_point import Rate, images_needed, threshold_for
-from rcl.prediction.platt import calibration_error, platt_scaling, temperature_and_biases
 from rcl.prediction.predictor import Predictor
+
+ECE_BINS = 15
+CONFIDENCE = 0.95
 
 
 class CalibrationFit:
@@ -155,3 +161,64 @@ class CalibrationFit:
             "novelty": novelty and novelty.saved(),
             "scored_with": predictor.record["scored_with"] | hardware,
         }
+
+
+def temperature_and_biases(logits: Tensor, classes: Tensor) -> tuple[float, Tensor]:
+    """Bias-corrected temperature scaling (Alexandari et al., 2020)."""
+    doubt = 1 / (len(classes) + 2)  # or images that are all right would ask for certainty
+    targets = F.one_hot(classes, logits.shape[1]) * (1 - doubt) + doubt / logits.shape[1]
+    return scale_and_shifts(logits, targets)
+
+
+def platt_scaling(logits: Tensor, truth: Tensor) -> tuple[float, float]:
+    """For one class, with the smoothed targets of Platt (1999)."""
+    positives, negatives = int(truth.sum()), int((~truth).sum())
+    targets = torch.where(truth, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    both = torch.stack([torch.zeros_like(logits), logits], dim=1)
+    scale, shifts = scale_and_shifts(both, torch.stack([1 - targets, targets], dim=1))
+    return scale, float(shifts[1] - shifts[0])
+
+
+def calibration_error(confidences: Tensor, is_right: Tensor) -> float:
+    """The expected calibration error, over equal bins."""
+    bins = (confidences * ECE_BINS).long().clamp_max(ECE_BINS - 1)
+    return float(bins.bincount(confidences.double() - is_right.double()).abs().sum() / len(bins))
+
+
+class Rate(NamedTuple):
+    right: int
+    images: int
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Clopper and Pearson's."""
+        low, high = binomtest(self.right, self.images).proportion_ci(CONFIDENCE)
+        return float(low), float(high)
+
+    def __str__(self) -> str:
+        if not self.images:
+            return "-"
+        return "{:.3f} ({:.3f} to {:.3f})".format(self.right / self.images, *self.interval)
+
+
+def threshold_for(kind: str, target: float, probabilities: Tensor, truth: Tensor) -> float:
+    """New images reach at least the target on average, given enough images here.
+
+    It lies halfway between two probabilities, so that rounding moves no image across it.
+    """
+    is_sensitivity = kind == "sensitivity"
+    ranked = probabilities[truth == is_sensitivity].sort(descending=not is_sensitivity).values
+    spared = max(1, math.floor((1 - target) * (len(ranked) + 1) + 1e-9))
+    edge = ranked[min(spared, len(ranked)) - 1]
+    if is_sensitivity:
+        below = probabilities[probabilities < edge]
+        halfway = (edge + (below.max() if len(below) else 0)) / 2
+        return float(edge if len(below) and halfway <= below.max() else halfway)
+    above = probabilities[probabilities > edge]
+    halfway = (edge + (above.min() if len(above) else 1)) / 2
+    return float(halfway.maximum(edge.nextafter(edge + 1)))
+
+
+def images_needed(target: float) -> int:
+    """With fewer, the interval falls below the target even if every image is right."""
+    return math.ceil(math.log((1 - CONFIDENCE) / 2) / math.log(target))

@@ -1,6 +1,8 @@
-"""What a prediction may be asked for: files, folders, PIL images and arrays."""
+"""What a prediction may be asked for, and what is said of the files that cannot be read."""
 
 import os
+import re
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,10 +11,13 @@ import numpy as np
 from PIL import Image
 
 from rcl.base.errors import UserError
+from rcl.base.wording import counted, printable
+from rcl.data.messages import Tally
 from rcl.data.own.files import LeftOut, image_files
 
 Source = Path | Image.Image
 CHANNELS = (1, 3, 4)
+AT_ONCE = 5
 
 
 def sources_in(inputs: Iterable[Any], left_out: LeftOut) -> Iterator[Source]:
@@ -40,3 +45,24 @@ def image_of(array: Any) -> Image.Image:
             "Give uint8 from 0 to 255, as [height, width] or RGB [height, width, channels]."
         )
     return Image.fromarray(np.ascontiguousarray(array))
+
+
+class Unreadable:
+    def __init__(self) -> None:
+        self.count = 0
+        self._later = Tally()
+
+    def __call__(self, file: Path, cause: str) -> None:
+        self.count += 1
+        if self.count <= AT_ONCE:
+            print(printable(f"Cannot read {file}: {cause}."), file=sys.stderr)
+        else:  # without the figures in brackets, which differ from file to file
+            self._later.add(re.sub(r" \(\d[^)]*\)", "", cause), file)
+
+    def lines(self) -> list[str]:
+        return [
+            printable(
+                f"Cannot read {counted(count, 'more file')} ({self._later.names(cause)}): {cause}."
+            )
+            for cause, count in self._later.counts.most_common(AT_ONCE)
+        ]

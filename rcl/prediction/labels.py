@@ -4,10 +4,9 @@ from pathlib import Path
 
 from rcl.base.errors import UserError
 from rcl.base.wording import some
-from rcl.data.earlier import Earlier
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.folders import read_folders
-from rcl.data.own.listing import Entry, Listing
+from rcl.data.own.listing import Earlier, Entry, Listing
 from rcl.data.own.table import read_table
 from rcl.prediction.predictor import Predictor
 

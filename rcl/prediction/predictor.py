@@ -1,6 +1,7 @@
 """A saved model with the preprocessing of its training."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -24,10 +25,12 @@ from rcl.base.wording import printable
 from rcl.data.images.decode import Reading, picture_of, read_image, squared, why_unreadable
 from rcl.data.images.distortions import Distortions
 from rcl.data.images.settings import Decoding
+from rcl.data.location import find_cache_root
 from rcl.data.own.files import LeftOut
 from rcl.discriminant.novelty import Novelty
-from rcl.features.describing import scored_and_described
+from rcl.features.frozen import FrozenFeatures, scored_and_described
 from rcl.models.calibration import chosen_classes, probabilities_of
+from rcl.models.network import Network
 from rcl.models.saved import network_from, read_model, require_no_task
 from rcl.models.trusted import TrustedCode
 from rcl.prediction.inputs import Source, sources_in
@@ -235,3 +238,20 @@ class Predictor:
                     for listener in self.on_decoded:
                         listener(file, pixels)
                     yield file, pixels
+
+
+def backbone_is_frozen(predictor: Predictor) -> bool:
+    net = predictor.net
+    return bool(net.backbone_spec.frozen or not predictor.took_steps) and not net.additions
+
+
+def attach_cache(net: Network, image_shape: tuple[int, ...], cache_root: str | Path | None) -> None:
+    def tell(line: str) -> None:
+        print(line, file=sys.stderr)
+
+    net.frozen_features = FrozenFeatures(net, image_shape, find_cache_root(cache_root), tell)
+
+
+def use_cache(predictor: Predictor, cache_root: str | Path | None) -> None:
+    if backbone_is_frozen(predictor):
+        attach_cache(predictor.net, predictor.image_shape, cache_root)

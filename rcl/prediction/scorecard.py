@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from rcl.base.files import DamagedFileError
 from rcl.base.wording import counted, some
 from rcl.data.images.cache import file_digest
-from rcl.data.images.sketch_file import Sketch, read_sketches, stacked
-from rcl.data.images.sketches import copy_sets, sketch
+from rcl.data.images.sketches import Sketch, copy_sets, read_sketches, sketch, stacked
 from rcl.data.messages import WARNING
 from rcl.data.own.account import aligned
 from rcl.data.own.columns import TableFormat

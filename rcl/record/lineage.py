@@ -1,7 +1,7 @@
-"""What the run that another continues has in common with its fellow seeds."""
+"""The names under which runs are grouped: by their sweep, and by the run that they continue."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,3 +45,9 @@ def places_of(typed: str, folder: Path) -> list[Path]:
     # Only a name that ends in its hash identifies a run wherever it lies.
     is_hashed = re.fullmatch(r".*-seed\d+-[0-9a-f]{10}", path.name)
     return [*(start / path for start in above), path, *(moved if is_hashed else [])]
+
+
+def sweep_name(job_list: Path, arguments: Sequence[str]) -> str:
+    """Its experiment's, which further seeds then share. Otherwise it follows from the jobs."""
+    experiments = [a.partition("=")[2] for a in arguments if a.startswith("experiment=")]
+    return experiments[-1] if experiments else f"sweep-{job_list.stem}"

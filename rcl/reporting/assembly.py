@@ -7,29 +7,24 @@ from pathlib import Path
 
 from rich.console import Console
 
-from rcl.base.terminal_text import condensed
-from rcl.base.wording import counted
+from rcl.base.wording import condensed, counted
 from rcl.reporting.figures.picture import Lot, Picture
 from rcl.reporting.formats.console import plain, print_table
+from rcl.reporting.formats.documents import as_csv, as_markdown, as_page
 from rcl.reporting.formats.latex import as_document, as_latex
-from rcl.reporting.formats.markdown import as_markdown
-from rcl.reporting.formats.page import as_page
-from rcl.reporting.formats.spreadsheet import as_csv
 from rcl.reporting.layout import LAYOUT_FILE, Layout, read_layout
 from rcl.reporting.output import replace_files
 from rcl.reporting.pooling import Benchmark, pool
-from rcl.reporting.published.protocol import name_protocol
+from rcl.reporting.published.printed import name_protocol
 from rcl.reporting.reading import Records, read_records
 from rcl.reporting.tables import details
 from rcl.reporting.tables.best_settings import best_settings_table
 from rcl.reporting.tables.cost import cost_table
-from rcl.reporting.tables.field import field_table
+from rcl.reporting.tables.details import own_metrics_table, warning_lines, warnings_table
 from rcl.reporting.tables.gaps import gaps_table
 from rcl.reporting.tables.leads import leads_table
-from rcl.reporting.tables.own_metrics import own_metrics_table
 from rcl.reporting.tables.paper import paper_tables
-from rcl.reporting.tables.published import published_table
-from rcl.reporting.tables.run_warnings import warning_lines, warnings_table
+from rcl.reporting.tables.published import field_table, published_table
 from rcl.reporting.tables.scores import score_tables
 from rcl.reporting.tables.settings import settings_table
 from rcl.reporting.tables.table import Table

@@ -1,7 +1,8 @@
 """Find the runs and the planned jobs under a folder, and name what cannot be read."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,14 +10,15 @@ from pathlib import Path
 from rcl.base.errors import UserError
 from rcl.base.files import DamagedFileError, read_json
 from rcl.record.folder import FAILURE_FORMAT, JOB_LIST_FORMAT, REPLACEMENT, RunFolder
+from rcl.record.lineage import parent_of
 from rcl.record.migrations import RESULT_FORMAT, migrate_result
 from rcl.record.migrations.settings import migrate_config
 from rcl.reporting import shapes
-from rcl.reporting.families import name_families
 from rcl.reporting.runs import Run, fingerprint
 
 JOB_LISTS = f"sweeps/{'[0-9a-f]' * 10}.json"
 SIGNS_OF_A_RUN = ("result.json", "failure.json", "stream.json")
+PARENT = "continue_from"
 
 
 @dataclass
@@ -121,3 +123,22 @@ def keys_of(arguments: list[str]) -> frozenset[str]:
     """A setting that was added to a part is there with its plus sign too."""
     keys = {re.split("[=@]", argument)[0].replace("++", "+") for argument in arguments}
     return frozenset(keys | {key.lstrip("+") for key in keys})
+
+
+def name_families(runs: Sequence[Run]) -> None:
+    """In their settings, one name for all such parents takes the place of each one's path."""
+    families: dict[tuple[str, str], dict[Run, int]] = defaultdict(dict)
+    for run in runs:
+        if parent := parent_of(run.config, run.folder.path):
+            families[parent.name, fingerprint(run.settings | {PARENT: None})][run] = parent.seed
+    for (name, _), parents_seeds in families.items():
+        members = list(parents_seeds)
+        if has_a_seed_twice(members):
+            members = [run for run in members if run.seed == parents_seeds[run]]
+        if len({run.settings[PARENT] for run in members}) > 1 and not has_a_seed_twice(members):
+            for run in members:
+                run.settings[PARENT] = f"each seed's own {name}"
+
+
+def has_a_seed_twice(runs: Sequence[Run]) -> bool:
+    return len({run.seed for run in runs}) < len(runs)

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from rcl.base.config_dirs import CONF_FOLDER
-from rcl.base.terminal_text import printable
+from rcl.base.wording import printable_lines
 from rcl.reporting.pooling import grouped
 from rcl.reporting.recipes import choices_of, literal, recipe_of
 from rcl.reporting.runs import Settings
@@ -63,7 +63,9 @@ def heading(by_size: Sequence[Choice]) -> str:
     lines = [f"They won with {typed}, so type that too." for typed in options if typed]
     if not all(recipe_of(choice.run, *choices_of(choice.run)) for choice in by_size):
         lines.append("It holds what was searched, and what a sweep's command set.")
-    return HEADING + "".join(f"# {printable(' '.join(line.splitlines()))}\n" for line in lines)
+    return HEADING + "".join(
+        f"# {printable_lines(' '.join(line.splitlines()))}\n" for line in lines
+    )
 
 
 def chosen_values(by_size: Sequence[Choice], also: Sequence[str]) -> Settings:

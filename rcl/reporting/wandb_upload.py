@@ -10,23 +10,24 @@ import wandb
 
 from rcl.base.errors import UserError
 from rcl.base.files import make_folder, read_json
-from rcl.base.terminal_text import printable
+from rcl.base.wording import printable_lines
 from rcl.loggers.wandb_place import check_project, default_project
-from rcl.loggers.wandb_replaced import hide_from_sync, mark_replaced
 from rcl.loggers.wandb_run import (
     Mode,
     client_mode,
     columns,
+    hide_from_sync,
     log_entry,
     log_result,
     logged_in,
+    mark_replaced,
     read_log,
     refusals_explained,
     start_run,
     switched_off,
 )
 from rcl.record.folder import JOB_LIST_FORMAT
-from rcl.record.sweep_name import sweep_name
+from rcl.record.lineage import sweep_name
 from rcl.reporting import Report, read_tables, shapes
 from rcl.reporting.reading import JOB_LISTS
 from rcl.reporting.runs import Run
@@ -59,7 +60,7 @@ def upload(folder: Path, *, project: str | None, entity: str | None, mode: Mode)
                 if mode == "online":
                     mark_replaced(run.folder, entity=entity, project=project)
                 print(
-                    f"[{number}/{len(runs)}] {printable(run.folder.path.name)}: {outcome}",
+                    f"[{number}/{len(runs)}] {printable_lines(run.folder.path.name)}: {outcome}",
                     flush=True,
                 )
         print(f"{len(report.tables)} tables: {upload_tables(report, place)}")

@@ -21,7 +21,7 @@ NEVER_TUNED = (
     *("precision", "deterministic", "metrics", *KEPT_UNHASHED),
 )
 # In a file, these would turn whichever backbone is typed later into the winner's.
-NAMES_A_BACKBONE = ("backbone.architecture", "backbone.model", "backbone.weights")
+NAMES_PER_BACKBONE = ("backbone.architecture", "backbone.model", "backbone.weights")
 
 
 def given_keys(choice: Choice) -> list[str]:
@@ -69,7 +69,7 @@ def must_be_typed(choice: Choice, key: str) -> bool:
     groups = {option.partition(".")[0] for option in option_keys(choice)}
     group, dot, _ = key.partition(".")
     is_part = group in LISTED_GROUPS or (dot and group in OPEN_GROUPS)
-    return key in NAMES_A_BACKBONE or group in groups or bool(is_part)
+    return key in NAMES_PER_BACKBONE or group in groups or bool(is_part)
 
 
 def words_to_type(choice: Choice) -> str:

@@ -6,14 +6,13 @@ import torch
 from torch import Tensor
 
 from rcl.data.images.mapped import Images
-from rcl.features.describing import summaries_of
+from rcl.features.frozen import summaries_of
 from rcl.models.backbones import BackboneSpec
 from rcl.models.backbones.layers import unit_joined
 from rcl.models.heads import HeadSpec
 from rcl.models.method_additions.frozen_twin import FrozenTwin
 from rcl.models.network import Network
-from rcl.prediction.caching import attach_cache, backbone_is_frozen
-from rcl.prediction.predictor import Predictor
+from rcl.prediction.predictor import Predictor, attach_cache, backbone_is_frozen
 from rcl.training.device.hardware import without_tf32
 
 DINOV2 = BackboneSpec(

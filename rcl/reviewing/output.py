@@ -13,7 +13,7 @@ from PIL import Image
 from rcl.base.errors import UserError
 from rcl.base.files import atomic_write, make_folder
 from rcl.base.pages import page_templates
-from rcl.base.spreadsheet_text import as_text
+from rcl.base.wording import as_text
 from rcl.data.images.decode import fitted, read_image
 from rcl.data.images.settings import Decoding
 from rcl.data.own.table import TO_LABEL_COLUMNS

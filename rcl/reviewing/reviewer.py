@@ -1,4 +1,4 @@
-"""Gather a run's three lists."""
+"""Read a run's data again, and gather its three lists."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -7,23 +7,28 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from torch import Tensor
 
-from rcl.base.config_dirs import ConfigDirs
+from rcl.base.config_dirs import CONF_FOLDER, ConfigDirs
 from rcl.base.errors import UserError
 from rcl.base.tensor_files import load_arrays
 from rcl.base.wording import counted
-from rcl.data.images.digests import pixel_digests
+from rcl.config.build import stream_of
+from rcl.data.images.mapped import pixel_digests
+from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.stream import Origin, Stream
 from rcl.discriminant.novelty import Novelty, rarest_classes
-from rcl.prediction.caching import use_cache
-from rcl.prediction.predictor import Predictor
-from rcl.prediction.unreadable import Unreadable
+from rcl.models.trusted import TrustedCode
+from rcl.prediction.inputs import Unreadable
+from rcl.prediction.predictor import Predictor, use_cache
+from rcl.record.code import targets_in
+from rcl.record.folder import RunFolder
+from rcl.record.migrations import reader_settings
 from rcl.reviewing.findings import Candidate, Mistake, Picture, Suspect
 from rcl.reviewing.judge import Judge
 from rcl.reviewing.mistakes import ClassSummary, Scored, by_class, mistakes_in
 from rcl.reviewing.next_labels import Appraisal, most_useful, worths
-from rcl.reviewing.run_data import stream_of_run
 from rcl.reviewing.suspects import out_of_fold_logits, suspects_in
 from rcl.training.run_files import PREDICTIONS_FORMAT
 
@@ -171,3 +176,22 @@ class Reviewer:
         ):
             if number:
                 self.review.remarks.append(f"Left out, as {words}: {counted(number, 'image')}.")
+
+
+def stream_of_run(
+    folder: RunFolder, config_dir: ConfigDirs, cache_root: str | Path | None
+) -> Stream:
+    """The record may be a stranger's, so it only chooses among the readers that are known here."""
+    config = folder.read_result()["config"]
+    if not (target := config["dataset"].get("_target_")):
+        raise UserError("A run from Python does not record how its data was read.")
+    files = [*CONF_FOLDER.glob("dataset/*.yaml"), *CONF_FOLDER.glob("protocol/*/*.yaml")]
+    shipped = targets_in([yaml.safe_load(file.read_bytes()) for file in files])
+    if target not in {*shipped, *TrustedCode(config_dir).targets}:
+        raise UserError(f"Its reader is {target!r}. Give that reader's folder as --config-dir.")
+    recorded = Path(config["data_root"])
+    places = {
+        "data_root": str(recorded if recorded.is_dir() else find_data_root(None)),
+        "cache_root": str(find_cache_root(cache_root)),
+    }
+    return stream_of(config | places, reader_settings(folder.read_manifest(), config["dataset"]))[0]

@@ -9,9 +9,8 @@ from torch import Tensor
 from rcl.data.examples import Batch, Examples
 from rcl.models.growth import BiasCorrection
 from rcl.strategies.base import Losses
-from rcl.strategies.distilling import LogitDistilling
 from rcl.strategies.stage import Stage
-from rcl.strategies.two_stage import head_stage_settings
+from rcl.strategies.two_stage import LogitDistilling, head_stage_settings
 
 HELD_OUT_SHARE = 0.1  # of a class's exemplars
 SHIFT_PENALTY = 0.05

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from rcl.base.rules import check_range
 from rcl.data.examples import Examples
 from rcl.models.prompts.pools import ComponentPool
-from rcl.strategies.prompting import Prompting
+from rcl.strategies.adapting import Prompting
 
 
 @dataclass

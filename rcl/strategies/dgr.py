@@ -9,7 +9,7 @@ from rcl.data.examples import Batch, Examples
 from rcl.losses.distillation import softmax_divergence
 from rcl.models.network import Outputs
 from rcl.strategies.base import Losses
-from rcl.strategies.distilling import Distilling
+from rcl.strategies.two_stage import Distilling
 
 TINY = 1e-12
 

@@ -6,8 +6,8 @@ import torch
 
 from rcl.data.examples import Examples
 from rcl.models.prompts.pools import ExpertPool
+from rcl.strategies.adapting import Prompting
 from rcl.strategies.base import Losses
-from rcl.strategies.prompting import Prompting
 
 
 @dataclass

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from rcl.data.examples import Examples
 from rcl.models.heads import HeadSpec
 from rcl.models.heads.fitted import MahalanobisHead
-from rcl.strategies.first_task_adapter import FirstTaskAdapter
+from rcl.strategies.adapting import FirstTaskAdapter
 
 
 @dataclass

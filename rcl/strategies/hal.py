@@ -15,7 +15,7 @@ from rcl.strategies.replay import Replay
 
 @dataclass
 class HindsightAnchors(Replay):
-    """HAL (Chaudhry et al., 2021): ER that keeps its outputs on one learned image a class."""
+    """HAL (Chaudhry et al., 2021): ER that keeps its outputs on one learned image per class."""
 
     strength: float
     beta: float

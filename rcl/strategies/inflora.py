@@ -9,14 +9,13 @@ import torch
 from torch import Tensor
 
 from rcl.base.rules import check_range
-from rcl.data.examples import Batch, Examples
+from rcl.data.examples import Examples
 from rcl.models.adapters import LoRA
-from rcl.models.network import Outputs
-from rcl.strategies.base import Losses, Strategy
+from rcl.strategies.adapting import TaskwiseLoss
 
 
 @dataclass
-class InfLoRA(Strategy):
+class InfLoRA(TaskwiseLoss):
     """InfLoRA (Liang and Li, 2024): low-rank updates that read nothing of the old tasks' inputs."""
 
     rank: int
@@ -45,11 +44,6 @@ class InfLoRA(Strategy):
 
     def parameters(self) -> Iterable[Any]:
         return [*self.updates.parameters(), self.head_rows(self.new)]
-
-    def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
-        outputs = self.net(batch.images)
-        labels = batch.labels.only(self.new)
-        return {"classification": self.criterion(outputs.logits, labels)}, outputs
 
     def end_task(self, data: Examples) -> None:
         share = self.covered_share + (1 - self.covered_share) * self.task / self.policy.task_count

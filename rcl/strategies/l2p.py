@@ -4,8 +4,8 @@ from typing import Any
 
 from rcl.base.rules import check_range
 from rcl.models.prompts.pools import TokenPool
+from rcl.strategies.adapting import Prompting
 from rcl.strategies.base import Losses
-from rcl.strategies.prompting import Prompting
 
 
 @dataclass

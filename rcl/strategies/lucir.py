@@ -14,7 +14,7 @@ from rcl.models.method_additions.signed_features import SignedFeatures
 from rcl.models.method_additions.views import FourViews
 from rcl.models.network import Outputs
 from rcl.strategies.base import Losses
-from rcl.strategies.distilling import Distilling
+from rcl.strategies.two_stage import Distilling
 
 
 @dataclass(kw_only=True)

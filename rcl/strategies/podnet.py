@@ -13,7 +13,7 @@ from rcl.models.heads import HeadSpec
 from rcl.models.method_additions.signed_features import SignedFeatures
 from rcl.models.network import Network, Outputs
 from rcl.strategies.base import Losses
-from rcl.strategies.distilling import Distilling
+from rcl.strategies.two_stage import Distilling
 
 
 @dataclass(kw_only=True)

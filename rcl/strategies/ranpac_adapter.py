@@ -6,8 +6,8 @@ import torch
 from rcl.data.examples import Examples
 from rcl.discriminant.solver import best_penalty
 from rcl.models.heads import HeadSpec
+from rcl.strategies.adapting import FirstTaskAdapter
 from rcl.strategies.analytic import gram_moments, write_regression
-from rcl.strategies.first_task_adapter import FirstTaskAdapter
 
 PENALTIES = [10.0**power for power in range(8, -9, -1)]  # of equal ones, the largest wins
 FITTED_SHARE = 0.8

@@ -30,7 +30,7 @@ class Replay(Strategy):
         return losses | (self.replay_losses() if self.buffer else {}), outputs
 
     def with_replay(self, batch: Batch) -> tuple[Tensor, Labels]:
-        """The batch followed by a draw from the buffer, for methods that make one pass."""
+        """The batch followed by a replay batch, for methods that make one pass."""
         if not self.buffer:
             return batch.images, batch.labels
         replay = self.buffer.draw()

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rcl.data.examples import Batch, Examples
+from rcl.data.examples import Examples
 from rcl.losses.classification import MASKED_LOGIT
-from rcl.models.network import Outputs
-from rcl.strategies.base import Losses, Strategy
+from rcl.strategies.adapting import TaskwiseLoss
 
 JITTER = 1e-4  # added to each variance
 LOGIT_NORM = 0.1
@@ -18,7 +17,7 @@ OLDEST_SHARE = 0.9  # of its length, which an old mean keeps
 
 
 @dataclass
-class SLCA(Strategy):
+class SLCA(TaskwiseLoss):
     """SLCA (Zhang et al., 2023): a slow backbone, and a head that is aligned on Gaussian draws."""
 
     backbone_lr_share: float
@@ -40,11 +39,6 @@ class SLCA(Strategy):
         lr = self.backbone_lr_share * self.settings.lr
         backbone = {"params": self.net.backbone.parameters(), "lr": lr, "name": "backbone"}
         return [self.head_rows(self.new), backbone]
-
-    def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
-        outputs = self.net(batch.images)
-        labels = batch.labels.only(self.new)
-        return {"classification": self.criterion(outputs.logits, labels)}, outputs
 
     def end_task(self, data: Examples) -> None:
         features, classes = self.net.embed(data.images), data.labels.class_indices

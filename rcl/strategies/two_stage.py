@@ -1,4 +1,4 @@
-"""The base of the long-tail field's methods, with the second stage that each can switch on."""
+"""The bases of the long-tail field's methods, with the second stage that each can switch on."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,15 @@ import torch
 
 from rcl.data.examples import Batch, Examples
 from rcl.data.samplers import ClassBalancedSampler
+from rcl.losses.distillation import softmax_divergence
 from rcl.models.growth import ClassScales
+from rcl.models.network import Outputs
 from rcl.strategies.base import Losses
 from rcl.strategies.joined_replay import JoinedReplay
 from rcl.strategies.stage import Stage
 
 IMAGES_IN_A_ROW = 4  # of one class
-SCALES_SHARE_OF_LR = 0.1
+SCALES_LR_FACTOR = 0.1
 
 
 def head_stage_settings(epochs: int, lr: float) -> dict[str, Any]:
@@ -69,9 +71,40 @@ class TwoStage(JoinedReplay):
         return [*self.own_stages(data), scaling]
 
     def scaling_parameters(self) -> list[dict[str, Any]]:
-        scales, lr = self.net.additions[0].scale, SCALES_SHARE_OF_LR * self.lws_lr
+        scales, lr = self.net.additions[0].scale, SCALES_LR_FACTOR * self.lws_lr
         return [self.head_rows(self.new), {"params": [scales], "lr": lr, "name": "scales"}]
 
     def seen_class_losses(self, batch: Batch) -> Losses:
         logits = self.net(batch.images).logits
         return {"classification": self.criterion(logits, batch.labels.only(self.seen))}
+
+
+@dataclass(kw_only=True)
+class Distilling(TwoStage):
+    """The teacher is the last task's network, without the multipliers of its second stage."""
+
+    has_teacher = True
+
+    def start_task(self, data: Examples) -> None:
+        super().start_task(data)
+        if self.lws:
+            self.teacher.additions[0].scale.data.fill_(1)
+        self.old_classes, self.seen_classes = int(self.old.sum()), int(self.seen.sum())
+        self.new_classes = int(self.new.sum())
+
+
+@dataclass(kw_only=True)
+class LogitDistilling(Distilling):
+    """Distillation weighs as much as the old classes' share of all classes (Wu et al., 2019)."""
+
+    temperature: float
+
+    def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
+        outputs, share = self.net(batch.images), self.old_classes / self.seen_classes
+        classification = self.criterion(outputs.logits, batch.labels.only(self.seen))
+        losses = {"classification": (1 - share) * classification}
+        if self.task > 0:
+            targets = self.teacher(batch.images).logits
+            divergence = softmax_divergence(outputs.logits, targets, self.old, self.temperature)
+            losses["distillation"] = share * divergence
+        return losses, outputs

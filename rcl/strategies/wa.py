@@ -5,8 +5,8 @@ import torch
 
 from rcl.data.examples import Examples
 from rcl.strategies.base import Strategy
-from rcl.strategies.distilling import LogitDistilling
 from rcl.strategies.stage import Stage
+from rcl.strategies.two_stage import LogitDistilling
 
 
 @dataclass(kw_only=True)

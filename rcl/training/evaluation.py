@@ -1,15 +1,19 @@
-"""Ask a strategy for its predictions on held-out images, and fit thresholds on them."""
+"""A strategy's predictions and features after a task, and the thresholds that they give."""
 
 import torch
 from torch import Tensor
 
 from rcl.base.errors import DivergedError
+from rcl.base.tensor_files import save_arrays
 from rcl.data.examples import Examples
 from rcl.data.labels import Labels
 from rcl.metrics.multi_label import best_threshold
 from rcl.metrics.scoring import ClassScores, Predictions, score_multi_label, score_single_label
+from rcl.record.folder import RunFolder
 from rcl.training.device.generators import generators_untouched
 from rcl.training.learner import Learner
+
+FEATURES_FORMAT = 1
 
 
 def evaluate(learner: Learner, phase: int) -> tuple[ClassScores, dict[str, Predictions]]:
@@ -98,3 +102,16 @@ def predict_by_task(learner: Learner, examples: Examples, phase: int, domain: st
             answers = learner.strategy.predict(examples.images[rows.flatten()], number)
             logits[rows, classes] = answers[:, classes]
     return logits
+
+
+def save_features(learner: Learner, phase: int, folder: RunFolder) -> None:
+    shown = learner.stream.shown(learner.phases[phase]).to(learner.hardware.device)
+    taken = learner.buffer.stored.ids[learner.buffer.tasks == phase]
+    tensors = {
+        "ids": shown.ids,
+        "features": learner.strategy.embed(shown.images),
+        "positive": shown.labels.positive,
+        "stored": torch.isin(shown.ids, taken),
+    }
+    arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+    save_arrays(arrays, folder.features(phase + 1), FEATURES_FORMAT)

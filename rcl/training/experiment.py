@@ -13,7 +13,7 @@ from rcl.base.errors import UserError
 from rcl.base.parts import described
 from rcl.base.settings import FirstTask, HardwareSettings, TrainingSettings
 from rcl.base.signals import deferred_signals
-from rcl.base.terminal_text import condensed
+from rcl.base.wording import condensed
 from rcl.buffers.policy import Policy
 from rcl.data.location import find_cache_root
 from rcl.data.messages import WARNING

@@ -44,7 +44,7 @@ class StepCallback(Callback):
         self,
         learner: Learner,
         after_step: Callable[[], bool],
-        count_step: Callable[[], Mapping[str, float]] = dict,
+        count_step: Callable[[], Mapping[str, float]],
     ) -> None:
         self.learner, self.after_step, self.count_step = learner, after_step, count_step
         self.generators = generator_states(learner.hardware.device)
@@ -102,7 +102,10 @@ def fit(
 
 
 def set_progress(trainer: Trainer, epoch: int, step: int) -> None:
-    """`current_epoch` counts within the stage, and `global_step` over the whole run."""
+    """`current_epoch` counts within the stage, and `global_step` over the whole run.
+
+    Lightning has no public way to set them, so pyproject.toml pins its version.
+    """
     epochs, steps = trainer.fit_loop.epoch_progress.current, trainer.fit_loop.epoch_loop
     epochs.ready = epochs.started = epochs.processed = epochs.completed = epoch  # type: ignore[attr-defined]
     steps.manual_optimization.optim_step_progress.total.completed = step

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from rcl.base.errors import UserError
 from rcl.base.seeds import derived_seed
-from rcl.base.settings import BATCHES_A_PASS, TrainingSettings
+from rcl.base.settings import BATCHES_PER_PASS, TrainingSettings
 from rcl.base.state import moved
 from rcl.buffers.policy import Policy
 from rcl.buffers.storage import Buffer
@@ -38,7 +38,7 @@ from rcl.training.optim.optimizers import (
     descend,
     moments_for,
     restore_optimizer,
-    scheduled_share,
+    scheduled_lr_factor,
 )
 from rcl.training.optim.parameters import UnusedParameters, hidden_matrices, parameter_groups
 from rcl.training.optim.plateau import Plateau, require_validation
@@ -57,7 +57,7 @@ class Learner(LightningModule):
         criterion: Criterion,
         settings: TrainingSettings,
         hardware: Hardware,
-        head: HeadSpec | None = None,
+        head: HeadSpec | None,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -85,7 +85,7 @@ class Learner(LightningModule):
             side=stream.train.images.shape[1],
         ).to(hardware.device)
         self.net.bf16 = hardware.precision == "bf16"
-        self.net.pass_size = BATCHES_A_PASS * settings.batch_size
+        self.net.pass_size = BATCHES_PER_PASS * settings.batch_size
         self.augment: Augmentation = self._augment
         self.rotation, self.augmentation = stream.tasks[0].rotation, settings.augmentation
         self.buffer = Buffer(
@@ -236,10 +236,10 @@ class Learner(LightningModule):
         return self.optimizer
 
     def training_step(self, rows: Tensor) -> None:
-        share = scheduled_share(self.batches.settings, self.step, self.batches.per_epoch)
-        self.lr_share = share * self.plateau.share if self.plateau else share
+        share = scheduled_lr_factor(self.batches.settings, self.step, self.batches.per_epoch)
+        self.lr_factor = share * self.plateau.share if self.plateau else share
         for group in self.optimizer.param_groups:
-            group["lr"].fill_(self.lr_share * group["initial_lr"])
+            group["lr"].fill_(self.lr_factor * group["initial_lr"])
         feed = self.batches.feed
         (self.graphed or self.learn)(rows, feed[rows] if feed else None)
         self.step += 1

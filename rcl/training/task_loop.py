@@ -18,17 +18,15 @@ from rcl.record.formatting import format_scores
 from rcl.record.watcher import Position, Watcher
 from rcl.training.batches import Batches
 from rcl.training.callbacks import TrainerExtras
+from rcl.training.carried_thresholds import carries_thresholds, carry_thresholds, reference_logits
 from rcl.training.checkpoints import method_state, restore_learner, save_checkpoint
 from rcl.training.embedding import fill_cache
-from rcl.training.evaluation import evaluate, fit_thresholds, validation_loss
+from rcl.training.evaluation import evaluate, fit_thresholds, save_features, validation_loss
 from rcl.training.first_task import SharedStage
 from rcl.training.first_task_key import first_task_key
 from rcl.training.fit import fit
-from rcl.training.history import History
+from rcl.training.history import History, epoch_values, monitored, position_of
 from rcl.training.learner import Learner
-from rcl.training.operating_points import carries_thresholds, carry_thresholds, reference_logits
-from rcl.training.progress import epoch_values, monitored, position_of
-from rcl.training.task_features import save_features
 
 
 class TaskLoop:
@@ -38,12 +36,12 @@ class TaskLoop:
         folder: RunFolder,
         watcher: Watcher,
         origin: dict[str, Any],
-        extras: TrainerExtras | None = None,
-        metrics: Mapping[str, Metric] | None = None,
+        extras: TrainerExtras,
+        metrics: Mapping[str, Metric],
     ) -> None:
         """`origin` is what a checkpoint records about the code and the hardware."""
         self.learner, self.folder, self.watcher, self.origin = learner, folder, watcher, origin
-        self.extras, self.metrics = extras or TrainerExtras(), metrics or {}
+        self.extras, self.metrics = extras, metrics
         self.history = History()
         self.predictions: dict[str, Predictions] = {}
         self._obstacles: set[str] = set()

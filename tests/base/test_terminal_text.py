@@ -1,8 +1,8 @@
-from rcl.base.terminal_text import condensed, printable
+from rcl.base.wording import condensed, printable_lines
 
 
 def test_control_characters_are_spelt_out_and_other_scripts_stay():
-    assert printable("a\x1b[2J\r\x9b\u202eb\n猫 é") == "a\\x1b[2J\\r\\x9b\\u202eb\n猫 é"
+    assert printable_lines("a\x1b[2J\r\x9b\u202eb\n猫 é") == "a\\x1b[2J\\r\\x9b\\u202eb\n猫 é"
 
 
 def test_many_lines_of_one_kind_become_one_and_the_others_stay():

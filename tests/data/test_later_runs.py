@@ -14,8 +14,7 @@ from toys import train
 from rcl.base.errors import UserError
 from rcl.config.build import build_experiment
 from rcl.config.loading import load_config
-from rcl.data.images.sketch_file import read_sketches
-from rcl.data.images.sketches import sketch
+from rcl.data.images.sketches import read_sketches, sketch
 from rcl.predict import predict
 from rcl.record.folder import RunFolder
 from rcl.record.identity import run_name

@@ -9,9 +9,9 @@ from openpyxl import Workbook
 from pictures import SIDE, splits_by_file, task_classes, write_classes, write_table
 
 from rcl.base.errors import UserError
-from rcl.data.earlier import Earlier
 from rcl.data.own import sheet
 from rcl.data.own.columns import TableFormat
+from rcl.data.own.listing import Earlier
 from rcl.data.own.stream import folder, table
 from rcl.data.own.table import read_table
 

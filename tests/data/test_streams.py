@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from rcl.base.errors import UserError
 from rcl.conformance.toys import image_set
 from rcl.data.digits import digits_lt, digits_mosaic, mosaic_pools, read_digits
-from rcl.data.imbalance import class_sizes
 from rcl.data.long_tail import long_tailed_stream
 from rcl.data.mosaic import compose_domain
+from rcl.data.task_split import class_sizes
 
 PUBLISHED_TOTALS = {
     (10, 5000): [12406, 13996, 17023, 20431],

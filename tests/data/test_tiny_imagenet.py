@@ -37,7 +37,7 @@ def write_tree(root, classes=200, train=500, val=50):
 @pytest.fixture
 def small(tmp_path, monkeypatch):
     monkeypatch.setattr(tiny_imagenet, "CLASSES", 4)
-    monkeypatch.setattr(tiny_imagenet, "IMAGES_A_CLASS", {"train": 3, "val": 2})
+    monkeypatch.setattr(tiny_imagenet, "IMAGES_PER_CLASS", {"train": 3, "val": 2})
     return write_tree(tmp_path / "data", classes=4, train=3, val=2)
 
 
@@ -98,7 +98,7 @@ def test_the_zip_is_checked_and_unpacked(small, tmp_path, monkeypatch):
 
 
 def test_the_command_trains_skips_and_notices_a_changed_image(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(tiny_imagenet, "IMAGES_A_CLASS", {"train": 1, "val": 1})
+    monkeypatch.setattr(tiny_imagenet, "IMAGES_PER_CLASS", {"train": 1, "val": 1})
     folder = write_tree(tmp_path / "data", train=1, val=1)
     arguments = ["dataset=tinyimagenet_lt", "data_root=data", "backbone=convnet", "epochs=1"]
     arguments += ["backbone.width=8", "dataset.head_size=1", "imbalance_ratio=1", "strategy=icarl"]

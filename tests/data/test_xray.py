@@ -97,7 +97,7 @@ def test_chexpert_plus_is_named(tmp_path):
     (tmp_path / "chexpert").mkdir()
     (tmp_path / "chexpert/df_chexpert_plus_240401.csv").touch()
     with pytest.raises(UserError, match="belongs to CheXpert Plus"):
-        read_chexpert(tmp_path)
+        read_chexpert(tmp_path, version=2)
 
 
 def test_a_radiograph_in_two_splits_gets_a_warning(root):

@@ -6,8 +6,7 @@ import pytest
 from rich.console import Console
 from toys import Listener, experiment, train
 
-from rcl.loggers.pace import Pace
-from rcl.loggers.terminal import Terminal
+from rcl.loggers.terminal import Pace, Terminal
 from rcl.record.folder import RunFolder
 from rcl.record.watcher import Opening, Position
 

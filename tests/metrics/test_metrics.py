@@ -56,7 +56,7 @@ def test_undefined_scores_are_left_out_and_noted():
         return scoring.score_multi_label(predictions, tasks, torch.full([3], 0.5))
 
     history = [score([[-1.0] * 3] * 2, tasks[:1]), score([[1.0, 1, 1], [-1, 1, 1]], tasks)]
-    summary = scoring.summarise(history, [1, 1, 1])
+    summary = scoring.summarise(history, [1, 1, 1], tasks)
     assert scoring.matrices(history)["f1"] == [[0], [1, pytest.approx(2 / 3)]]
     assert (summary["auroc"], summary["forgetting"]) == (0.75, None)
     notes = scoring.undefined_notes(history, tasks, "abc")
@@ -66,7 +66,7 @@ def test_undefined_scores_are_left_out_and_noted():
 
 def test_the_two_averages_differ_where_the_tasks_differ_in_size():
     rows = [[[0.9, 0.7, 0.8]], [[0.7, 0.5, 0.6], [0.2]]]
-    summary = scoring.summarise([{"class_il": row, "task_il": row} for row in rows], [1] * 4)
+    summary = scoring.summarise([{"class_il": row, "task_il": row} for row in rows], [1] * 4, ())
     assert summary["average_incremental"] == pytest.approx((0.8 + 0.5) / 2)
     assert summary["average_by_task"] == pytest.approx((0.8 + 0.4) / 2)
 

@@ -12,7 +12,7 @@ from training.test_continuing import write_digits
 
 from rcl.base.errors import UserError
 from rcl.config.build import backbone_of
-from rcl.models.backbones import BackboneSpec, timm_names, transformers_format
+from rcl.models.backbones import BackboneSpec, timm_models, transformers_format
 from rcl.models.saved import load_model
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2}
@@ -110,9 +110,9 @@ def test_a_hub_model_predicts_and_continues_without_the_hub(
     assert command("dataset=folder", f"dataset.path={old}", *first).err == ""
 
     (tmp_path / "my model").rename(tmp_path / "gone")
-    timm_names.blueprint_of.cache_clear()
+    timm_models.blueprint_of.cache_clear()
     transformers_format.blueprint_of.cache_clear()
-    monkeypatch.setattr(timm_names, "load_model_config_from_hf", None)
+    monkeypatch.setattr(timm_models, "load_model_config_from_hf", None)
     monkeypatch.setattr(socket.socket, "connect", None)
     (run,) = tmp_path.glob("first/folder*")
     assert load_model(run / "model.pt").sha256() == results("first")[0]["weights_sha256"]
@@ -142,7 +142,7 @@ def test_what_cannot_be_had_or_does_not_fit_gets_a_line(tmp_path, monkeypatch):
     def unreachable(*_):
         raise ConnectionError("no network")
 
-    monkeypatch.setattr(timm_names, "load_model_config_from_hf", unreachable)
+    monkeypatch.setattr(timm_models, "load_model_config_from_hf", unreachable)
     with pytest.raises(UserError, match="hf-hub:someone/model: no network"):
         BackboneSpec("timm", model="hf-hub:someone/model").fitted(32)
     with pytest.raises(UserError, match=r"backbone\.model="):

@@ -17,8 +17,14 @@ from rcl import calibrate, predict
 from rcl.base.errors import UserError
 from rcl.discriminant.novelty import Novelty
 from rcl.models.saved import load_model
-from rcl.prediction.operating_point import Rate, images_needed, threshold_for
-from rcl.prediction.platt import calibration_error, platt_scaling, temperature_and_biases
+from rcl.prediction.calibration_fit import (
+    Rate,
+    calibration_error,
+    images_needed,
+    platt_scaling,
+    temperature_and_biases,
+    threshold_for,
+)
 from rcl.prediction.predictor import IN_MEMORY, Predictor
 
 

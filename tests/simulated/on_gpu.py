@@ -71,7 +71,7 @@ def test_a_step_makes_few_calls_and_never_waits(name, most):
 
 def test_a_mapped_step_waits_only_for_the_copy_that_cannot_be_pinned_here():
     ((place, count),) = gpu_calls.mapped_step(simulator).waits.items()
-    assert (place.startswith("data/images/upload.py"), count) == (True, 1)
+    assert (place.startswith("data/images/mapped.py"), count) == (True, 1)
 
 
 def test_herding_waits_once_however_many_exemplars_it_chooses():

@@ -16,7 +16,7 @@ from toys import Crash, Listener, experiment, fingerprint, results, train
 from rcl.base.errors import Interrupted
 from rcl.cache import main as cache_command
 from rcl.conformance.toys import single_label_stream
-from rcl.data.images.digests import pixel_digests
+from rcl.data.images.mapped import pixel_digests
 from rcl.features.cache import FeatureCache
 from rcl.models.backbones import BackboneSpec
 from rcl.training.embedding import attach_cache

@@ -15,7 +15,7 @@ from rcl.metrics.degenerate import one_answer_warnings
 from rcl.metrics.scoring import Predictions
 from rcl.models.saved import load_model
 from rcl.strategies.base import Strategy
-from rcl.training.operating_points import carried
+from rcl.training.carried_thresholds import carried
 
 
 @given(st.floats(-4, 4), st.floats(0.2, 2), st.floats(-2, 2))

@@ -9,7 +9,7 @@ from rcl.base.wording import counted, some
 from rcl.data.messages import WARNING
 
 SPLIT_WORDS = {"train": "training", "val": "val", "test": "test"}
-KINDS_A_SPLIT = 4  # a blank picture may be there with every label
+KINDS_PER_SPLIT = 4  # a blank picture may be there with every label
 
 
 class Picture(NamedTuple):
@@ -32,7 +32,7 @@ def pairs_of_copies(
     """
     kinds: dict[Hashable, dict[object, Picture]] = defaultdict(dict)
     for picture, number in zip(pictures[: first_new or None], sets, strict=False):
-        if sum(kept.split == picture.split for kept in kinds[number].values()) < KINDS_A_SPLIT:
+        if sum(kept.split == picture.split for kept in kinds[number].values()) < KINDS_PER_SPLIT:
             kinds[number].setdefault(picture[1:], picture)
     return [
         (picture, copy)

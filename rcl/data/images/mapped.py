@@ -1,8 +1,11 @@
-"""Images that stay in a memory-mapped file, and are read a batch at a time."""
+"""Any number of images, in a tensor or in a memory-mapped file that is read a batch at a time."""
 
+import hashlib
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, pairwise
@@ -13,12 +16,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rcl.data.images.upload import staging_memory, uploaded
-
 CPU = torch.device("cpu")
 MOST_LOADED_BYTES = 2**28  # on the CPU, where a copy only saves a batch's gather
 LOADED_SHARE_OF_GPU = 0.25  # of its free memory
 PIECE_BYTES = 2**25  # of the host's memory at a time, when many images go to a GPU
+BATCHES_IN_FLIGHT = 4
+DIGEST_BYTES = 16
+IMAGES_AT_A_TIME = 64
 
 
 @dataclass(frozen=True)
@@ -122,3 +126,41 @@ def reader() -> ThreadPoolExecutor:
 def in_parts(rows: Any, size: int) -> Iterable[Tensor]:
     """An exported graph takes a batch of any size, and so cannot split it."""
     return [rows] if torch.compiler.is_exporting() else rows.split(size)
+
+
+def staging_memory(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """Host memory for pixels on their way to `device`. Pinned, it is copied without a wait."""
+    if device.type == "cuda":
+        with suppress(RuntimeError):  # a system may limit pinned memory
+            return torch.empty(shape, dtype=torch.uint8, pin_memory=True)
+    return torch.empty(shape, dtype=torch.uint8)
+
+
+def uploaded(batches: Iterable[Tensor], device: torch.device) -> Iterator[Tensor]:
+    in_flight: deque[torch.cuda.Event] = deque()
+    for batch in batches:
+        if device.type != "cuda" or not batch.is_pinned():
+            yield batch.to(device)
+            continue
+        copier, computer = copy_stream(device), torch.cuda.current_stream(device)
+        with torch.cuda.stream(copier):
+            pixels = batch.to(device, non_blocking=True)
+        computer.wait_stream(copier)
+        pixels.record_stream(computer)
+        in_flight.append(computer.record_event())
+        if len(in_flight) > BATCHES_IN_FLIGHT:  # or a fast reader would fill the GPU's memory
+            in_flight.popleft().synchronize()
+        yield pixels
+
+
+@cache
+def copy_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+def pixel_digests(images: Images) -> list[bytes]:
+    return [
+        hashlib.sha256(image.data).digest()[:DIGEST_BYTES]
+        for part in images.split(IMAGES_AT_A_TIME)
+        for image in np.ascontiguousarray(part.cpu().numpy())
+    ]

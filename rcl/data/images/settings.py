@@ -10,6 +10,10 @@ from rcl.base.errors import UserError
 # Raised when the readers make other data of the same files. Models and begun runs keep theirs.
 # 2: DICOM and TIFF by their standards, AVIF and HEIC, and CheXpert in its table's order.
 READER_VERSION = 2
+IMAGENET_MEAN, IMAGENET_STD = (
+    {3: colours, 1: (sum(colours) / 3,)}
+    for colours in [(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)]
+)
 
 
 @dataclass(frozen=True, kw_only=True)

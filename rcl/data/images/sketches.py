@@ -4,6 +4,9 @@ A sketch is a picture in 16 x 16 grey cells, and its mean colour. Two are copies
 looks like a codec's noise: faint beside the picture's detail, and spread over all of it.
 """
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -12,7 +15,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from torch.nn.functional import interpolate
 
+from rcl.base.files import DamagedFileError
+from rcl.base.tensor_files import load_arrays, save_arrays
 from rcl.data.images.mapped import Images
+from rcl.record.folder import RunFolder
 
 SIDE = 16
 CELLS = SIDE * SIDE
@@ -23,9 +29,9 @@ NEIGHBOURS = 8
 # In grey levels, between the means of a sixteenth of two pictures.
 COPY_DISTANCE, NEIGHBOUR_DISTANCE = 3, 8
 DETAIL_SHARE = 0.5
-
 Sketches = NDArray[np.uint8]  # [images, SKETCH_BYTES]
 Rows = NDArray[np.intp]
+SKETCHES_FORMAT = 1
 
 
 def sketch(images: Images) -> Sketches:
@@ -81,3 +87,33 @@ def detail(cells: NDArray[np.float32]) -> NDArray[np.float32]:
     """How much neighbouring cells differ: down, and across."""
     grid = cells.reshape(*cells.shape[:2], SIDE, SIDE)
     return np.sqrt([(np.diff(grid, axis=axis) ** 2).mean((2, 3)) for axis in (2, 3)])
+
+
+class Sketch(NamedTuple):
+    """What a later run needs to know a copy of a picture, when the file is gone."""
+
+    cells: bytes  # a row of sketches.sketch
+    label: int = -1  # its class, in a single-label stream
+
+
+def write_sketches(folder: RunFolder, sketches: Mapping[int, Sketch]) -> None:
+    if sketches:
+        labels = np.array([sketch.label for sketch in sketches.values()])
+        arrays = {"ids": np.array([*sketches]), "labels": labels, "cells": stacked(sketches)}
+        save_arrays(arrays, folder.sketches, SKETCHES_FORMAT)
+
+
+def read_sketches(folder: RunFolder) -> dict[int, Sketch]:
+    """None, where the run is older than this file or has lost it."""
+    try:
+        stored = load_arrays(folder.sketches, SKETCHES_FORMAT)
+        cells = stored["cells"].astype(np.uint8).reshape(-1, SKETCH_BYTES)
+        rows = zip(stored["ids"].tolist(), cells, stored["labels"].tolist(), strict=True)
+        return {int(number): Sketch(row.tobytes(), int(label)) for number, row, label in rows}
+    except (DamagedFileError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def stacked(*parts: Mapping[int, Sketch]) -> Sketches:
+    content = b"".join(sketch.cells for part in parts for sketch in part.values())
+    return np.frombuffer(content, np.uint8).reshape(-1, SKETCH_BYTES)

@@ -1,9 +1,9 @@
-"""Tell the user what was understood."""
+"""Tell the user what was understood, and what keeps a class from being learned."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rcl.base.wording import counted, printable, some
 from rcl.data.images.copies import Picture, class_warnings, pairs_of_copies, split_warnings
@@ -12,6 +12,7 @@ from rcl.data.own.listing import SPLITS, Entry, Listing
 from rcl.data.own.tasks import Dealt
 
 SHOWN_CLASSES = 40  # the first and the last half of these, where there are more
+LEAVE_OUT = "leave such classes out with dataset.min_images=1"
 
 
 def account(
@@ -106,3 +107,36 @@ def negative_warnings(
         if always := [name for name in task.classes if other[name] == len(task.rows)]:
             lines.append(f"task {number} has no negative image of {some(always, 5)}")
     return [f"{WARNING}{some(lines, 5)}."] * bool(lines)
+
+
+def class_faults(listing: Listing, splits: Sequence[str], known: Collection[str]) -> list[str]:
+    """A line for each kind. `known` classes were learned earlier, and need no image now."""
+    pairs = zip(listing.entries, splits, strict=True)
+    train = [entry for entry, split in pairs if split in ("", "train")]
+    anywhere = {name for entry in listing.entries for name in entry.positive}
+    positives = Counter(name for entry in train for name in entry.positive)
+    unknown = Counter(name for entry in train for name in entry.unknown)
+    new = [name for name in listing.class_names if name not in known]
+    faults = []
+    if empty := [name for name in new if name not in anywhere]:
+        faults.append(f"Classes with no image: {some(empty)}. Add images, or {LEAVE_OUT}.")
+    if untrained := [name for name in new if name in anywhere and not positives[name]]:
+        faults.append(
+            f"Classes found only in the test or val split: {some(untrained)}. "
+            f"Add training images, correct their names, or {LEAVE_OUT}."
+        )
+    if listing.multi_label:
+        if always := [n for n in new if positives[n] and positives[n] + unknown[n] == len(train)]:
+            blank = ", or give dataset.blank=negative if a blank means absent" * bool(unknown)
+            faults.append(
+                f"Classes with no negative in training: {some(always)}. "
+                f"Add images without them{blank}, or name them in dataset.exclude_classes."
+            )
+    elif len({*known, *new}) < 2:
+        faults.append(
+            f"{listing.path} has one class, {some([*known, *new])}, and so no negative. "
+            "Add another class, or check the path."
+        )
+    if not positives and not faults:
+        faults.append(f"No training image of {listing.path} shows any class. Add some.")
+    return faults

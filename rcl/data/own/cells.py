@@ -1,5 +1,7 @@
 """Read a table's labels: from one column of names, or from a column for each class."""
 
+import ast
+import json
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -10,7 +12,6 @@ from rcl.base.errors import UserError
 from rcl.base.wording import some
 from rcl.data.own.columns import BOOKKEEPING, TableFormat, named_column
 from rcl.data.own.listing import clean_name, without_zero_fraction
-from rcl.data.own.lists import holds_lists, names_in
 from rcl.data.own.sheet import Row, Sheet, column_key
 
 JOINERS = ("|", ";")
@@ -24,8 +25,12 @@ MARKS = {
 NAME_THE_COLUMNS = (
     "Name the labels' column with dataset.label_column, or the classes' with dataset.class_columns."
 )
-
 Names = tuple[str, ...]
+BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|c?\((.*)\)", re.DOTALL)
+OPENING = re.compile(r"""(c?\(|[\[{])[\[{\s]*['"]""")  # of a list of quoted names
+QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+# Where annotation tools put the names, in an object that also holds boxes and the like.
+LABEL_KEY = re.compile(r"choices?|\w*labels?|tags?|class(es)?|categor(y|ies)")
 
 
 class TableLabels(NamedTuple):
@@ -164,3 +169,49 @@ def holds_marks(sheet: Sheet, place: int) -> bool:
     for cell, count in Counter(row.cells[place] for row in sheet.rows).items():
         marks[mark(cell)] += count
     return marks.total() - marks["blank"] > 2 * marks[None]
+
+
+def holds_lists(cells: Collection[str], *, quoted_only: bool) -> bool:
+    """One class may well be called [unknown], so brackets alone do not decide."""
+    insides = [inside_of(cell) for cell in cells if cell]
+    if any(map(OPENING.match, cells)):
+        return True
+    return not quoted_only and (
+        None not in insides or any(inside == "" or "," in (inside or "") for inside in insides)
+    )
+
+
+def inside_of(cell: str) -> str | None:
+    found = BRACKETED.fullmatch(cell)
+    return found[found.lastindex or 0].strip() if found else None
+
+
+def names_in(cell: str) -> list[str] | None:
+    """A cell without brackets is one name. None: it holds something else than names."""
+    if (inside := inside_of(cell)) is None:
+        return None if OPENING.match(cell) else [cell]
+    with suppress(ValueError, RecursionError):
+        if '"' in inside:
+            return names_of(json.loads(cell))
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if not QUOTED.sub("", inside).strip(", \n"):  # NumPy prints no commas
+            return [ast.literal_eval(name) for name in QUOTED.findall(inside)]
+        if OPENING.match(cell) and re.search(r"[:\[]", QUOTED.sub("", inside)):
+            return names_of(ast.literal_eval(cell))
+    if re.search(r"[\[\]{}]|['\"]\s*:", inside):
+        return None
+    separator = None if re.fullmatch(r"[\d\s.]+", inside) else ","
+    return [name.strip().strip("'\"") for name in inside.split(separator)]
+
+
+def names_of(value: object) -> list[str] | None:
+    if isinstance(value, str | int) and not isinstance(value, bool):
+        return [str(value)]
+    if isinstance(value, dict):
+        value = [part for key, part in value.items() if LABEL_KEY.fullmatch(str(key).lower())]
+        if len(value) != 1:
+            return None
+    if not isinstance(value, list | tuple):
+        return None
+    parts = [names_of(part) for part in value]
+    return None if None in parts else [name for part in parts for name in part or ()]

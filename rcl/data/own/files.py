@@ -1,8 +1,10 @@
-"""Find the image files under a folder, and keep count of what is passed over."""
+"""Find the image files under a folder. Others, and rcl's own outputs, are counted and left out."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from rcl.base.errors import UserError
@@ -11,7 +13,6 @@ from rcl.data.images.decode import HEIC_EXTRA, HEIC_SUFFIXES, IMAGE_SUFFIXES, re
 from rcl.data.images.dicom import is_dicom, is_document
 from rcl.data.images.settings import READER_VERSION
 from rcl.data.messages import WARNING, Tally
-from rcl.data.own.outputs import is_output
 
 SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "dicomdir", "icon\r"}
 REASONS = {  # each with what it counts
@@ -20,6 +21,11 @@ REASONS = {  # each with what it counts
     "hidden": ("Left out, as their names begin with a dot", "name"),
     "output": ("Left out, as rcl's own output", "folder"),
 }
+RUN_NAME = re.compile(r".+-seed\d+-[0-9a-f]{10}")
+JOB_LIST = re.compile(r"[0-9a-f]{10}\.json")
+DEFAULT_OUT = "outputs"
+BESIDE_RUNS = ("report", "wandb")
+MAX_DEPTH = 3
 
 
 class LeftOut:
@@ -107,4 +113,36 @@ def is_image(
         left_out.tally.add(reason, folder / name)
     elif left_out:
         left_out.suffixes[Path(name).suffix.lower() or "without a suffix"] += 1
+    return False
+
+
+def is_output(folder: Path, depth: int = 0) -> bool:
+    """A run, a sweep's files, an image cache, or a folder that is there to hold such ones."""
+    if is_written_whole(folder):
+        return True
+    with suppress(OSError):
+        if folder.name in BESIDE_RUNS:
+            return any(map(is_written_whole, folder.parent.iterdir()))
+        below = []
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if suffix_of(entry.name) in IMAGE_SUFFIXES:
+                    return False
+                if entry.is_dir() and entry.name[0] != "." and entry.name not in BESIDE_RUNS:
+                    below.append(folder / entry.name)
+        found = (depth < MAX_DEPTH and is_output(part, depth + 1) for part in below)
+        if folder.name == DEFAULT_OUT:
+            return any(found) or not any(folder.iterdir())
+        return bool(below) and all(found)
+    return False
+
+
+def is_written_whole(folder: Path) -> bool:
+    with suppress(OSError):
+        if folder.name == "sweeps":
+            return any(JOB_LIST.fullmatch(file.name) for file in folder.iterdir())
+        pairs = (("config.yaml", "stream.json"), ("pixels.u8", "index.json"))
+        return bool(RUN_NAME.fullmatch(folder.name)) or any(
+            all((folder / name).exists() for name in pair) for pair in pairs
+        )
     return False

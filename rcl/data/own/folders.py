@@ -4,12 +4,11 @@ from pathlib import Path
 
 from rcl.base.errors import UserError
 from rcl.base.wording import counted, some
-from rcl.data.earlier import Earlier
 from rcl.data.images.settings import READER_VERSION
 from rcl.data.messages import printable_errors
 from rcl.data.own.choice import ALL_CLASSES, ClassChoice
 from rcl.data.own.files import LeftOut, contents, is_image, walk
-from rcl.data.own.listing import SPLIT_NAMES, Entry, Listing, clean_name, refuse_lookalikes
+from rcl.data.own.listing import SPLIT_NAMES, Earlier, Entry, Listing, clean_name, refuse_lookalikes
 from rcl.data.own.sheet import MAX_ROWS
 
 

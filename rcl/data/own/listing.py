@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from rcl.base.errors import UserError
 from rcl.base.wording import some
+from rcl.data.images.settings import DEFAULT_DECODING, Decoding
 
 MAX_CLASSES = 10_000
 MAX_CELLS = 500_000_000  # images times classes, as labels are held in full
@@ -86,3 +87,15 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     """A sort key by which task2 comes before task10."""
     parts = re.split(r"(\d{1,18})", name.casefold())
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Earlier:
+    class_names: tuple[str, ...]
+    multi_label: bool
+    image_size: int
+    channels: int
+    fit: str
+    splits: Mapping[str, str]  # of all earlier runs, by Origin.group and by Origin.digest
+    tasks: int = 0
+    decoding: Decoding = DEFAULT_DECODING

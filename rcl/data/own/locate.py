@@ -12,9 +12,8 @@ from urllib.parse import unquote
 
 from rcl.base.errors import UserError
 from rcl.base.wording import counted, some
-from rcl.data.own.files import SYSTEM_NAMES, is_image
+from rcl.data.own.files import SYSTEM_NAMES, is_image, is_output
 from rcl.data.own.listing import clean_name, without_zero_fraction
-from rcl.data.own.outputs import is_output
 from rcl.data.own.sheet import MAX_ROWS
 
 ELSEWHERE = re.compile(r"/|[A-Za-z][A-Za-z0-9+.-]*:/")  # a root, a drive or an address

@@ -7,10 +7,9 @@ from typing import Literal
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice, check_literal_fields, check_range
 from rcl.data.images.settings import READER_VERSION, Decoding
-from rcl.data.imbalance import check_ratio
 from rcl.data.own.choice import ClassChoice
 from rcl.data.own.tasks import TaskSetting
-from rcl.data.task_split import check_class_order
+from rcl.data.task_split import check_class_order, check_ratio
 
 
 @dataclass(frozen=True, kw_only=True)

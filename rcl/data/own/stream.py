@@ -10,23 +10,26 @@ import torch
 
 from rcl.base.errors import UserError
 from rcl.base.wording import printable
-from rcl.data.earlier import Earlier
 from rcl.data.examples import Examples
 from rcl.data.images.cache import Identity, ImageCache
 from rcl.data.images.distortions import UNUSED_CONTRAST, Distortions
-from rcl.data.images.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.images.mapped import MappedImages
-from rcl.data.images.sketch_file import Sketch
-from rcl.data.images.sketches import copy_sets, sketch
+from rcl.data.images.settings import IMAGENET_MEAN, IMAGENET_STD
+from rcl.data.images.sketches import Sketch, copy_sets, sketch
 from rcl.data.labels import OBSERVED, UNKNOWN, Labels
 from rcl.data.location import find_cache_root
 from rcl.data.messages import WARNING, printable_errors
 from rcl.data.overlap import without_overlap
-from rcl.data.own.account import account, negative_warnings, picture_warnings, spelling_warnings
+from rcl.data.own.account import (
+    account,
+    class_faults,
+    negative_warnings,
+    picture_warnings,
+    spelling_warnings,
+)
 from rcl.data.own.columns import TableFormat
-from rcl.data.own.faults import class_faults
 from rcl.data.own.folders import read_folders
-from rcl.data.own.listing import Entry, Listing
+from rcl.data.own.listing import Earlier, Entry, Listing
 from rcl.data.own.recipe import Recipe
 from rcl.data.own.splits import draw_splits, kept_splits, strata_of
 from rcl.data.own.table import read_table
@@ -118,7 +121,7 @@ def own_stream(
         Origin(entry.file, entry.group or digest, split, digest)
         for entry, digest, split in zip(entries, digests, splits, strict=True)
     ]
-    fitting, scored = held_out(origins, recipe, multi_label=listing.multi_label, may_be_empty=True)
+    fitting, scored = held_out(origins, recipe, multi_label=listing.multi_label)
     if not scored and not earlier:  # whose own test images may remain
         raise empty_split(origins, recipe.split, listing.remarks)
     first_task = 1 + (earlier.tasks if earlier else 0)
@@ -220,7 +223,7 @@ def read_images(
 
 
 def held_out(
-    origins: Sequence[Origin], recipe: Recipe, *, multi_label: bool, may_be_empty: bool = False
+    origins: Sequence[Origin], recipe: Recipe, *, multi_label: bool
 ) -> tuple[list[int], list[int]]:
     """The rows that validate, and those that are scored. Thresholds never meet the latter."""
     fitting = [row for row, origin in enumerate(origins) if origin.split == "val"]
@@ -229,8 +232,6 @@ def held_out(
         half = {*[*dict.fromkeys(origins[row].group for row in fitting)][1::2]}
         fitting = [row for row in fitting if origins[row].group in half]
         scored = [row for row in scored if origins[row].group not in half]
-    if not scored and not may_be_empty:
-        raise empty_split(origins, recipe.split, ())
     return fitting, scored
 
 

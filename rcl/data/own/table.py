@@ -9,7 +9,6 @@ from pathlib import Path
 from rcl.base.errors import UserError
 from rcl.base.files import stamp_names
 from rcl.base.wording import counted, some
-from rcl.data.earlier import Earlier
 from rcl.data.messages import WARNING, printable_errors
 from rcl.data.own.cells import TableLabels, class_places, marked_labels, named_labels, no_labels
 from rcl.data.own.choice import ALL_CLASSES, ClassChoice
@@ -17,6 +16,7 @@ from rcl.data.own.columns import GROUP_LIKE, LAST_LABEL_NAMES, TableFormat, find
 from rcl.data.own.listing import (
     DEFAULT_DOMAIN,
     SPLIT_NAMES,
+    Earlier,
     Entry,
     Listing,
     clean_name,

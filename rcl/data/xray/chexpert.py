@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 
 from rcl.base.errors import UserError
-from rcl.data.images.settings import READER_VERSION
 from rcl.data.messages import WARNING, printable_errors
 from rcl.data.own.sheet import Row, Sheet, column_key, read_sheet
 from rcl.data.xray.radiograph import Hospital, Radiograph, refuse_duplicates, visible
@@ -25,7 +24,7 @@ POSITIVE, UNCERTAIN = 1, -1
 
 
 @printable_errors()
-def read_chexpert(data_root: Path, version: int = READER_VERSION) -> Hospital:
+def read_chexpert(data_root: Path, version: int) -> Hospital:
     folder = data_root / "chexpert"
     tables, patients = find_files(folder)
     for table in TABLES:

@@ -17,11 +17,9 @@ from rcl.data.examples import Examples
 from rcl.data.images.cache import ImageCache
 from rcl.data.images.copies import Picture, pairs_of_copies, split_warnings
 from rcl.data.images.distortions import Distortions
-from rcl.data.images.imagenet import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.images.mapped import MappedImages
-from rcl.data.images.settings import READER_VERSION
-from rcl.data.images.sketch_file import Sketch
-from rcl.data.images.sketches import copy_sets, sketch
+from rcl.data.images.settings import IMAGENET_MEAN, IMAGENET_STD, READER_VERSION
+from rcl.data.images.sketches import Sketch, copy_sets, sketch
 from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.messages import printable_errors

@@ -13,9 +13,8 @@ from rcl.base.errors import UserError
 from rcl.base.parts import Part
 from rcl.base.rules import check_choice, check_range
 from rcl.base.settings import check_input_size
+from rcl.models.backbones.base import USUAL_SIDE, custom_backbone
 from rcl.models.backbones.base import Backbone as Backbone
-from rcl.models.backbones.custom import custom_backbone
-from rcl.models.backbones.sizing import USUAL_SIDE
 
 # Narrower channels-last networks corrupt torch's heap on AVX2 processors.
 MIN_WIDTH = 8

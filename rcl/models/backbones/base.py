@@ -1,12 +1,18 @@
-"""What every backbone is: a list of stages and a pooling."""
+"""What every backbone is: a list of stages and a pooling, which are tried at their input size."""
 
 from collections.abc import Sequence
 from typing import Self
 
+import torch
 from torch import Tensor, nn
 
+from rcl.base.errors import UserError, first_line, is_out_of_memory
+from rcl.base.parts import Part
 from rcl.models.backbones.layers import centre_summary, map_summary, outputs_of
+from rcl.models.custom import TRIAL_IMAGES, built_module, output_width
 from rcl.models.modes import evaluating
+
+USUAL_SIDE = 224
 
 
 class Backbone(nn.Module):
@@ -82,3 +88,46 @@ class ForeignBackbone(Backbone):
 
     def _features(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         return super().forward(maps)
+
+
+def measured(backbone: Backbone, name: str, channels: int, side: int, own_side: int) -> Backbone:
+    """With its number of features filled in."""
+    try:
+        with torch.no_grad():
+            backbone.features = backbone.eval()(torch.zeros(1, channels, side, side))[0].shape[1]
+    except (RuntimeError, AssertionError, ValueError) as error:
+        if is_out_of_memory(error):
+            raise
+        raise misfit(name, side, error, own_side) from error
+    return backbone.train()
+
+
+def misfit(name: str, side: int, error: Exception, own_side: int = USUAL_SIDE) -> UserError:
+    return UserError(
+        f"backbone.model={name} cannot take images of {side} px: {brief(error)}.\n"
+        f"Use backbone.input_size={own_side}, or another model."
+    )
+
+
+def brief(error: Exception) -> str:
+    return first_line(error)[:200].rstrip(".:")  # a mismatch of weights lists every key
+
+
+class CustomBackbone(ForeignBackbone):
+    """One stage, so the pooled feature is also the map that is distilled."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__([module], nn.Identity(), middle_depth=1, features=0)
+
+    def middle(self, maps: Tensor) -> Tensor:
+        return super().middle(maps.contiguous())  # `view` would fail on channels-last
+
+
+def custom_backbone(part: Part, channels: int, side: int) -> Backbone:
+    module = built_module(part, channels=channels, side=side)
+    if isinstance(module, Backbone):
+        return module
+    backbone = CustomBackbone(module)
+    blank = torch.zeros(TRIAL_IMAGES, channels, side, side)
+    backbone.features = output_width(part, module, blank, "features")
+    return backbone

@@ -1,29 +1,78 @@
-"""Any timm model as a backbone."""
+"""Any timm model as a backbone, by its registered name or from the Hugging Face hub."""
 
+import inspect
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 from timm.layers.patch_embed import PatchEmbed
-from timm.models import Beit, DenseNet, Eva, ResNet, VisionTransformer
+from timm.models import Beit, DenseNet, Eva, ResNet, VisionTransformer, load_model_config_from_hf
 from torch import Tensor, nn
 
-from rcl.base.errors import UserError, is_out_of_memory
-from rcl.models.backbones.base import Backbone, ForeignBackbone
+from rcl.base.errors import UserError, first_line, guess, is_out_of_memory
+from rcl.models.backbones.base import Backbone, ForeignBackbone, brief, measured, misfit
 from rcl.models.backbones.layers import inner_blocks, map_summary, outputs_of, token_summaries
-from rcl.models.backbones.sizing import brief, measured, misfit
-from rcl.models.backbones.timm_names import (
-    HUB_PREFIX,
-    Blueprint,
-    blueprint_of,
-    without_sources,
-)
 
+HUB_PREFIX = "hf-hub:"
+CONFIG_KEYS = ("mean", "std", "input_size", "fixed_input_size")
+Blueprint = dict[str, Any]  # the architecture, its arguments, and CONFIG_KEYS
 DISTILLED_DENSE_LAYER = 12  # of the third block, as in RCLP
+
+
+def default_config(name: str) -> Any:
+    """timm's facts about a registered model, such as its normalisation."""
+    architecture = name.partition(".")[0]
+    if not timm.is_model(architecture):
+        from_hub = f"For a timm model on the hub, give {HUB_PREFIX}{name}. " * ("/" in name)
+        raise UserError(
+            f"backbone.model={name} is not a timm model. {guess(architecture, timm.list_models())}"
+            f"{from_hub}timm.list_models(pretrained=True) lists the names."
+        )
+    try:
+        return timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError as error:
+        tags = ", ".join(timm.list_pretrained(f"{architecture}.*")) or architecture
+        raise UserError(
+            f"backbone.model={name} has an unknown tag. Choose from: {tags}."
+        ) from error
+
+
+@cache
+def blueprint_of(name: str) -> Blueprint:
+    if name.startswith(HUB_PREFIX):
+        config, architecture, arguments = hub_config(name)
+    else:
+        config, architecture, arguments = vars(default_config(name)), name, {}
+    config = vars(timm.models.PretrainedCfg()) | config
+    facts = {key: config[key] for key in CONFIG_KEYS}
+    return {"architecture": architecture, "arguments": arguments, **facts}
+
+
+def hub_config(name: str) -> Any:
+    try:
+        return load_model_config_from_hf(name.removeprefix(HUB_PREFIX))
+    except KeyError as error:
+        raise UserError(
+            f"backbone.model={name} is not in timm's format. For the transformers format, use "
+            f"backbone=transformers backbone.model={name.removeprefix(HUB_PREFIX)}."
+        ) from error
+    except Exception as error:  # the hub's client and its HTTP library each have their own
+        raise UserError(
+            f"Cannot get backbone.model={name}: {first_line(error)[:200]}.\n"
+            "Check the name and the network. A gated model needs `hf auth login` first."
+        ) from error
+
+
+def without_sources(blueprint: Blueprint) -> tuple[str, dict[str, Any]]:
+    """A blueprint may be a stranger's, so it names no file or address to load."""
+    default_config(blueprint["architecture"])
+    loading = inspect.signature(timm.create_model).parameters
+    arguments = {key: value for key, value in blueprint["arguments"].items() if key not in loading}
+    return blueprint["architecture"], arguments
 
 
 class TimmBackbone(ForeignBackbone):

@@ -12,9 +12,8 @@ from torch import Tensor, nn
 
 from rcl.base.errors import UserError, is_out_of_memory
 from rcl.base.wording import some
-from rcl.models.backbones.base import Backbone, ForeignBackbone
+from rcl.models.backbones.base import USUAL_SIDE, Backbone, ForeignBackbone, brief, measured
 from rcl.models.backbones.layers import inner_blocks, map_summary, token_summaries
-from rcl.models.backbones.sizing import USUAL_SIDE, brief, measured
 
 try:
     import transformers

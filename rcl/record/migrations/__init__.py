@@ -11,7 +11,7 @@ from typing import Any
 
 from rcl.base.files import DamagedFileError, read_json
 from rcl.base.parts import registered_name
-from rcl.base.settings import BATCHES_A_PASS, MAX_PASS_SIZE
+from rcl.base.settings import BATCHES_PER_PASS, MAX_PASS_SIZE
 from rcl.record.migrations.settings import migrate_config
 from rcl.record.migrations.state import migrate_strategy, migrate_weights
 
@@ -68,7 +68,7 @@ def how_it_was_scored(model: Record, file: Path) -> Record:
         if digest.hexdigest() == result["weights_sha256"] and not model.get("calibration"):
             facts = {
                 "bf16": result["environment"]["precision"] == "bf16",
-                "pass_size": min(BATCHES_A_PASS * result["config"]["batch_size"], MAX_PASS_SIZE),
+                "pass_size": min(BATCHES_PER_PASS * result["config"]["batch_size"], MAX_PASS_SIZE),
                 "trained": [name for task in result["stream"]["tasks"] for name in task["classes"]],
                 "took_steps": bool(result["cost"]["steps"]),
             }

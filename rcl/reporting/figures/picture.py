@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:  # a report without figures need not wait for Matplotlib
     from matplotlib.figure import Figure
 
-PAGE_PIXELS_AN_INCH = 110
+PAGE_PIXELS_PER_INCH = 110
 
 
 class Drawing(NamedTuple):
@@ -40,5 +40,5 @@ def rendered(drawing: Drawing, prefix: str) -> Picture:
     figure.set_layout_engine(None)
     figure.savefig(png, format="png")
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    width = round(PAGE_PIXELS_AN_INCH * figure.get_figwidth())
+    width = round(PAGE_PIXELS_PER_INCH * figure.get_figwidth())
     return Picture(f"{prefix}-{name}", title, caption, png.getvalue(), pdf.getvalue(), width)

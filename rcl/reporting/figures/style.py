@@ -41,7 +41,7 @@ DASHES = ("-", "--", ":", "-.")
 CHARACTER_INCHES, LEGEND_LINE_INCHES = 0.065, 0.18
 LABEL_CHARACTERS, CLASS_CHARACTERS = 38, 26
 LEGEND_TASKS = 12
-DOTS_AN_INCH = 160
+DOTS_PER_INCH = 160
 
 
 Legend = dict[str, Artist]
@@ -100,7 +100,7 @@ def panels(
     down = math.ceil(count / across)
     across = math.ceil(count / down)
     figure = Figure(
-        (across * size[0] + 0.5, down * size[1] + 0.4), DOTS_AN_INCH, layout="constrained"
+        (across * size[0] + 0.5, down * size[1] + 0.4), DOTS_PER_INCH, layout="constrained"
     )
     axes = list(figure.subplots(down, across, squeeze=False, **sharing).flat)
     for spare in axes[count:]:

@@ -7,14 +7,14 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from rcl.base.terminal_text import printable
+from rcl.base.wording import printable_lines
 from rcl.reporting.tables.table import Table
 
 UNLIMITED = 10_000
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+    return Text(printable_lines(text), style)
 
 
 def print_table(table: Table, console: Console) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rcl.base.terminal_text import printable
+from rcl.base.wording import printable_lines
 from rcl.reporting.tables.table import Column, Entry, Table
 
 ESCAPES = str.maketrans(
@@ -17,7 +17,7 @@ ESCAPES = str.maketrans(
     }
 )
 ALIGNMENTS = {"word": "l", "number": "r", "prose": "p{11cm}", "code": "p{10cm}"}
-LINES_A_PAGE = 40  # a float cannot break, so a longer table continues in another
+LINES_PER_PAGE = 40  # a float cannot break, so a longer table continues in another
 LINE_CHARACTERS = 60
 PREAMBLE = r"""\documentclass{article}
 \ifdefined\pdftexversion\usepackage[T1]{fontenc}\fi
@@ -28,7 +28,7 @@ PREAMBLE = r"""\documentclass{article}
 
 
 def escaped(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", printable(" ".join(text.split())).translate(ESCAPES))
+    return re.sub(r"-(?=-)", "-{}", printable_lines(" ".join(text.split())).translate(ESCAPES))
 
 
 def cell(entry: Entry, column: Column) -> str:
@@ -58,7 +58,7 @@ def pages(table: Table) -> Iterator[list[str]]:
     height = 0
     for block in table.blocks:
         for place, line in enumerate(block):
-            if height >= LINES_A_PAGE:
+            if height >= LINES_PER_PAGE:
                 yield lines
                 lines, height = [], 0
             lines += [r"\midrule"] * (place == 0 or not lines)

@@ -9,6 +9,7 @@ import yaml
 
 from rcl.reporting.naming import settings_text
 from rcl.reporting.pooling import Benchmark, Ratio, Row
+from rcl.reporting.published import field
 from rcl.reporting.runs import RATIO, Settings
 
 SOURCES = {
@@ -18,6 +19,8 @@ SOURCES = {
 }
 MATCHED = ("dataset.name", "strategy.name", "protocol", "split")  # before a recipe is looked up
 FREE_TO_DIFFER = (RATIO, "precision", "deterministic", "bootstrap")
+# A method may bring its own optimiser and learning rate to a protocol, but not its own of these.
+DEFINING = ("dataset.", "backbone.", "epochs", "batch_size")
 
 
 class Printed(NamedTuple):
@@ -94,3 +97,24 @@ def row_obstacle(row: Row, printed: Printed) -> str | None:
     chosen = tuple(key.removesuffix("name") for key in keys if key.endswith(".name"))
     keys = [key for key in keys if key.endswith(".name") or not key.startswith(chosen)]
     return settings_text(settings, keys) or None
+
+
+def name_protocol(benchmark: Benchmark) -> None:
+    """`protocol=paper` is every data set's default, with or without a paper."""
+    settings = benchmark.settings
+    if settings.get("protocol") not in ("paper", "ltcil"):
+        return
+    if field.table_of(benchmark):
+        kind = "modified" if any(map(field.departures, benchmark.rows)) else settings["protocol"]
+    elif recipe := recipe_layers().get(settings["dataset.name"]):
+        kind = "paper" if all(follows(row, recipe) for row in benchmark.rows) else "modified"
+    else:
+        kind = "default"
+    benchmark.title = benchmark.title.replace(
+        f", {settings['protocol']} protocol", f", {kind} protocol", 1
+    )
+
+
+def follows(row: Row, recipe: dict[str, object]) -> bool:
+    settings = row.runs[0].settings
+    return all(settings.get(k) == value for k, value in recipe.items() if k.startswith(DEFINING))

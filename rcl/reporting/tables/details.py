@@ -1,12 +1,16 @@
-"""Tables of what only some records hold: domains, inferred labels and findings; and the tasks."""
+"""Tables of what only some records hold, such as domains, warnings and a user's metrics."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
+from rcl.base.wording import condensed, counted, some
+from rcl.data.messages import WARNING
 from rcl.record.formatting import Unit
-from rcl.reporting.estimates import estimate
+from rcl.reporting.estimates import Estimate, estimate
 from rcl.reporting.naming import metric_title
 from rcl.reporting.pooling import Benchmark, Cell, Row
+from rcl.reporting.runs import Run
 from rcl.reporting.tables import entries
 from rcl.reporting.tables.table import Column, Entry, Table
 
@@ -14,6 +18,7 @@ FRACTION, COUNT = Unit(1, 3), Unit(1, 0)
 DOMAIN_METRICS = ("f1", "always_yes_f1", "auroc", "ap")
 INFERRED = {"cells": COUNT, "precision": FRACTION, "recall": FRACTION}
 FINDING_METRICS = {"sensitivity": "Sensitivity", "specificity": "Specificity", "auroc": "AUROC"}
+SIGNIFICANT_DIGITS, MOST_DECIMALS = 3, 12
 
 
 def cells_with(benchmark: Benchmark, key: str) -> Iterator[tuple[Row, Cell, list[Any]]]:
@@ -114,3 +119,68 @@ def tasks_table(benchmark: Benchmark) -> Table:
     caption = f"The tasks of {benchmark.title} at one seed, with their training images."
     table = Table(f"{benchmark.name}-tasks", "Tasks", caption, columns, body, in_blocks=True)
     return table.without_blank_columns()
+
+
+def warned_runs(benchmark: Benchmark) -> dict[str, dict[Run, Row]]:
+    warned: dict[str, dict[Run, Row]] = {}
+    for row in benchmark.rows:
+        for run in row.runs:
+            for warning in run.result.get("warnings") or []:
+                warned.setdefault(warning.removeprefix(WARNING), {})[run] = row
+    return warned
+
+
+def warning_lines(benchmark: Benchmark) -> list[str]:
+    return [WARNING + line for line in condensed(warned_runs(benchmark))]
+
+
+def warnings_table(benchmark: Benchmark) -> Table:
+    body = [
+        [
+            Entry(warning),
+            entries.number_entry(len(runs)),
+            Entry(some(dict.fromkeys(row.label for row in runs.values()))),
+            Entry(some(sorted({run.seed for run in runs}))),
+        ]
+        for warning, runs in warned_runs(benchmark).items()
+    ]
+    columns = [Column("Warning", "prose"), Column("Runs", "number")]
+    columns += [Column("Methods", "prose"), Column("Seeds")]
+    runs = counted(len(benchmark.finished), "finished run")
+    caption = f"Every warning of the {runs} on {benchmark.title}."
+    return Table(f"{benchmark.name}-warnings", "Warnings", caption, columns, body)
+
+
+def own_metrics_table(benchmark: Benchmark) -> Table:
+    names = list(
+        dict.fromkeys(n for r in benchmark.finished for n in r.result.get("metrics") or {})
+    )
+    cells = [
+        (row, ratio, cell)
+        for row in benchmark.rows
+        for ratio, cell in row.cells.items()
+        if any(run.result.get("metrics") for run in cell.finished)
+    ]
+    units = {name: unit_for([final(cell, name) for *_, cell in cells]) for name in names}
+    body = [
+        [*entries.row_entries(row), entries.ratio_entry(ratio)]
+        + [entries.score_entry(final(cell, name), units[name], cell) for name in names]
+        for row, ratio, cell in cells
+    ]
+    columns = [*entries.ROW_COLUMNS, entries.RATIO_COLUMN, *map(entries.score_column, names)]
+    caption = f"Your own metrics after the last task of {benchmark.title}. {entries.CELL_LEGEND}"
+    name, notes = f"{benchmark.name}-metrics", entries.mark_notes(body)
+    table = Table(name, "Your own metrics", caption, columns, body, notes, in_blocks=True)
+    return table.without_blank_columns()
+
+
+def final(cell: Cell, name: str) -> Estimate | None:
+    curves = [(run.result.get("metrics") or {}).get(name) for run in cell.finished]
+    return estimate(curve[-1] for curve in curves if curve)
+
+
+def unit_for(scores: list[Estimate | None]) -> Unit:
+    """Nothing is known of a metric's scale, so the largest mean sets the decimals."""
+    largest = max((abs(score.mean) for score in scores if score), default=0) or 0.1
+    decimals = SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(largest))
+    return Unit(1, min(max(decimals, 1), MOST_DECIMALS))

@@ -28,8 +28,7 @@ from rcl.models.method_additions.rotations import (
 from rcl.models.method_additions.views import FourViews
 from rcl.models.network import Network, Outputs
 from rcl.strategies.base import Losses, PlainSteps
-from rcl.strategies.blp.classifiers import augmented_features, block_features, tempering
-from rcl.strategies.blp.imprinting import imprint
+from rcl.strategies.blp.classifiers import augmented_features, block_features, imprint, tempering
 from rcl.strategies.replay import Replay
 from rcl.strategies.stage import Stage
 

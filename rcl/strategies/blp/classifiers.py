@@ -1,4 +1,4 @@
-"""What BLP's closed-form classifiers are fitted on."""
+"""BLP's closed forms: what its classifiers are fitted on, and how new classes start."""
 
 import torch
 from torch import Tensor
@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from rcl.data.augment import Augmentation
 from rcl.data.examples import Examples
 from rcl.data.images.mapped import Images
+from rcl.discriminant.solver import solve_shrunk
 from rcl.models.heads.fitted import DiscriminantHead
 from rcl.models.method_additions.rotations import FourRotations
 from rcl.models.method_additions.views import FourViews
@@ -14,6 +15,9 @@ from rcl.models.network import Network
 
 VIEWS_PER_IMAGE, VIEWS_PER_CLASS = 8, 256
 ADAPTED_LEAD = 6.0  # logits by which a class's mean may lead the average class
+IMPRINTED_FROM = 2048  # images, at most
+IMPRINT_SHRINKAGE = 0.1
+SIGMOID_SLOPE = 0.25
 
 
 def augmented_features(
@@ -53,3 +57,24 @@ def tempering(head: DiscriminantHead) -> float:
     scores = head.predict(head.means)[present][:, present]
     lead = float((scores.diagonal() - scores.mean(1)).mean().detach())
     return ADAPTED_LEAD / max(lead, ADAPTED_LEAD)
+
+
+def imprint(net: Network, data: Examples, classes: Tensor) -> None:
+    """Each row becomes the ridge regression of its label. A softmax takes only its direction."""
+    sample = data[torch.randperm(len(data), device=classes.device)[:IMPRINTED_FROM]]
+    features, labels, head = net.embed(sample.images), sample.labels, net.head
+    if not net.multi_label:
+        features = F.normalize(features)
+    centred, counts = features - features.mean(0), labels.known.sum(0).clamp_min(1)
+    shares = labels.values.sum(0) / counts
+    covariances = ((labels.values - shares) * labels.known / counts).T @ centred
+    weight = solve_shrunk(centred.T @ centred / len(sample), covariances, IMPRINT_SHRINKAGE).to(
+        features
+    )
+    if net.multi_label:
+        weight /= SIGMOID_SLOPE
+        head.bias[classes] = (shares.logit(1e-3) - weight @ features.mean(0))[classes]
+    else:
+        classes = classes & weight.any(1)  # a task's only class has no direction
+        weight = F.normalize(weight) * head.weight.norm(dim=1, keepdim=True)
+    head.weight[classes] = weight[classes]

@@ -10,10 +10,10 @@ from torch import Tensor
 from rcl.base.errors import UserError
 from rcl.base.state import moved
 from rcl.base.tensor_files import load_tensors
-from rcl.data.earlier import Earlier
 from rcl.data.images.settings import Decoding
 from rcl.data.labels import OBSERVED, UNKNOWN
 from rcl.data.location import find_cache_root
+from rcl.data.own.listing import Earlier
 from rcl.data.stream import Origin, Past, Stream, Task
 from rcl.models.backbones import BackboneSpec
 from rcl.models.modes import restore_modes

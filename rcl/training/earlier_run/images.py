@@ -1,5 +1,7 @@
 """An earlier run's images: all keep their split, and those still there are scored again."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,12 @@ from rcl.base.errors import UserError
 from rcl.base.tensor_files import load_arrays
 from rcl.data.examples import Examples
 from rcl.data.images.cache import ImageCache, file_digest
+from rcl.data.images.copies import Picture, class_warnings, pairs_of_copies, split_warnings
 from rcl.data.images.mapped import MappedImages
-from rcl.data.images.sketch_file import read_sketches
+from rcl.data.images.sketches import Sketch, copy_sets, read_sketches, sketch, stacked
 from rcl.data.labels import Labels
 from rcl.data.stream import Origin, Stream
 from rcl.record.folder import RunFolder
-from rcl.training.earlier_run.copies import earlier_copy_warnings, sketches_from_files
 from rcl.training.run_files import PREDICTIONS_FORMAT
 
 
@@ -108,3 +110,35 @@ def is_unchanged(root: Path, origin: Origin) -> bool:
         return file.is_file() and origin.digest in ("", file_digest(file))
     except OSError:
         return False
+
+
+def sketches_from_files(origins: Mapping[int, Origin], cache: ImageCache) -> dict[int, Sketch]:
+    """For a run that kept none."""
+    with suppress(UserError):  # these are only compared, so they need not be readable
+        if origins:
+            pixels, rows = cache.load([origin.file for origin in origins.values()])
+            cells = sketch(MappedImages((pixels,), rows))
+            return {n: Sketch(row.tobytes()) for n, row in zip(origins, cells, strict=True)}
+    return {}
+
+
+def earlier_copy_warnings(
+    stream: Stream, origins: Mapping[int, Origin], sketches: Mapping[int, Sketch]
+) -> list[str]:
+    """`origins` and `sketches` are the earlier run's."""
+
+    def picture(origin: Origin, label: int, mark: str = "") -> Picture:
+        classes = stream.class_names[label : label + 1] if label >= 0 else ()
+        return Picture(origin.file + mark, origin.split, classes)
+
+    if not sketches:
+        return []
+    own = stream.provenance
+    old = [picture(origins[n], s.label, " of the earlier run") for n, s in sketches.items()]
+    new = [picture(own.origins[n], s.label) for n, s in own.sketches.items()]
+    sets = copy_sets(stacked(sketches, own.sketches))
+    across = pairs_of_copies(old + new, sets, first_new=len(old))
+    labelled = [pair for pair in across if all(side.positive for side in pair)]
+    # The earlier test images are scored again, so their own copies still flatter.
+    lines = split_warnings(pairs_of_copies(old, sets[: len(old)]) + across)
+    return lines + class_warnings(labelled, multi_label=False)

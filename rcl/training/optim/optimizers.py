@@ -12,7 +12,7 @@ from rcl.base.rules import check_range
 from rcl.base.settings import TrainingSettings
 from rcl.training.optim.muon import Muon
 
-# The share of the rate at a given share of the task's steps.
+# The LR factor at a given share of the task's steps.
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "constant": lambda done: 1.0,
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
@@ -20,8 +20,8 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 }
 
 
-def scheduled_share(settings: TrainingSettings, step: int, per_epoch: int) -> float:
-    """The share of the learning rate at a stage's step. `plateau` has a further one."""
+def scheduled_lr_factor(settings: TrainingSettings, step: int, per_epoch: int) -> float:
+    """The LR factor at a stage's step. `plateau` has a further one."""
     schedule, share = settings.schedule, 1.0
     if callable(schedule):
         share = schedule(step / per_epoch, settings.epochs)
@@ -38,7 +38,7 @@ def scheduled_share(settings: TrainingSettings, step: int, per_epoch: int) -> fl
 def build_optimizer(
     parameters: Sequence[Any], settings: TrainingSettings, matrices: Iterable[Tensor] = ()
 ) -> optim.Optimizer:
-    """Fused, with its rates and its counters in tensors, which a CUDA graph does not freeze.
+    """Fused, with its learning rates and its counters in tensors, which a CUDA graph does not freeze.
 
     `parameters` may be groups. Muon orthogonalises the steps of `matrices`.
     """
@@ -73,7 +73,7 @@ def start_momenta(optimizer: optim.Optimizer) -> None:
 
 
 def restore_optimizer(optimizer: optim.Optimizer, saved: dict[str, Any]) -> None:
-    """Load the moments alone: the saved rate is on the CPU, and other settings go by device."""
+    """Load the moments alone: the saved learning rate is on the CPU, and other settings go by device."""
     optimizer.load_state_dict(optimizer.state_dict() | {"state": saved["state"]})
     start_momenta(optimizer)
 

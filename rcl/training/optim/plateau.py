@@ -20,7 +20,7 @@ STOP_AFTER = 10
 class Plateau(Stateful):
     def __init__(self) -> None:
         self.mark_stateless()
-        self.share = 1.0  # of the rate
+        self.share = 1.0  # of the learning rate
         self.stale_epochs = 0
         self.best_loss = math.inf
         self.best_weights: dict[str, Any] = {}
