@@ -42,13 +42,13 @@ class Study:
         self.cells: dict[str, Cell] = {row.label: row.cells[ratio] for row in self.benchmark.rows}
 
     def row(self, strategy: str, **settings: Any) -> str:
-        """The label of the one row with these settings, the strategy's own given without prefix."""
+        """The label of the one row with these settings, a part's own given without prefix."""
         configs = {label: cell.runs[0].config for label, cell in self.cells.items()}
         (found,) = (
             label
             for label, config in configs.items()
             if config["strategy"]["name"] == strategy
-            and settings.items() <= (config | config["strategy"]).items()
+            and settings.items() <= (config | config["buffer"] | config["strategy"]).items()
         )
         return found
 

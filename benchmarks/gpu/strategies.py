@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-import yaml
+from omegaconf import DictConfig, OmegaConf
 
-from rcl.base.config_dirs import CONF_FOLDER
 from rcl.base.settings import HardwareSettings
 from rcl.check import trial_of
 from rcl.config.build import build_experiment
+from rcl.config.catalog import Catalog
 from rcl.config.loading import load_config
 from rcl.conformance.trial import SMALL_BACKBONE, final_state, rehearse, require
 from rcl.training.experiment import Experiment
@@ -23,14 +24,19 @@ ENOUGH_STEPS = {name: ["strategy.later_epochs_share=1"] for name in ("blp_many",
 LEARNED = 0.6  # Class-IL on digits_lt, where forgetting all but the last task gives 0.2
 
 
+@cache
+def declarations() -> dict[str, DictConfig]:
+    """Composed, so that a preset or an ablation has what it inherits."""
+    catalog = Catalog.open()
+    names = catalog.loader.get_group_options("strategy")
+    return {name: catalog.chosen({"strategy": name}).strategy for name in names}
+
+
 def shipped(*, with_steps: bool = False) -> Iterator[tuple[str, str]]:
-    """Each strategy and label type that a file lists. Most ablations list none of their own."""
-    for file in sorted(CONF_FOLDER.glob("strategy/*.yaml")):
-        declared = yaml.safe_load(file.read_bytes())
-        declared = declared.get("strategy", declared)  # where the file sets other keys too
-        supported = [labels for labels, buffers in declared.get("supports", {}).items() if buffers]
-        if declared.get("traits", {}).get("steps", True) or not with_steps:
-            yield from ((file.stem, labels) for labels in supported)
+    """Each strategy, with each label type that it supports."""
+    for name, declared in declarations().items():
+        if OmegaConf.select(declared, "traits.steps", default=True) or not with_steps:
+            yield from ((name, labels) for labels in DATASETS if declared.supports.get(labels))
 
 
 def toy(strategy: str, labels: str, device: str, *, graph: bool) -> Experiment:

@@ -1,5 +1,5 @@
 _target_: rcl.buffers.uncertainty.Uncertainty
-rank: uncertainty  # stored first: the most mutual information. certainty: the least
+rank: certainty  # the least mutual information first. uncertainty: the most, lower on split=val
 coin: paper  # which published form of the reservoir's coin
 draws: 10  # Monte Carlo dropout draws
 dropout: 0.2

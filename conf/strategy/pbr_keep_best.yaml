@@ -1,5 +1,5 @@
 # @package _global_
-# PBR, where a task never overwrites its own images, so that its most uncertain ones stay.
+# PBR, where a task never overwrites its own images, so that its best-ranked ones stay.
 defaults:
   - pbr@strategy
   - _self_

@@ -15,6 +15,7 @@ FLOOR = "always_yes_f1"
 
 # metric -> task so far -> class of that task -> score
 ClassScores = dict[str, list[list[Score]]]
+LEAST_FIRST_F1 = 0.1  # below it, a change of 0.05 in F1 is over 50% of forgetting
 
 
 class Predictions(NamedTuple):
@@ -143,7 +144,7 @@ def summarise(
 def undefined_notes(
     history: Sequence[ClassScores], tasks: Sequence[Task], class_names: Sequence[str]
 ) -> list[str]:
-    """Name each score that is left out of a mean."""
+    """Name each score that is left out of a mean, or that makes it meaningless."""
     final, means = history[-1], headlines(history[-1])
     scored = [metric for metric in matrices([final]) if means[metric] is not None]
     notes = [f"No class has a defined {m}." for m in matrices([final]) if m not in scored]
@@ -158,4 +159,9 @@ def undefined_notes(
     for row in matrices(history).get("f1", [])[:-1]:
         if row[-1] == 0:
             notes.append(f"Task {len(row)} has a first F1 of 0, and is left out of forgetting.")
+        elif row[-1] is not None and row[-1] < LEAST_FIRST_F1:
+            notes.append(
+                f"Task {len(row)} has a first F1 of {row[-1]:.3f}. Forgetting divides by it, and "
+                "so means nothing here. Read bwt instead."
+            )
     return notes

@@ -34,7 +34,7 @@ METHODS = {
     "pbr_no_boundary": "PBR, no boundary constraint",
     "pbr_no_prototype": "PBR, no prototype constraint",
     "pbr_supplement_coin": "PBR, supplement's coin",
-    "pbr_keep_best": "PBR, most uncertain kept",
+    "pbr_keep_best": "PBR, top ranks kept",
     "pbr": "PBR",
     "blp_no_propagation": "BLP, no propagation",
     "blp_no_imprint": "BLP, no imprinting",

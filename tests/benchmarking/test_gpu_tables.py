@@ -15,7 +15,8 @@ def test_the_headline_cells_come_first_and_kept_ones_are_passed_over(tmp_path):
     wanted.write_text(yaml.safe_dump(yaml.safe_load(gpu_tables.WANTED.read_bytes())[:1]))
     runs = gpu_tables.missing_runs(wanted, tmp_path, [])
     cells = [(c["seed"], c["strategy"]["name"]) for c, _ in runs]
-    assert cells == [(seed, name) for seed in range(3) for name in ("pbr", "blp", "er", "derpp")]
+    methods = ("pbr", "blp", "er", "derpp", "icarl")
+    assert cells == [(seed, name) for seed in range(3) for name in methods]
     assert {(c["protocol"], c["imbalance_ratio"]["value"]) for c, _ in runs} == {("paper", 0.01)}
     config, study = runs[0]
     (study / run_name(config)).mkdir(parents=True)

@@ -64,6 +64,16 @@ def test_undefined_scores_are_left_out_and_noted():
     assert notes[1].startswith("Task 1 has a first F1 of 0")
 
 
+@pytest.mark.parametrize(("first", "is_noted"), [(0.02, True), (0.3, False)])
+def test_forgetting_is_noted_where_it_divides_by_nearly_nothing(first, is_noted):
+    tasks = [Task((0,), torch.arange(0)), Task((1,), torch.arange(0))]
+    history = [dict.fromkeys(["f1", "auroc", "ap"], f1) for f1 in ([[first]], [[0.06], [0.5]])]
+    forgetting = scoring.summarise(history, [1, 1], tasks)["forgetting"]
+    assert forgetting == pytest.approx(-2 if is_noted else 0.8)
+    notes = scoring.undefined_notes(history, tasks, "ab")
+    assert any("means nothing" in note for note in notes) == is_noted
+
+
 def test_the_two_averages_differ_where_the_tasks_differ_in_size():
     rows = [[[0.9, 0.7, 0.8]], [[0.7, 0.5, 0.6], [0.2]]]
     summary = scoring.summarise([{"class_il": row, "task_il": row} for row in rows], [1] * 4, ())

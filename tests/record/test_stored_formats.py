@@ -24,7 +24,7 @@ from rcl.record.migrations.state import migrate_strategy
 STORED = Path(__file__).parents[1] / "fixtures" / "format1"
 # The sweep that made them, with seed=0 finished and seed=1 stopped in its third task.
 ARGUMENTS = ["strategy=pbr", "epochs=2", "backbone.width=8", "precision=fp32", "threads=1"]
-ARGUMENTS += ["dataset.head_size=20", "momentum=0.5", "report=false"]
+ARGUMENTS += ["dataset.head_size=20", "momentum=0.5", "buffer.rank=uncertainty", "report=false"]
 
 
 def stored(name):

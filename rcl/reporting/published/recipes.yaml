@@ -54,7 +54,7 @@ derpp/tinyimagenet_lt/50: {strategy.alpha: 0.1, strategy.beta: 1}
 derpp/tinyimagenet_lt/200: {strategy.alpha: 0.1, strategy.beta: 1}
 derpp/tinyimagenet_lt/500: {strategy.alpha: 0.2, strategy.beta: 0.5}
 derpp/tinyimagenet_lt/1000: {strategy.alpha: 0.2, strategy.beta: 0.5}
-pbr: {lr: 0.03, replay_batch_size: 32, weight_decay: 0, strategy.classifier: cosine, strategy.tau1: 0.1, strategy.tau2: 2, strategy.alpha: 1, strategy.beta: 0.1, buffer.rank: uncertainty, buffer.coin: paper, buffer.draws: 10, buffer.dropout: 0.2, buffer.dropout_in: feature, buffer.rank_within: class, buffer.name: uncertainty, loss.name: ce}
+pbr: {lr: 0.03, replay_batch_size: 32, weight_decay: 0, strategy.classifier: cosine, strategy.tau1: 0.1, strategy.tau2: 2, strategy.alpha: 1, strategy.beta: 0.1, buffer.rank: certainty, buffer.coin: paper, buffer.draws: 10, buffer.dropout: 0.2, buffer.dropout_in: feature, buffer.rank_within: class, buffer.name: uncertainty, loss.name: ce}
 joint: {epochs: 64, schedule: plateau, buffer.size: 0, buffer.name: none}
 finetune: {epochs: 10, schedule: constant, strategy.hidden: negative, buffer.size: 0, buffer.name: none}
 lwf_replay: {epochs: 10, replay_batch_size: 48, schedule: constant, strategy.hidden: negative, strategy.alpha: 2, buffer.size: 0.03, buffer.name: task_balanced}

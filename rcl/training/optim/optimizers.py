@@ -38,7 +38,7 @@ def scheduled_lr_factor(settings: TrainingSettings, step: int, per_epoch: int) -
 def build_optimizer(
     parameters: Sequence[Any], settings: TrainingSettings, matrices: Iterable[Tensor] = ()
 ) -> optim.Optimizer:
-    """Fused, with its learning rates and its counters in tensors, which a CUDA graph does not freeze.
+    """Fused, with learning rates and counters in tensors, which a CUDA graph does not freeze.
 
     `parameters` may be groups. Muon orthogonalises the steps of `matrices`.
     """
@@ -73,7 +73,7 @@ def start_momenta(optimizer: optim.Optimizer) -> None:
 
 
 def restore_optimizer(optimizer: optim.Optimizer, saved: dict[str, Any]) -> None:
-    """Load the moments alone: the saved learning rate is on the CPU, and other settings go by device."""
+    """Load the moments alone: the saved LR is on the CPU, and other settings go by device."""
     optimizer.load_state_dict(optimizer.state_dict() | {"state": saved["state"]})
     start_momenta(optimizer)
 
