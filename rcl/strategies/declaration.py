@@ -3,6 +3,7 @@
 The config checks need them before torch is imported, so the class cannot be their home.
 """
 
+import re
 import sys
 from functools import cache
 from pathlib import Path
@@ -24,11 +25,12 @@ def shipped_declaration(kind: type) -> dict[str, Any]:
 
 
 def own_declaration(kind: type) -> dict[str, Any]:
-    """From the first file that names a user's class, in the `strategy` folder beside its code."""
-    code = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    files = sorted(Path(code).parent.glob("strategy/*.yaml")) if code else []
-    words = path_of(kind).encode()
-    return next((declaration_in(file) for file in files if words in file.read_bytes().split()), {})
+    """From the first file that names a user's class. Each --config-dir is on the import path."""
+    if kind.__module__.startswith("rcl."):
+        return {}
+    naming = re.compile(rf"_target_:\W*{re.escape(path_of(kind))}\b".encode())
+    files = (file for path in sys.path for file in sorted(Path(path).glob("strategy/*.yaml")))
+    return next((declaration_in(file) for file in files if naming.search(file.read_bytes())), {})
 
 
 @cache

@@ -30,7 +30,7 @@ def test_a_users_class_gets_its_traits_from_its_file(tmp_path, monkeypatch):
         class Still(Strategy): ...
         class Stilled(Strategy): ...
     """
-    declared = "_target_: stills.Still\ntraits: {steps: false, sets_thresholds: true}"
+    declared = "_target_: 'stills.Still'\ntraits: {steps: false, sets_thresholds: true}"
     write_files(tmp_path, {"stills.py": code, "strategy/mine.yaml": declared})
     monkeypatch.syspath_prepend(tmp_path)
     stills = import_module("stills")

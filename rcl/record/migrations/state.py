@@ -55,15 +55,16 @@ def with_readout(head: State) -> State:
 
 def migrate_strategy(state: State, tasks: int, *, multi_label: bool) -> State:
     """`tasks` have been learned."""
-    state = {
-        name: migrate_weights(part) if isinstance(part, dict) and "thresholds" in part else part
-        for name, part in state.items()
-    }
+    state = {name: migrate_weights(x) if is_network(x) else x for name, x in state.items()}
     if isinstance(sums := state.get("regression"), dict) and sums.keys() <= {"gram", "moments"}:
         state["moments"] = regression_moments(state.pop("regression"))
     elif getattr(state.get("counts"), "shape", ())[::2] == (2, 1) and "sums" in state:
         state["moments"] = side_moments(state, tasks, multi_label=multi_label)
     return state
+
+
+def is_network(state: Any) -> bool:
+    return isinstance(state, dict) and any(str(name).startswith("backbone.") for name in state)
 
 
 def regression_moments(sums: State) -> State:
