@@ -43,7 +43,9 @@ def test_an_installed_copy_sweeps_from_any_folder(tmp_path, source):
 
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
-    where = call(python, "-c", "import rcl.config.schema as s; print(s.CONF_FOLDER)", cwd=elsewhere)
+    where = call(
+        python, "-c", "import rcl.base.config_dirs as s; print(s.CONF_FOLDER)", cwd=elsewhere
+    )
     assert Path(where).is_relative_to(tmp_path.resolve())
     call(python, "-m", "rcl.run", "-m", "strategy=er,joint", *SHORT, cwd=elsewhere)
     made = results(elsewhere / "outputs")

@@ -60,17 +60,19 @@ def tempering(head: DiscriminantHead) -> float:
 
 
 def imprint(net: Network, data: Examples, classes: Tensor) -> None:
-    """Each row becomes the ridge regression of its label. A softmax takes only its direction."""
+    """Each row becomes the ridge regression of its label. A softmax takes only its direction.
+
+    A random row would send its first, large gradients into weights that have already learned.
+    """
     sample = data[torch.randperm(len(data), device=classes.device)[:IMPRINTED_FROM]]
     features, labels, head = net.embed(sample.images), sample.labels, net.head
     if not net.multi_label:
         features = F.normalize(features)
     centred, counts = features - features.mean(0), labels.known.sum(0).clamp_min(1)
     shares = labels.values.sum(0) / counts
-    covariances = ((labels.values - shares) * labels.known / counts).T @ centred
-    weight = solve_shrunk(centred.T @ centred / len(sample), covariances, IMPRINT_SHRINKAGE).to(
-        features
-    )
+    with_labels = ((labels.values - shares) * labels.known / counts).T @ centred
+    covariance = centred.T @ centred / len(sample)
+    weight = solve_shrunk(covariance, with_labels, IMPRINT_SHRINKAGE).to(features)
     if net.multi_label:
         weight /= SIGMOID_SLOPE
         head.bias[classes] = (shares.logit(1e-3) - weight @ features.mean(0))[classes]
