@@ -7,12 +7,15 @@ SUDO ?= $(if $(filter 0,$(shell id -u)),,sudo)
 MINUTES ?= 30
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test test-all lint test-floors test-simulated test-slurm chromium bench gpu-check gpu-tables results
+.PHONY: demo test test-quick test-all lint test-floors test-simulated test-slurm chromium bench gpu-check gpu-tables results
 
 demo: $(VENV)/installed
 	$(RUN) -m rcl.run strategy=rclp dataset=digits_lt
 
-test: lint
+test: $(VENV)/installed
+	$(MAKE) -j2 lint test-quick
+
+test-quick: $(VENV)/installed
 	$(RUN) -m pytest -n 2 --dist worksteal -m "not slow"
 
 # With the full matrices, the installs, the browser and the simulated GPU.

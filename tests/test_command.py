@@ -109,6 +109,7 @@ def code_blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"))
 
 
+@pytest.mark.slow
 def test_the_page_on_writing_a_strategy_works_and_an_edit_is_noticed(command):
     page = "extending.md"
     Path("my_conf/strategy").mkdir(parents=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from toys import EXAMPLES, ROOT, Crash, CrashAt, results, train
+from toys import EXAMPLES, ROOT, Crash, CrashAt, results, slow_but, train
 
 from rcl import check
 from rcl.config.build import build_experiment
@@ -33,7 +33,7 @@ def test_it_passes_the_checks(strategy, capsys):
     assert "ok      a killed run resumes exactly" in out
 
 
-@pytest.mark.parametrize("strategy", SMALL)
+@pytest.mark.parametrize("strategy", slow_but(SMALL, "balanced_stage", "growing"))
 def test_it_resumes_exactly_and_predicts_as_it_scored(strategy, tmp_path):
     settings = [f"strategy={strategy}", *SMALL[strategy], "epochs=2", "batch_size=64"]
     config = load_config(*settings, "checkpoint_seconds=0", config_dir=EXAMPLES)

@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import cast
+from typing import ClassVar, cast
 
 from torch import Tensor
 
@@ -21,6 +21,8 @@ class RanPAC(NearestClassMean):
 
     features: int
     ridge: float
+
+    when_checked: ClassVar = {"features": 64}
 
     def head(self) -> HeadSpec:
         return HeadSpec("linear", projection=self.features)

@@ -11,6 +11,7 @@ from rcl.base.errors import RclError
 from rcl.training.device import graph
 
 
+@pytest.mark.slow
 def test_the_gpu_check_records_what_passed_and_what_did_not(tmp_path, monkeypatch):
     listed, file = gpu_check.checks("cpu"), tmp_path / "report.json"
     names = ["graph: rclp, multi_label", "graph: gem, single_label", "resume: derpp, single_label"]

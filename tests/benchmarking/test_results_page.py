@@ -32,6 +32,7 @@ def test_a_row_is_found_by_settings_that_fit_no_other():
         parts.row("blp_many", epochs=96)
 
 
+@pytest.mark.slow
 def test_a_kept_study_has_its_runs_scores_and_their_commands(command, tmp_path, monkeypatch):
     sweep = ("-m", "strategy=finetune,er", "seed=0,1,2", "jobs_per_device=1", *SHORT)
     assert command(*sweep).status == 0

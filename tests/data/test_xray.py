@@ -284,6 +284,7 @@ def test_chest_xray_runs_end_to_end_and_records_what_reviewers_ask_for(command, 
 
 
 @pytest.mark.parametrize(("name", "jobs"), [("rclp_ablation", 9), ("rclp_baselines", 12)])
+@pytest.mark.slow
 def test_the_papers_experiments_take_any_multi_label_stream(command, name, jobs):
     _, out, _ = command(f"experiment={name}", "dataset=cifar10_mosaic", "dry_run=true")
     assert f"{jobs} jobs checked" in out

@@ -147,6 +147,7 @@ def test_a_stored_array_tells_which_runs_are_in_slurms_queue(monkeypatch):
     assert queue.job_ids() == {"digits_lt-ratio0.05-pbr-buffer30-paper-seed1-12354ca976": "7_1"}
 
 
+@pytest.mark.slow
 def test_a_sweep_prints_a_line_per_job_unless_it_is_verbose(command):
     sweep = ("-m", "strategy=finetune", "seed=0,1,2", "jobs_per_device=1", *SHORT)
     for ending in ("in ", "already finished"):

@@ -129,6 +129,7 @@ def test_without_multilayer_only_the_pooled_feature_has_weights(multilayer):
     assert (sizes[:, :-32].max() > 1e-3 * sizes[:, -32:].max()) == multilayer
 
 
+@pytest.mark.slow
 def test_a_continued_run_knows_the_old_classes_and_the_new(tmp_path):
     short = ("epochs=2", "augmentation=none", "backbone=convnet", "backbone.width=8")
     old, new = write_digits(tmp_path / "old", [0, 1]), write_digits(tmp_path / "new", [2, 3])

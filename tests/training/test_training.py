@@ -7,7 +7,7 @@ import lightning
 import numpy as np
 import pytest
 import torch
-from toys import REPLAYING, STRATEGIES, experiment, learner_in_task, train
+from toys import REPLAYING, STRATEGIES, experiment, learner_in_task, slow_but, train
 
 from rcl.base.errors import DivergedError, UserError
 from rcl.base.settings import HardwareSettings
@@ -33,7 +33,7 @@ CHANGES = [
 ]
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", slow_but(STRATEGIES, "er", "blp", "gem"))
 def test_every_training_setting_changes_every_strategys_weights(strategy):
     def weights(change):
         run = experiment(strategy, **{"epochs": 1} | change)
