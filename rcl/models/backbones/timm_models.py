@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from rcl.base.errors import UserError, first_line, guess, is_out_of_memory
 from rcl.models.backbones.base import Backbone, ForeignBackbone, brief, measured, misfit
+from rcl.models.backbones.interpolation import deterministic_interpolation
 from rcl.models.backbones.layers import inner_blocks, map_summary, outputs_of, token_summaries
 
 HUB_PREFIX = "hf-hub:"
@@ -95,7 +96,8 @@ class Trunk(nn.Module):
         self.model = model
 
     def forward(self, maps: Tensor) -> Tensor:
-        return self.model.forward_features(maps)
+        with deterministic_interpolation(maps.device):
+            return self.model.forward_features(maps)
 
 
 class WholeModel(TimmBackbone):
