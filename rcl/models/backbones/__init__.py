@@ -1,8 +1,10 @@
 """The built-in feature extractors, and the plain data from which any backbone is built."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PureWindowsPath
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ from rcl.models.backbones.base import Backbone as Backbone
 MIN_WIDTH = 8
 OWN_KEYS = ("frozen", "input_size", "mean", "std")
 LIBRARIES = ("timm", "transformers")
+PATH_START = re.compile(r"~|(\.{0,2}|[A-Za-z]:)[/\\]")
 
 
 class BatchNorm(nn.BatchNorm2d):
@@ -166,6 +169,17 @@ class BackboneSpec:
             return self.part.describe()
         return {key: value for key, value in vars(self).items() if key != "part"}
 
+    def shareable(self) -> dict[str, Any]:
+        """As `describe`, for a file that others may get: of a local path, only its last name."""
+        if self.part:  # it is built again from its settings, so they must stay whole
+            return self.describe()
+        shared = {"weights": self.weights and PureWindowsPath(self.weights).name}
+        if self.blueprint:
+            blueprint = without_paths(self._blueprint())
+            shared["blueprint"] = json.dumps(blueprint)
+            shared["model"] = blueprint.get("folder") or without_paths(self.model)
+        return self.describe() | shared
+
     def normalisation(self) -> tuple[Sequence[float], Sequence[float]] | None:
         """The mean and deviation that the model expects. Grey images fill all its channels."""
         if self.part:
@@ -218,3 +232,15 @@ def without_own_keys(part: Part) -> Part:
     """A custom backbone gets the keys that rcl itself acts on only if it names them."""
     settings = {k: v for k, v in part.settings.items() if k not in OWN_KEYS or part.names(k)}
     return replace(part, settings=settings)
+
+
+def without_paths(value: Any) -> Any:
+    """A model's config may name the files that it was trained from."""
+    if isinstance(value, dict):
+        kept = [key for key in value if not key.endswith("name_or_path")]
+        return {key: without_paths(value[key]) for key in kept}
+    if isinstance(value, list):
+        return [without_paths(part) for part in value]
+    if isinstance(value, str) and PATH_START.match(value):
+        return PureWindowsPath(value).name  # which splits at both kinds of slash
+    return value
