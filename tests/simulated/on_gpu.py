@@ -165,3 +165,21 @@ def test_stages_additions_and_own_parts_run_as_graphs(tmp_path, overrides):
     result = train(experiment_on(single_label_stream(((9, 8), (6, 6))), config), tmp_path / "run")
     assert (result["environment"]["device"], result["warnings"]) == ("cuda:0", [])
     assert result["cost"]["graph_steps"] > 0
+
+
+@pytest.mark.parametrize("model_type", ["dinov2", "vit_mae"])
+def test_a_resized_position_embedding_trains_deterministically(tmp_path, model_type):
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(model_type, **sizes, image_size=24, patch_size=4)
+    config.save_pretrained(tmp_path / "model")
+    transformers.ViTImageProcessor().save_pretrained(tmp_path / "model")
+    backbone = ["backbone=transformers", f"backbone.model={tmp_path / 'model'}"]
+    backbone += ["backbone.pretrained=false", "backbone.input_size=8"]
+    small = ["epochs=3", "batch_size=4", "buffer.size=8", "graph=true", "precision=fp32"]
+    config = load_config("strategy=er", "deterministic=true", *backbone, *small)
+    result = train(experiment_on(single_label_stream(((9, 8), (6, 6))), config), tmp_path / "run")
+    assert (result["environment"]["device"], result["warnings"]) == ("cuda:0", [])
+    if model_type == "dinov2":  # the masked autoencoder's steps run eagerly
+        assert result["cost"]["graph_steps"] > 0

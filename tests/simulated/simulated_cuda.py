@@ -63,6 +63,9 @@ NO_DETERMINISTIC = {
     "nll_loss2d_forward",
     "put_",
     "avg_pool3d_backward",
+    "upsample_bicubic2d_backward",
+    "_upsample_bicubic2d_aa_backward",
+    "_upsample_bilinear2d_aa_backward",
 }
 
 
@@ -116,7 +119,7 @@ def check(op, name, args, kwargs):
         if any(index.is_cpu or index.dtype == torch.bool for index in indices):
             wait("a mask or a CPU index")
         on_cpu = [t for t in on_cpu if t.dim() and not any(t is index for index in indices)]
-    elif name.startswith(("masked_fill", "_foreach", "_fused")) or takes_scalars(op):
+    elif name.startswith(("fill_", "masked_fill", "_foreach", "_fused")) or takes_scalars(op):
         written = args[0] if name.endswith("_") else kwargs.get("out")
         on_cpu = [tensor for tensor in on_cpu if tensor.dim() or tensor is written]
     if on_cpu:
