@@ -9,7 +9,6 @@ from rcl.base.errors import UserError
 from rcl.base.wording import printable
 from rcl.prediction.options import (
     ModelParser,
-    new_file,
     open_predictor,
     require_paths,
     table_format,
@@ -29,6 +28,12 @@ def build_parser() -> ModelParser:
     for name in ("sensitivity", "specificity"):
         meaning = f"the {name} of every class, or of one; may be repeated"
         add(f"--{name}", action="append", default=[], metavar="[CLASS=]RATE", help=meaning)
+    add(
+        "--confidence",
+        type=float,
+        default=0.95,
+        help="the probability that such a rate is truly met (default: 0.95)",
+    )
     add(
         "--shares",
         action="append",
@@ -68,7 +73,7 @@ def command(argv: Sequence[str] | None) -> None:
     from rcl.prediction.predictor import use_cache
 
     predictor = open_predictor(options)
-    out = new_file(options.out, predictor.file, Path(options.labels).expanduser())
+    out = Path(options.out).expanduser()
     named = {name for each in rates.values() for name in each}
     others = [name for name in predictor.class_names if name not in named]
     for each in rates.values():
@@ -81,6 +86,7 @@ def command(argv: Sequence[str] | None) -> None:
             out,
             sensitivity=rates["sensitivity"],
             specificity=rates["specificity"],
+            confidence=options.confidence,
             shares=shares,
             split=options.split,
             form=form,

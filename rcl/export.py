@@ -6,24 +6,32 @@ from pathlib import Path
 
 from rcl.base.command_line import exit_status
 from rcl.base.wording import printable
-from rcl.prediction.options import ModelParser, new_file, require_paths
+from rcl.prediction.options import ModelParser, require_paths
 
 
 def command(argv: Sequence[str] | None) -> None:
     parser = ModelParser(
         "python -m rcl.export",
-        description="Write a model as ONNX. It takes uint8 images of shape [N, H, W, C], and gives "
-        "the scores that rcl predict prints and the classes that it chooses.",
+        description="Write a model as ONNX. It takes uint8 images of any size as [N, H, W, C], and "
+        "gives the scores that rcl predict prints and the classes that it chooses.",
     )
     parser.add_argument("run", metavar="RUN_FOLDER", help="a finished run, or a model file")
     parser.add_argument("file", metavar="FILE.onnx")
+    parser.add_argument(
+        "--unknown",
+        type=float,
+        metavar="RATE",
+        help="also mark unfamiliar images, as rcl predict does; needs a calibrated model",
+    )
     parser.add_config_dir()
     options = parser.parse_args(argv)
     require_paths(options.run)
-    file = new_file(options.file, Path(options.run).expanduser())
+    file = Path(options.file).expanduser()
     from rcl.prediction.onnx_export import export_onnx
 
-    difference = export_onnx(options.run, file, config_dir=options.config_dir)
+    difference = export_onnx(
+        options.run, file, unknown=options.unknown, config_dir=options.config_dir
+    )
     print(f"Under ONNX Runtime, the scores differ from rcl's by at most {difference:.1g}.")
     print(printable(f"Model: {file} ({file.stat().st_size / 1e6:.1f} MB)"))
 

@@ -36,11 +36,11 @@ def command(argv: Sequence[str] | None) -> None:
     options = build_parser().parse_intermixed_args(argv)
     require_paths(options.run, *options.paths)
     check_range("--count", options.count, at_least=1)
-    from rcl.reviewing.output import check_folder, write_review
+    from rcl.reviewing.output import check_out, write_review
     from rcl.reviewing.reviewer import Reviewer
 
     predictor, out = open_predictor(options), Path(options.out).expanduser()
-    check_folder(out)
+    check_out(out)
     reviewer = Reviewer(
         predictor,
         features=options.features,

@@ -7,7 +7,8 @@ dataset:
   _target_: rcl.data.detection.stream.coco
   traits: {classes: 80, splits: {equal: B0-C10, half: B40-C10}}
   tasks: B0-C10  # or B40-C10, a count, or each task's classes
-  year: 2014  # where the folder has several
+  year: ${own_images:null,2014}  # null: the one that the folder has
+  unannotated: null  # such images are left out. negative: they are background, and show no class
   image_root: null  # where the file names start, if not beside the annotations
 
 lr: 1e-4

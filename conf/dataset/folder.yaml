@@ -16,16 +16,16 @@ dataset:
   class_order_seed: null  # instead, a random order
   image_size: 224
   channels: 3  # 1: grey, in a third of the space
-  fit: stretch  # or crop, or pad
-  # For grey images of more than 8 bits. With neither, a file's own window or its bits' whole range.
+  fit: fill  # made square with the colour of its border. Or pad with black, crop, or stretch
+  # For grey images of more than 8 bits. With neither, a file's window or the training images' range.
   window: null  # center and width: [40,400]
   percentiles: null  # of each image, those that become black and white: [0.5,99.5]
   exclude_classes: null  # a list of names
   min_images: null  # a class with fewer is left out
   test_share: 0.2  # of each class, where that split is not given
-  val_share: 0.1
+  val_share: null  # null: 0.1 if the run uses validation images, and else none
   dicom_patients: true  # a DICOM file's patient never spans two splits
-  group_copies: false  # true: a picture that was saved again is drawn into its original's split
+  group_copies: true  # a picture and its copies are in one split, and train once
 
 buffer:
   size: 200
@@ -35,4 +35,4 @@ optimizer: adam
 # Chosen on split=val for the default ResNet-18. A head alone takes a higher learning rate.
 lr: "${by:${oc.select:backbone.frozen,false},{false:3e-3,true:2e-2}}"
 schedule: cosine
-augmentation: flip
+augmentation: none

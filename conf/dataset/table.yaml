@@ -20,7 +20,7 @@ dataset:
   domain_column: null
   group_column: null
   label_type: auto  # or single_label, or multi_label
-  label_separator: null  # null: | or ;
+  label_separator: null  # null: | or ;. The word space means a space
   no_label: No Finding  # among joined labels, the word for none of them
   blank: unknown  # in a class's own column; or negative
   uncertain: unknown  # -1 there; or negative, or positive

@@ -13,11 +13,12 @@ dataset:
   overlap: true  # false: an image joins one of its tasks, and not all
   scored: with_seen_class  # or all test images, at every step
   image_size: 224
-  fit: stretch  # or crop, or pad
+  fit: ${own_images:fill,stretch}  # or crop, or pad
+  group_copies: ${own_images:true,false}
   exclude_classes: null
   min_images: null
   test_share: 0.2  # where the files give no test split
-  val_share: "${by:${split},{test:0.0,val:0.1}}"
+  val_share: "${own_images:null,${by:${split},{test:0.0,val:0.1}}}"
 
 buffer:
   size: 1000

@@ -91,7 +91,7 @@ def write_json(record: Mapping[str, Any], path: Path, version: int, indent: int 
 def read_json(path: Path, version: int) -> dict[str, Any]:
     try:
         record = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise DamagedFileError(f"Cannot read {path}: {error}.") from error
     return with_known_format(record, path, version)
 

@@ -9,7 +9,7 @@ from rcl.base.errors import UserError
 from rcl.base.parts import described
 from rcl.base.rules import check_choice, check_range
 
-AUGMENTATION_NAMES = ("none", "flip", "crop_flip", "flip_rotate")
+AUGMENTATION_NAMES = ("none", "flip", "crop", "crop_flip", "flip_rotate")
 SCHEDULE_NAMES = ("constant", "cosine", "linear", "plateau", "step")
 # What a stage may set for itself, and what a continued run takes over.
 TRAINING_KEYS = (

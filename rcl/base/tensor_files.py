@@ -18,9 +18,13 @@ from rcl.base.state import moved
 def save_tensors(
     record: Mapping[str, Any], path: Path, version: int, *, keep_old_as: Path | None = None
 ) -> None:
+    atomic_write(path, tensor_file(record, version), keep_old_as=keep_old_as)
+
+
+def tensor_file(record: Mapping[str, Any], version: int) -> bytes:
     content = io.BytesIO()
     torch.save(moved({"format": version, **record}, torch.device("cpu")), content)
-    atomic_write(path, content.getvalue(), keep_old_as=keep_old_as)
+    return content.getvalue()
 
 
 def save_arrays(arrays: Mapping[str, Any], path: Path, version: int) -> None:

@@ -51,3 +51,8 @@ def condensed(lines: Iterable[str]) -> list[str]:
 def as_text(cell: str) -> str:
     """The apostrophe is how a spreadsheet is told that this is text."""
     return f"'{cell}" if cell.lstrip().startswith(FORMULA_STARTS) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undoes `as_text`."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(FORMULA_STARTS) else cell

@@ -36,7 +36,7 @@ def build_experiment(config: Config) -> Experiment:
     choose_device(config["device"])
     backbone_of(config)
     settings_of(config)
-    stream, earlier = stream_of(config, begun_with(config))
+    stream, earlier = stream_of(config, begun_with(config), reads_validation(config))
     return replace(experiment_on(stream, config), earlier=earlier)
 
 
@@ -49,10 +49,13 @@ def begun_with(config: Config) -> Config:
     return {}
 
 
-def stream_of(config: Config, kept: Config) -> tuple[Stream, EarlierRun | None]:
+def stream_of(
+    config: Config, kept: Config, validates: bool | None = None
+) -> tuple[Stream, EarlierRun | None]:
     """With the run that it continues, if any. The reader also gets the `kept` settings."""
     offers = {key: config[key] for key in ("data_root", "cache_root")}
     offers["fits_thresholds"] = config.get("threshold") is None
+    offers["validates"] = validates
     cut = {key: config[key] for key in ("seed", "split")} | kept
     arguments = inspect.signature(part_of(config["dataset"], "dataset").make).parameters.values()
     if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
@@ -66,6 +69,14 @@ def stream_of(config: Config, kept: Config) -> tuple[Stream, EarlierRun | None]:
     if earlier:
         cut["earlier"] = earlier.facts
     return build(config, "dataset", cut, offered=offers), earlier
+
+
+def reads_validation(config: Config) -> bool | None:
+    """Whether training reads validation images. None: only if it fits thresholds."""
+    if config.get("schedule") == "plateau":
+        return True
+    strategy = locate(config["strategy"]["_target_"], f"strategy={config['strategy']['name']}")
+    return False if getattr(strategy, "sets_thresholds", False) else None
 
 
 def experiment_on(stream: Stream, config: Config) -> Experiment:

@@ -33,6 +33,18 @@ def by_labels(single: Any, multi: Any, *, _root_: DictConfig) -> Any:
     return multi if _root_.dataset.traits.labels == "multi_label" else single
 
 
+def has_own_files(reads: str | None, path: object) -> bool:
+    return reads in ("folder", "table") or (reads == "annotations" and bool(path))
+
+
+def own_images(own: Any, published: Any, *, _root_: DictConfig) -> Any:
+    """By whether the data set is a user's, or one that rcl ships with its protocol."""
+    dataset = _root_.dataset
+    if has_own_files(OmegaConf.select(dataset, "traits.reads"), dataset.get("path")):
+        return own
+    return published if str(dataset.get("_target_")).startswith("rcl.") else own
+
+
 def recipe(key: str, usual: Any, *, _root_: DictConfig) -> Any:
     return OmegaConf.select(_root_, f"strategy.traits.recipe.{key}", default=usual)
 
@@ -41,6 +53,7 @@ ConfigStore.instance().store("run_schema", RunSchema)
 OmegaConf.register_new_resolver("nearest", nearest, replace=True)
 OmegaConf.register_new_resolver("by", lambda key, values: values[key], replace=True)
 OmegaConf.register_new_resolver("by_labels", by_labels, replace=True)
+OmegaConf.register_new_resolver("own_images", own_images, replace=True)
 OmegaConf.register_new_resolver("recipe", recipe, replace=True)
 OmegaConf.register_new_resolver("home", lambda path: str(Path(path).expanduser()), replace=True)
 

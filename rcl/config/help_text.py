@@ -13,7 +13,7 @@ DATA_SETS_OWN = "the data set's"
 # Each one's meaning and default.
 GROUPS = {
     "dataset": ("the images and their tasks", "digits_lt"),
-    "strategy": ("the method", "rclp"),
+    "strategy": ("the method", "rclp, and bda on your own images"),
     "backbone": ("the network", f"the method's or {DATA_SETS_OWN}"),
     "protocol": ("the size of the recipe", "paper"),
     "imbalance_ratio": ("the smallest class over the largest, or any number", DATA_SETS_OWN),

@@ -8,7 +8,7 @@ from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
 from rcl.base.errors import UserError
-from rcl.config.catalog import Catalog, as_overrides
+from rcl.config.catalog import Catalog, as_overrides, has_own_files
 from rcl.config.checks import resolve
 from rcl.config.continuing import inherited_overrides
 from rcl.config.keys import (
@@ -23,6 +23,8 @@ from rcl.config.own_data import is_own, survey
 from rcl.config.pairing import DEFAULT_LOSSES, pair, untuned_backbone
 from rcl.config.schema import GROUPS, LISTED_GROUPS, Config, own_settings
 from rcl.record.identity import settings_hash
+
+DEFAULT_STRATEGY, OWN_IMAGES_STRATEGY = "rclp", "bda"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,12 +65,13 @@ def plan_job(catalog: Catalog, arguments: Sequence[str], new_keys: Collection[st
     by_key = parsed(catalog, arguments)
     asked = set(by_key)
     if "continue_from" in by_key and (earlier := by_key["continue_from"].value()):
-        strategy = str(by_key["strategy"].value()) if "strategy" in by_key else None
-        inherited = map(catalog.parse, inherited_overrides(str(earlier), strategy))
+        typed = {group: str(by_key[group].value()) for group in GROUPS if group in by_key}
+        inherited = map(catalog.parse, inherited_overrides(str(earlier), typed))
         by_key = {override.key_or_group: override for override in inherited} | by_key
     groups, listed = chosen_options(catalog, by_key), listed_options(catalog, by_key)
     values = {key: override for key, override in by_key.items() if key not in (*groups, *listed)}
 
+    groups = with_strategy(catalog, groups, values)
     groups, dropped = pair(catalog, groups, label_type(catalog, groups, values))
     groups |= {f"+{g}@{g}.{option}": option for g in listed for option in listed[g]}
     defaults = catalog.chosen(groups)
@@ -101,6 +104,21 @@ def plan_job(catalog: Catalog, arguments: Sequence[str], new_keys: Collection[st
     return Job(
         config, overrides, asked - dropped.keys(), complaints, bool(defaults.hydra.callbacks)
     )
+
+
+def with_strategy(
+    catalog: Catalog, groups: dict[str, str], values: Mapping[str, Override]
+) -> dict[str, str]:
+    """On a user's own files, where neither the command nor a file has chosen one."""
+    defaults = catalog.chosen(groups)
+    reads = OmegaConf.select(defaults, "dataset.traits.reads")
+    path = values["dataset.path"].value() if "dataset.path" in values else None
+    is_open = (
+        "strategy" not in groups and defaults.hydra.runtime.choices["strategy"] == DEFAULT_STRATEGY
+    )
+    if is_open and has_own_files(reads, path or defaults.dataset.get("path")):
+        return groups | {"strategy": OWN_IMAGES_STRATEGY}
+    return groups
 
 
 def chosen_options(catalog: Catalog, by_key: Mapping[str, Override]) -> dict[str, str]:

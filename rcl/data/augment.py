@@ -24,19 +24,23 @@ def flip(images: Tensor) -> Tensor:
     return torch.where(mirrored, images.flip(2), images)
 
 
-def crop_flip(images: Tensor) -> Tensor:
-    """Pad with zeros, crop at random and mirror half of the images, in one gather."""
+def crop(images: Tensor, mirrored_share: float = 0.0) -> Tensor:
+    """Pad with zeros, crop at random and mirror that share of the images, in one gather."""
     count, height, width, channels = images.shape
     device = images.device
     padded = F.pad(images, (0, 0, *[CROP_PADDING] * 4))
     top, left = torch.randint(2 * CROP_PADDING + 1, (2, count, 1), device=device)
-    mirrored = torch.rand(count, 1, device=device) < 0.5
+    mirrored = torch.rand(count, 1, device=device) < mirrored_share
     first_row = torch.arange(count, device=device)[:, None] * padded.shape[1]
     rows = first_row + top + torch.arange(height, device=device)
     columns = left + torch.arange(width, device=device)
     columns = torch.where(mirrored, columns.flip(1), columns)
     pixels = rows[:, :, None] * padded.shape[2] + columns[:, None, :]
     return padded.reshape(-1, channels).index_select(0, pixels.flatten()).view(images.shape)
+
+
+def crop_flip(images: Tensor) -> Tensor:
+    return crop(images, mirrored_share=0.5)
 
 
 def flip_rotate(images: Tensor, degrees: float = ROTATION_DEGREES) -> Tensor:
@@ -58,9 +62,17 @@ def rotated(images: Tensor, angles: Tensor) -> Tensor:
 AUGMENTATIONS: dict[str, Augmentation] = {
     "none": unchanged,
     "flip": flip,
+    "crop": crop,
     "crop_flip": crop_flip,
     "flip_rotate": flip_rotate,
 }
+
+
+def mirrors(augmentation: str | Augmentation) -> bool:
+    """A callable says so in its attribute `mirrors`."""
+    if isinstance(augmentation, str):
+        return "flip" in augmentation
+    return getattr(getattr(augmentation, "function", augmentation), "mirrors", False)
 
 
 def augmented(images: Tensor, augmentation: str | Augmentation, rotation: float) -> Tensor:

@@ -51,6 +51,13 @@ class Labels:
         filled = torch.where(cells, values, self.values)
         return Labels(filled, self.states.masked_fill(cells, INFERRED))
 
+    def overruled(self, later: "Labels") -> "Labels":
+        """Each cell that `later` knows takes its value from there."""
+        known = later.known
+        return Labels(
+            later.values.where(known, self.values), later.states.where(known, self.states)
+        )
+
     def to(self, device: torch.device) -> "Labels":
         return Labels(self.values.to(device), self.states.to(device))
 

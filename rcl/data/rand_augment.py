@@ -37,6 +37,10 @@ class RandAugment:
         check_range("augmentation.magnitude", self.magnitude, at_least=0, at_most=MOST_MAGNITUDE)
         check_choice("augmentation.after", self.after, list(FIRST_STEPS))
 
+    @property
+    def mirrors(self) -> bool:
+        return self.after not in ("none", "crop")
+
     def __call__(self, images: Tensor) -> Tensor:
         images = FIRST_STEPS[self.after](images)
         for _ in range(self.operations):

@@ -35,6 +35,10 @@ class ResizedCrop:
                     f"augmentation.{key}={bounds} must be a least and a greatest value."
                 )
 
+    @property
+    def mirrors(self) -> bool:
+        return self.flip
+
     def __call__(self, images: Tensor) -> Tensor:
         padded = F.pad(images, (0, 0, *[self.padding] * 4))
         crops = resized(padded, self.boxes(padded), images.shape[1], images.shape[2])

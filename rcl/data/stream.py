@@ -14,7 +14,7 @@ from torch import Tensor
 from rcl.data.augment import ROTATION_DEGREES
 from rcl.data.examples import Examples
 from rcl.data.images.settings import DEFAULT_DECODING, READER_VERSION, Decoding
-from rcl.data.images.sketches import Sketch
+from rcl.data.images.sketch_file import Sketch, packed
 from rcl.data.messages import WARNING
 
 HASHED_IMAGES, COUNTED_IMAGES = 256, 4096  # at a time
@@ -42,6 +42,7 @@ class Past(NamedTuple):
     sizes: tuple[int, ...] = ()
     positives: tuple[list[int], ...] = ()  # by task and class
     weights_sha256: str = ""
+    repeats: Examples | None = None  # the new images that it has learned, with its labels for them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +141,19 @@ class Stream:
             for task in new
         ]
         return [*self.past.positives, *(torch.as_tensor(each).tolist() for each in counts)]
+
+    def learned_sketches(self) -> dict[int, Sketch]:
+        """The provenance's sketches, with the labels that the tasks show."""
+        sketches = dict(self.provenance.sketches)
+        for task in self.tasks if sketches else ():
+            for rows in task.members.split(COUNTED_IMAGES):
+                labels = self.train.labels[rows]
+                if self.multi_label:
+                    labels = labels.only(self.class_mask([task]))
+                bits = packed(labels.positive), packed(labels.known)
+                for number, *shown in zip(self.train.ids[rows].tolist(), *bits, strict=True):
+                    sketches[number] = sketches[number].overruled(*shown)
+        return sketches
 
     @cached_property
     def hash(self) -> str:

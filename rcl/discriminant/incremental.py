@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rcl.base.errors import UserError
 from rcl.data.examples import Examples
-from rcl.data.images.mapped import Images, pixel_digests
+from rcl.data.images.mapped import Images
+from rcl.discriminant.counted import changes_by
 from rcl.discriminant.moments import IMAGES_AT_A_TIME, Moments
 from rcl.discriminant.multi_label import fit_detectors
 from rcl.discriminant.readout import Fit, Readout
@@ -30,27 +30,38 @@ class IncrementalDiscriminant:
         self.multi_label = multi_label
         self.moments = Moments(features, classes, 1 if multi_label else folds_for(classes))
         self.unlabelled = torch.zeros(classes)
-        # A multi-label image may come again. These are the checksums of the images so far, and
-        # for each positive label that checksum plus the class's number, from 1.
-        self.counted = torch.zeros(0, dtype=torch.int64)
+        self.counted = torch.zeros(0, dtype=torch.int64)  # as `changes_by` keeps it
 
     def add(self, data: Examples, embed: Callable[[Images], Tensor], labelled: Tensor) -> None:
-        """`labelled` marks the classes that these images are meant to have labels for."""
-        counted, is_first = [self.counted], ~self.moments.counts.any(1)
+        """An image that comes again counts once, with its latest labels.
+
+        `labelled` marks the classes that these images are meant to have labels for.
+        """
+        changes, is_first = changes_by(data, self.counted), ~self.moments.counts.any(1)
+        checksums, moments = changes.checksums, self.moments
         for start in range(0, len(data), IMAGES_AT_A_TIME):
-            part = data[start : start + IMAGES_AT_A_TIME]
-            features, checksums = embed(part.images).cpu(), checksums_of(part.images)
-            rows, classes = part.labels.positive.cpu().nonzero().T
-            keys = checksums[rows] + classes + 1
-            is_new_image, is_new_label = (~torch.isin(k, self.counted) for k in (checksums, keys))
-            self.moments.add_images(features[is_new_image])
-            rows, classes = rows[is_new_label], classes[is_new_label]
-            self.moments.add_positives(features[rows], classes, checksums[rows])
+            rows = slice(start, start + IMAGES_AT_A_TIME)
+            part, is_new = data[rows], changes.is_new[rows]
+            features = embed(part.images).cpu()
+            (added, new), (removed, old) = (
+                labels[:, (labels[0] >= start) & (labels[0] < rows.stop)]
+                for labels in (changes.added, changes.removed)
+            )
+            coming, going = features[added - start], features[removed - start]
+            moments.add_positives(coming, new, checksums[added])
+            moments.remove_positives(going, old, checksums[removed])
             if self.multi_label:
-                counted += [checksums, keys]
+                moments.add_images(features[is_new])
                 blank = labelled.cpu() & ~part.labels.known.cpu()
-                self.unlabelled += (blank & (is_new_image[:, None] | is_first)).sum(0)
-        self.counted = torch.cat(counted).unique()
+                self.unlabelled += (blank & (is_new[:, None] | is_first)).sum(0)
+            else:  # the scatter within classes needs an image for each label
+                moments.add_images(coming)
+                moments.add_images(going, -torch.ones(len(going)))
+        self.counted = changes.counted
+
+    def recognise(self, learned: Examples) -> None:
+        """These are in the sums with these labels, though maybe as copies with other checksums."""
+        self.counted = changes_by(learned, self.counted).counted
 
     @torch.no_grad()
     def write(
@@ -87,8 +98,3 @@ class IncrementalDiscriminant:
             self.moments.load_state_dict(state)
             self.unlabelled[: len(state["unlabelled"])] = state["unlabelled"].cpu()
             self.counted = state["counted"].cpu()
-
-
-def checksums_of(images: Images) -> Tensor:
-    leading = b"".join(digest[:8] for digest in pixel_digests(images))
-    return torch.from_numpy(np.frombuffer(leading, "<i8") >> 1)  # with room to add a class

@@ -47,6 +47,15 @@ class ClassSums:
         self.sums.flatten(0, 1).index_add_(0, cells, features)
         self.counts.flatten().index_add_(0, cells, self.counts.new_ones(len(cells)))
 
+    def remove_positives(self, features: Tensor, classes: Tensor, checksums: Tensor) -> None:
+        """A copy has another checksum than the image that was added, so its part may be empty."""
+        for row, index, checksum in zip(features, classes, checksums, strict=True):
+            counts = self.counts[index]
+            part = checksum % len(counts) if counts[checksum % len(counts)] else counts.argmax()
+            self.sums[index, part] -= row
+            counts[part] = (counts[part] - 1).clamp_min(0)
+        self.sums[~self.counts.any(1)] = 0
+
     @property
     def present(self) -> Tensor:
         """The numbers of the classes that have an image."""

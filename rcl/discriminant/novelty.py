@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rcl.data.images.mapped import in_parts
 from rcl.discriminant.moments import ClassSums
 from rcl.discriminant.solver import Spectrum
 
@@ -41,41 +42,62 @@ class Whitening(NamedTuple):
             return rows - (rows @ self.axes.T * self.shrinkages) @ self.axes
 
         means = whitened(self.means)
-        return torch.cat([torch.cdist(whitened(x), means).amin(1) for x in features.split(4096)])
+        nearest = []
+        for rows in map(whitened, in_parts(features, MOST_FITTED)):
+            closest = (2 * rows @ means.T - means.square().sum(1)).argmax(1)
+            nearest.append((rows - means[closest]).square().sum(1).sqrt())
+        return torch.cat(nearest)
+
+
+class Fold(NamedTuple):
+    whitening: Whitening
+    usual: Tensor  # the sorted distances of known images that this fit has not seen
+
+    @classmethod
+    def of(cls, fitted: Tensor, classes: Tensor, held_out: Tensor) -> "Fold":
+        whitening = Whitening.of(fitted, classes)
+        return cls(whitening, whitening.distances(held_out).sort().values)
 
 
 class Novelty(NamedTuple):
-    whitening: Whitening
-    usual: Tensor  # the sorted distances of known images that the fit has not seen
+    """A new image is ranked among each fold's images by that fold's own fit (Vovk, 2015).
+
+    A fit on all images would find every new one nearer than the folds' fits found theirs.
+    """
+
+    folds: list[Fold]
 
     @classmethod
     def held_out(cls, fitted: Tensor, classes: Tensor, held_out: Tensor) -> "Novelty":
-        whitening = Whitening.of(fitted, classes)
-        return cls(whitening, whitening.distances(held_out).sort().values)
+        return cls([Fold.of(fitted, classes, held_out)])
 
     @classmethod
     def cross_fitted(cls, features: Tensor, classes: Tensor, groups: Tensor) -> "Novelty":
         """Each image is measured by a fit without its group. That takes at least two groups."""
-        folds = groups.unique(return_inverse=True)[1] % FOLDS
-        usual = [
-            Whitening.of(features[folds != fold], classes[folds != fold]).distances(
-                features[folds == fold]
-            )
-            for fold in folds.unique()
-        ]
-        return cls(Whitening.of(features, classes), torch.cat(usual).sort().values)
+        numbers = groups.unique(return_inverse=True)[1] % FOLDS
+        parts = (numbers == number for number in numbers.unique())
+        return cls([Fold.of(features[~own], classes[~own], features[own]) for own in parts])
+
+    @property
+    def images(self) -> int:
+        return sum(len(fold.usual) for fold in self.folds)
 
     def typicality(self, features: Tensor) -> Tensor:
         """The share of known images that lie at least as far out: a conformal p-value."""
-        nearer = torch.searchsorted(self.usual, self.whitening.distances(features))
-        return (1 + len(self.usual) - nearer).double() / (1 + len(self.usual))
+        farther = [
+            (fold.usual >= fold.whitening.distances(features)[:, None]).sum(1)
+            for fold in self.folds
+        ]
+        return (1 + torch.stack(farther).sum(0)).double() / (1 + self.images)
 
-    def saved(self) -> dict[str, Tensor]:
-        return {**self.whitening._asdict(), "usual": self.usual}
+    def saved(self) -> list[dict[str, Tensor]]:
+        return [{**fold.whitening._asdict(), "usual": fold.usual} for fold in self.folds]
 
     @classmethod
-    def from_saved(cls, saved: dict[str, Tensor]) -> "Novelty":
-        return cls(Whitening(*(saved[name] for name in Whitening._fields)), saved["usual"])
+    def from_saved(cls, saved: list[dict[str, Tensor]]) -> "Novelty":
+        return cls(
+            [Fold(Whitening(*map(f.__getitem__, Whitening._fields)), f["usual"]) for f in saved]
+        )
 
 
 def rarest_classes(positive: Tensor) -> Tensor:

@@ -49,7 +49,7 @@ class FeatureCache:
         entries = [(digest, checksum_of(digest, row), row) for digest, row in rows.items()]
         with self._failures_told():
             self.folder.mkdir(parents=True, exist_ok=True)
-            with closing(self._connect()) as database, database:
+            with self._connected() as database, database:
                 database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", entries)
 
     @contextmanager
@@ -69,7 +69,7 @@ class FeatureCache:
         found: list[Any] = []
         with self._failures_told():
             if self.file.exists():
-                with closing(self._connect()) as database:
+                with self._connected() as database:
                     for start in range(0, len(digests), DIGESTS_PER_QUERY):
                         some = digests[start : start + DIGESTS_PER_QUERY]
                         marks = ",".join("?" * len(some))
@@ -77,11 +77,13 @@ class FeatureCache:
                         found += database.execute(query, some)
         return found
 
-    def _connect(self) -> sqlite3.Connection:
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
         database = sqlite3.connect(self.file, timeout=BUSY_SECONDS)
-        database.execute("PRAGMA synchronous=OFF")  # the checksums catch what a power cut does
-        database.execute(TABLE)
-        return database
+        with closing(database):  # also after a fault, or Windows would not let the file be deleted
+            database.execute("PRAGMA synchronous=OFF")  # the checksums catch what a power cut does
+            database.execute(TABLE)
+            yield database
 
     @contextmanager
     def _failures_told(self) -> Iterator[None]:

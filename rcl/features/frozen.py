@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rcl.data.images.mapped import Images, pixel_digests
+from rcl.data.images.mapped import Images, in_parts, pixel_digests
 from rcl.features.cache import FEATURES_FOLDER, FeatureCache
 from rcl.models.backbones.layers import unit_joined
 from rcl.models.network import Network
@@ -178,7 +178,7 @@ def summaries_of(net: Network, images: Images) -> list[list[Tensor]]:
     """In parts, and from the feature cache if the network has one."""
     if net.frozen_features and net.frozen_features.serves(images):
         return list(net.frozen_features.summaries(images))
-    return [net.summaries(part) for part in images.split(net.pass_size)]
+    return [net.summaries(part) for part in in_parts(images, net.pass_size)]
 
 
 def scored_and_described(net: Network, images: Images) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from rcl.base.errors import RclError, RunBusyError, UserError, system_refusal
 from rcl.base.files import make_folder
 from rcl.base.heap import keep_freed_memory, release_freed_memory
-from rcl.base.wording import printable_lines
+from rcl.base.wording import counted, printable_lines
 from rcl.config.schema import Config, own_settings, parts_in
 from rcl.loggers.terminal import BriefTerminal, Terminal
 from rcl.loggers.wandb_view import WandbView
@@ -25,9 +25,26 @@ def terminal_for(config: Config) -> Terminal:
 
 
 def list_jobs(configs: Sequence[Config]) -> None:
-    print(f"Dry run: {len(configs)} job{'s' * (len(configs) != 1)} checked, nothing trained.")
+    for config in configs:
+        if config["dataset"].get("path"):
+            rehearse(config)
+    print(f"Dry run: {counted(len(configs), 'job')} checked, nothing trained.")
     for folder in map(folder_of, configs):
         print(f"{folder.status:9}{folder.path}")
+
+
+def rehearse(config: Config) -> None:
+    """Only its images, and the run that it continues, show whether a job on own files can start."""
+    folder = folder_of(config)
+    is_done = folder.finished and not config["rerun"]
+    if not is_done or compare_sources(folder, Path(config["data_root"])) == "unsure":
+        from rcl.config.build import build_experiment
+
+        experiment = build_experiment(config)
+        if not config["rerun"]:
+            folder.check_same_run(config, experiment.inputs)
+        if experiment.earlier:
+            experiment.learner()
 
 
 def skip_if_finished(config: Config) -> bool:
@@ -64,9 +81,11 @@ def run_job(config: Config) -> None:
     if skip_if_finished(config):
         return
     from rcl.config.build import build_experiment, build_loggers
+    from rcl.training.weight_files import weight_files
 
     experiment, folder, terminal = build_experiment(config), folder_of(config), terminal_for(config)
-    stamps = stamp(experiment.stream.provenance.sources, Path(config["data_root"]))
+    sources = [*experiment.stream.provenance.sources, *weight_files(experiment.backbone)]
+    stamps = stamp(sources, Path(config["data_root"]))
     experiment.loggers = build_loggers(config, folder.path)
     watchers = [terminal, *views_of(config, terminal)]
     keep_freed_memory()

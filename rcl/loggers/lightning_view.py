@@ -8,6 +8,7 @@ from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 
 from rcl.base.errors import UserError, first_line
 from rcl.record.folder import LogEntry, RunFolder
+from rcl.record.sharing import without_paths
 from rcl.record.watcher import Opening, Watcher
 
 
@@ -22,7 +23,7 @@ class LightningView(Watcher):
         with self._harmless():
             if isinstance(self.logger, TensorBoardLogger) and not opening.log:
                 remove_events(Path(self.logger.log_dir), opening.folder)
-            self.logger.log_hyperparams(opening.config)
+            self.logger.log_hyperparams(without_paths(opening.config))
         if isinstance(self.logger, CSVLogger):  # it starts its file anew
             for entry in opening.log:
                 self.logged(entry)

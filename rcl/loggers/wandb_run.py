@@ -14,6 +14,7 @@ from rcl.base.files import DamagedFileError, atomic_write, remove
 from rcl.loggers.wandb_place import client_root, show_to_sync, sync_folder
 from rcl.record.folder import LogEntry, RunFolder
 from rcl.record.lineage import family_hash
+from rcl.record.sharing import without_paths
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -72,6 +73,9 @@ def open_run(run_id: str | None, mode: Mode, home: Path, **details: Any) -> "Run
         dir=client_root(home),
         settings=wandb.Settings(
             console="off",
+            # These would send the command line, the working folder and the repository's address.
+            x_disable_meta=True,
+            disable_git=True,
             init_timeout=START_SECONDS,
             finish_timeout=FINISH_SECONDS,
             finish_timeout_raises=True,
@@ -86,11 +90,11 @@ def open_run(run_id: str | None, mode: Mode, home: Path, **details: Any) -> "Run
 
 
 def columns(config: Mapping[str, Any], folder: Path = Path("run")) -> dict[str, Any]:
-    """The config, and a `variant` that only the seeds of one setting share."""
+    """The config without its paths, and a `variant` that only the seeds of one setting share."""
     ratio, size = config.get("imbalance_ratio", {}).get("value"), config["buffer"].get("size")
     words = [config["strategy"]["name"], size and f"buffer{size}", config["dataset"]["name"]]
     words += [ratio and f"ratio{ratio:g}", family_hash(config, folder)]
-    return {**config, "variant": "-".join(filter(None, words))}
+    return {**without_paths(config), "variant": "-".join(filter(None, words))}
 
 
 def read_log(path: Path) -> list[LogEntry]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import compress, starmap
 from typing import NamedTuple
 
 import torch
@@ -67,21 +68,32 @@ def score_multi_label(
     return {metric: [[of[metric] for of in task] for task in scores] for metric in scores[0][0]}
 
 
-def headlines(scores: ClassScores) -> dict[str, Score]:
-    """Accuracy weights every class equally, and a multi-label score every task."""
-    if FLOOR in scores:
-        return {metric: mean(map(mean, tasks)) for metric, tasks in scores.items()}
-    return {metric: mean(s for task in tasks for s in task) for metric, tasks in scores.items()}
+def headlines(scores: ClassScores, tasks: Sequence[Task]) -> dict[str, Score]:
+    """Accuracy weights every class equally, and a multi-label score every task.
+
+    A class that its domain has had before counts in its first task only.
+    """
+    if FLOOR not in scores:
+        return {metric: mean(by_class(scores, metric, tasks).values()) for metric in scores}
+    first: dict[tuple[str, int], int] = {}
+    for number, task in enumerate(tasks):
+        for index in task.classes:
+            first.setdefault((task.domain, index), number)
+
+    def task_mean(number: int, own: list[Score]) -> Score:
+        pairs = zip(tasks[number].classes, own, strict=True)
+        return mean(score for index, score in pairs if first[tasks[number].domain, index] == number)
+
+    return {metric: mean(starmap(task_mean, enumerate(rows))) for metric, rows in scores.items()}
 
 
 def by_domain(scores: ClassScores, tasks: Sequence[Task]) -> dict[str, dict[str, Score]]:
-    def within(domain: str, by_task: list[list[Score]]) -> list[list[Score]]:
-        return [part for part, task in zip(by_task, tasks, strict=True) if task.domain == domain]
+    def within(domain: str) -> dict[str, Score]:
+        is_own = [task.domain == domain for task in tasks]
+        own = {metric: [*compress(by_task, is_own)] for metric, by_task in scores.items()}
+        return headlines(own, [*compress(tasks, is_own)])
 
-    return {
-        domain: headlines({metric: within(domain, by_task) for metric, by_task in scores.items()})
-        for domain in dict.fromkeys(task.domain for task in tasks)
-    }
+    return {domain: within(domain) for domain in dict.fromkeys(task.domain for task in tasks)}
 
 
 def matrices(history: Sequence[ClassScores]) -> dict[str, Matrix]:
@@ -92,13 +104,17 @@ def matrices(history: Sequence[ClassScores]) -> dict[str, Matrix]:
     }
 
 
-def mean_over_classes(scores: ClassScores, metric: str, tasks: Sequence[Task]) -> Score:
-    """Every class weighs the same. One that several domains have takes their mean."""
-    by_class: dict[int, dict[str, Score]] = defaultdict(dict)
+def by_class(scores: ClassScores, metric: str, tasks: Sequence[Task]) -> dict[int, Score]:
+    """In the order of their arrival. A class that several domains have takes their mean."""
+    domains: dict[int, dict[str, Score]] = defaultdict(dict)
     for task, own in zip(tasks, scores[metric], strict=False):
         for index, score in zip(task.classes, own, strict=True):
-            by_class[index][task.domain] = score
-    return mean(mean(domains.values()) for domains in by_class.values())
+            domains[index].setdefault(task.domain, score)
+    return {index: mean(own.values()) for index, own in domains.items()}
+
+
+def mean_over_classes(scores: ClassScores, metric: str, tasks: Sequence[Task]) -> Score:
+    return mean(by_class(scores, metric, tasks).values())
 
 
 def overall_f1(
@@ -116,8 +132,8 @@ def overall_f1(
 def summarise(
     history: Sequence[ClassScores], train_counts: Sequence[int], tasks: Sequence[Task]
 ) -> dict[str, Score]:
-    """`train_counts` has one entry for each class of each task, in the stream's order."""
-    matrix, summary = matrices(history), headlines(history[-1])
+    """`train_counts` are the classes' training images."""
+    matrix, summary = matrices(history), headlines(history[-1], tasks)
     if "f1" in matrix:
         maps = [mean_over_classes(scores, "ap", tasks) for scores in history]
         return summary | {
@@ -127,8 +143,9 @@ def summarise(
             "forgetting": continual.relative_forgetting(matrix["f1"]),
             "bwt": continual.backward_transfer(matrix["f1"]),
         }
-    incremental = [headlines(scores)["class_il"] for scores in history]
-    accuracies = [score for task in history[-1]["class_il"] for score in task]
+    incremental = [headlines(scores, tasks)["class_il"] for scores in history]
+    final = by_class(history[-1], "class_il", tasks)
+    accuracies, train_counts = [*final.values()], [train_counts[index] for index in final]
     return summary | {
         "bwt": continual.backward_transfer(matrix["class_il"]),
         "forgetting": continual.forgetting(matrix["class_il"]),
@@ -145,7 +162,7 @@ def undefined_notes(
     history: Sequence[ClassScores], tasks: Sequence[Task], class_names: Sequence[str]
 ) -> list[str]:
     """Name each score that is left out of a mean, or that makes it meaningless."""
-    final, means = history[-1], headlines(history[-1])
+    final, means = history[-1], headlines(history[-1], tasks)
     scored = [metric for metric in matrices([final]) if means[metric] is not None]
     notes = [f"No class has a defined {m}." for m in matrices([final]) if m not in scored]
     for number, task in enumerate(tasks):

@@ -10,15 +10,23 @@ class Calibration(nn.Module):
     scale: Tensor
     shift: Tensor
     has_threshold: Tensor  # the single-label classes that were given an operating point
+    is_unfitted: Tensor  # those that the images lacked. Each keeps its distance from the best other
 
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.register_buffer("scale", torch.ones(classes))
         self.register_buffer("shift", torch.zeros(classes))
         self.register_buffer("has_threshold", torch.zeros(classes, dtype=torch.bool))
+        self.register_buffer("is_unfitted", torch.zeros(classes, dtype=torch.bool))
 
     def forward(self, logits: Tensor) -> Tensor:
-        return logits * self.scale + self.shift
+        scaled = logits * self.scale
+        shifted = scaled + self.shift
+        before, after = (
+            each.masked_fill(self.is_unfitted, -torch.inf).amax(-1, keepdim=True)
+            for each in (scaled, shifted)
+        )
+        return torch.where(self.is_unfitted, scaled + (after - before), shifted)
 
 
 def probabilities_of(logits: Tensor, trained: Tensor, *, multi_label: bool) -> Tensor:

@@ -44,7 +44,7 @@ def model_record(
     return {
         "needs_task": needs_task,
         "refusal": None,  # or why this is not the model that was scored
-        "backbone": net.backbone_spec.describe(),
+        "backbone": net.backbone_spec.shareable(),
         "head": net.head_spec.describe(),
         "class_names": list(net.class_names),
         "multi_label": net.multi_label,
@@ -63,7 +63,8 @@ def model_record(
         },
         "modes": modes_of(net),
         "weights": net.state_dict(),
-        "calibration": None,  # `rcl calibrate` writes these two
+        "calibration": None,  # `rcl calibrate` writes these three
+        "targets": None,
         "novelty": None,
     }
 

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rcl.base.errors import UserError, suggestion
+from rcl.base.outputs import SEAL_BYTES, check_replaceable, write_sealed
 from rcl.base.rules import check_range
-from rcl.base.tensor_files import save_tensors
+from rcl.base.tensor_files import tensor_file
 from rcl.base.wording import counted
 from rcl.data.own.columns import TableFormat
 from rcl.prediction.calibration_fit import CalibrationFit
 from rcl.prediction.calibration_set import CalibrationSet
+from rcl.prediction.operating_points import CONFIDENCE, Target
 from rcl.prediction.predictor import Predictor
 from rcl.record.migrations import MODEL_FORMAT
 
@@ -23,6 +25,7 @@ def calibrate(
     *,
     sensitivity: ByClass = None,
     specificity: ByClass = None,
+    confidence: float = CONFIDENCE,
     shares: str | Mapping[str, float] | None = None,
     split: str | None = None,
     form: TableFormat | None = None,
@@ -31,7 +34,11 @@ def calibrate(
 
     `shares` are the classes' shares in use, or "equal". By default they are as in the labels.
     """
-    targets = operating_points(predictor, sensitivity=sensitivity, specificity=specificity)
+    check_range("confidence", confidence, above=0, below=1)
+    file, maker = Path(out).expanduser(), predictor.maker("calibrate")
+    check_replaceable(file, maker)
+    asked = operating_points(predictor, sensitivity=sensitivity, specificity=specificity)
+    targets = {index: Target(kind, rate, confidence) for index, (kind, rate) in asked.items()}
     wanted = shares_in_use(predictor, shares)
     images = CalibrationSet(predictor, labels, form, split)
     fit = CalibrationFit(predictor, images)
@@ -40,7 +47,9 @@ def calibrate(
     fit.correct_shares(wanted)
     fit.set_thresholds(targets)
     lines += [*fit.table(), *fit.remarks]
-    save_tensors(fit.record(), Path(out).expanduser(), MODEL_FORMAT)
+    archive = tensor_file(fit.record(), MODEL_FORMAT)
+    # A zip file ends in the length of its comment, which the seal becomes.
+    write_sealed(file, archive[:-2] + SEAL_BYTES.to_bytes(2, "little"), maker)
     return lines
 
 

@@ -1,12 +1,11 @@
 """Fit probabilities, class shares and thresholds to a calibration set, in that order."""
 
-import math
+import copy
 from collections.abc import Mapping
 from itertools import compress
-from typing import NamedTuple
 
+import numpy as np
 import torch
-from scipy.stats import binomtest
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,22 +17,28 @@ from rcl.discriminant.temperature import scale_and_shifts
 from rcl.losses.classification import MASKED_LOGIT
 from rcl.models.calibration import Calibration
 from rcl.prediction.calibration_set import CalibrationSet
+from rcl.prediction.operating_points import Rate, Target
 from rcl.prediction.predictor import Predictor
+from rcl.training.carried_thresholds import carried
 
 ECE_BINS = 15
-CONFIDENCE = 0.95
 
 
 class CalibrationFit:
-    """It maps the logits that the model gives now, so it can follow an earlier calibration."""
+    """It replaces an earlier calibration, whose operating points last."""
 
     def __init__(self, predictor: Predictor, images: CalibrationSet) -> None:
         self.predictor, self.images, self.names = predictor, images, predictor.class_names
         self.logits, labels = images.held_out.logits, images.held_out.labels
         self.truth, self.known = labels.positive, labels.known
         self.positives, self.negatives = self.truth.sum(0), (self.known & ~self.truth).sum(0)
-        self.map, self.remarks = Calibration(len(self.names)), list[str]()
-        self.before = predictor.decide(self.logits)
+        self.earlier = copy.deepcopy(
+            predictor.net.calibration or Calibration(len(self.names))
+        ).cpu()
+        self.map, self.remarks = copy.deepcopy(self.earlier), list[str]()
+        self.before = predictor.decide(self.earlier(self.logits))
+        stored = predictor.record["targets"] or {}
+        self.targets = {self.names.index(name): Target(*own) for name, own in stored.items()}
         self.thresholds = predictor.net.thresholds.cpu().clone()
         can_win = predictor.trained & (self.logits.amin(0) > MASKED_LOGIT / 100)
         self.fitted = can_win & (self.positives > 0) & (self.negatives > 0)
@@ -59,8 +64,8 @@ class CalibrationFit:
         rows = self.truth[:, self.fitted].any(1)
         classes = self.truth[rows][:, self.fitted].long().argmax(1)
         scale[:], biases = temperature_and_biases(self.logits[rows][:, self.fitted], classes)
-        shift[:] = biases.min()  # a class that the images lack is at most as common as any other
         shift[self.fitted] = biases
+        self.map.is_unfitted.copy_(~self.fitted)
 
     def errors(self) -> str:
         errors = []
@@ -87,37 +92,54 @@ class CalibrationFit:
                 others = rest if len(wanted) < int(self.fitted.sum()) else 1
                 self.map.shift[index] += (share / present[index] / others).log()
 
-    def set_thresholds(self, targets: Mapping[int, tuple[str, float]]) -> None:
-        if self.predictor.multi_label:  # without a target, a class keeps its answers
-            self.thresholds = self.map(self.thresholds.double().logit()).sigmoid().float()
-        probabilities = self.probabilities()
-        scarce: dict[tuple[str, float], list[str]] = {}
-        for index, (kind, target) in targets.items():
-            rows, name = self.known[:, index], self.names[index]
-            count = int((self.positives if kind == "sensitivity" else self.negatives)[index])
-            if count < images_needed(target):
-                scarce.setdefault((kind, target), []).append(
-                    f"{name} ({count or 'none, so not set'})"
+    def set_thresholds(self, asked: Mapping[int, Target]) -> None:
+        """An earlier target is met anew where the images suffice, and else keeps its answers."""
+        self._carry_thresholds()
+        probabilities, wanted = self.probabilities(), self.targets | dict(asked)
+        outcomes: dict[Target, list[str]] = {}
+        for index, target in wanted.items():
+            rows, name = self._independent_rows(index, target), self.names[index]
+            if index not in asked and len(rows) < target.images_needed:
+                outcome = f"{name} (as it was)"
+            elif not len(rows) or not self.predictor.trained[index]:
+                outcome = f"{name} (not set)"
+            else:
+                own = probabilities[:, index]
+                self.thresholds[index] = target.threshold(own[rows], own[self.known[:, index]])
+                self.map.has_threshold[index], self.targets[index] = True, target
+                is_enough = len(rows) >= target.images_needed
+                outcome = (
+                    name if is_enough else f"{name} (only {target.confidence_with(len(rows)):.0%})"
                 )
-            if count and self.predictor.trained[index]:
-                pair = probabilities[rows, index], self.truth[rows, index]
-                self.thresholds[index] = threshold_for(kind, target, *pair)
-                self.map.has_threshold[index] = True
-        for (kind, target), names in scarce.items():
-            images = "positives" if kind == "sensitivity" else "negatives"
+            outcomes.setdefault(target, []).append(outcome)
+        for target, names in outcomes.items():
+            images = "positives" if target.kind == "sensitivity" else "negatives"
             self.remarks.append(
-                f"Too few {images} to promise a {kind} of {target:g}, which takes "
-                f"{images_needed(target)}: {some(names)}."
+                f"A {target.kind} of at least {target.rate:g}, with {100 * target.confidence:g}% "
+                f"confidence, which takes {target.images_needed} {images} of different groups: "
+                f"{some(names)}."
             )
-        self._install()
-
-    def _install(self) -> None:
-        net, both = self.predictor.net, Calibration(len(self.names))
-        earlier = (net.calibration or Calibration(len(self.names))).cpu()
-        both.scale, both.shift = earlier.scale * self.map.scale, self.map(earlier.shift)
-        both.has_threshold = self.map.has_threshold
-        net.calibration = both.to(net.thresholds.device)
+        net = self.predictor.net
+        net.calibration = copy.deepcopy(self.map).to(net.thresholds.device)
         net.thresholds.copy_(self.thresholds)
+
+    def _carry_thresholds(self) -> None:
+        if self.predictor.multi_label:
+            raw = (self.thresholds.double().logit() - self.earlier.shift) / self.earlier.scale
+            self.thresholds = (raw * self.map.scale + self.map.shift).sigmoid().float()
+            return
+        before, after = (
+            each.double().logit(1e-12) for each in (self.before[0], self.probabilities())
+        )
+        for index in self.earlier.has_threshold.nonzero().flatten().tolist():
+            threshold = float(self.thresholds[index])
+            self.thresholds[index] = carried(threshold, before[:, index], after[:, index])
+
+    def _independent_rows(self, index: int, target: Target) -> Tensor:
+        """One of each group, as a patient's images fail together."""
+        is_own = self.known[:, index] & (self.truth[:, index] == (target.kind == "sensitivity"))
+        rows = is_own.nonzero().flatten()
+        return rows[np.unique(self.images.held_out.groups[rows].numpy(), return_index=True)[1]]
 
     def table(self) -> list[str]:
         chosen = self.predictor.decide(self.map(self.logits))[1]
@@ -156,6 +178,7 @@ class CalibrationFit:
         calibration = {name.removeprefix("calibration."): weights.pop(name) for name in own}
         hardware = {"bf16": net.bf16, "pass_size": net.pass_size}
         return {key: part for key, part in predictor.record.items() if key != "format"} | {
+            "targets": {self.names[index]: list(own) for index, own in self.targets.items()},
             "weights": weights,
             "calibration": calibration,
             "novelty": novelty and novelty.saved(),
@@ -183,42 +206,3 @@ def calibration_error(confidences: Tensor, is_right: Tensor) -> float:
     """The expected calibration error, over equal bins."""
     bins = (confidences * ECE_BINS).long().clamp_max(ECE_BINS - 1)
     return float(bins.bincount(confidences.double() - is_right.double()).abs().sum() / len(bins))
-
-
-class Rate(NamedTuple):
-    right: int
-    images: int
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Clopper and Pearson's."""
-        low, high = binomtest(self.right, self.images).proportion_ci(CONFIDENCE)
-        return float(low), float(high)
-
-    def __str__(self) -> str:
-        if not self.images:
-            return "-"
-        return "{:.3f} ({:.3f} to {:.3f})".format(self.right / self.images, *self.interval)
-
-
-def threshold_for(kind: str, target: float, probabilities: Tensor, truth: Tensor) -> float:
-    """New images reach at least the target on average, given enough images here.
-
-    It lies halfway between two probabilities, so that rounding moves no image across it.
-    """
-    is_sensitivity = kind == "sensitivity"
-    ranked = probabilities[truth == is_sensitivity].sort(descending=not is_sensitivity).values
-    spared = max(1, math.floor((1 - target) * (len(ranked) + 1) + 1e-9))
-    edge = ranked[min(spared, len(ranked)) - 1]
-    if is_sensitivity:
-        below = probabilities[probabilities < edge]
-        halfway = (edge + (below.max() if len(below) else 0)) / 2
-        return float(edge if len(below) and halfway <= below.max() else halfway)
-    above = probabilities[probabilities > edge]
-    halfway = (edge + (above.min() if len(above) else 1)) / 2
-    return float(halfway.maximum(edge.nextafter(edge + 1)))
-
-
-def images_needed(target: float) -> int:
-    """With fewer, the interval falls below the target even if every image is right."""
-    return math.ceil(math.log((1 - CONFIDENCE) / 2) / math.log(target))

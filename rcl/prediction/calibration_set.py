@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,22 +10,19 @@ import torch
 from torch import Tensor
 
 from rcl.base.errors import UserError
-from rcl.base.files import DamagedFileError
 from rcl.base.wording import counted, some
-from rcl.data.images.cache import file_digest
 from rcl.data.labels import Labels
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.listing import Entry
 from rcl.data.own.stream import labels_of
-from rcl.data.stream import Origin
-from rcl.prediction.labels import labelled_files
+from rcl.prediction.labels import groups_of, labelled_files
 from rcl.prediction.predictor import Predictor
 
 MOST_TRAINING_IMAGES = 2000  # that say what the usual images are like
 
 
 class Analysed(NamedTuple):
-    logits: Tensor
+    logits: Tensor  # before any calibration
     features: Tensor
     labels: Labels  # of the model's classes
     groups: Tensor
@@ -41,32 +37,34 @@ class CalibrationSet:
             raise UserError("A model is too sure of its training images. Use --split val.")
         listing, _ = labelled_files(predictor, labels, form, split)
         self.predictor, self.listing, known = predictor, listing, {*predictor.class_names}
-        run_splits, left_out = splits_of_run(predictor), Counter[str]()
-        held_out, trained = [], []
-        for entry in listing.entries:
-            use = entry.split
-            with suppress(OSError):  # which is told if the image is needed
-                use = (
-                    run_splits.get(file_digest(listing.root / entry.file), use)
-                    if run_splits
-                    else use
-                )
+        pictures, groups = predictor.known_pictures(), groups_of(listing, listing.entries)
+        files = [listing.root / entry.file for entry in listing.entries]
+        sets, run_splits = pictures.splits_of(files, groups)
+        held_out, trained, met, left_out = [], [], set(), Counter[str]()
+        for entry, group, picture, was in zip(
+            listing.entries, groups, sets, run_splits, strict=True
+        ):
+            use, entry = was or entry.split, entry._replace(group=group)
             if not (predictor.multi_label or entry.positive[0] in known):
                 left_out["of classes that the model lacks"] += 1
             elif use == "train":
                 trained.append(entry)
-                left_out["training images"] += 1
+                left_out["training images, or their copies or groups"] += 1
             elif split is None and use == "test":
                 left_out["test images"] += 1
+            elif split in (None, entry.split) and picture in met:
+                left_out["copies of others"] += 1
             elif split in (None, entry.split):
                 held_out.append(entry)
+                met.add(picture)
         self.remarks = [f"Left out, as {why}: {count:,}." for why, count in left_out.items()]
         if len(held_out) < 2:
             raise UserError(
                 f"{labels} leaves {counted(len(held_out), 'image')} to calibrate on. "
-                f"{' '.join(self.remarks)}\nGive labelled images that the model has not trained on."
+                f"{' '.join(self.remarks)}\nGive labelled images that the model has not trained "
+                "on, or train it with dataset.val_share=0.1."
             )
-        if not run_splits and not trained and split is None:
+        if not pictures.origins and not trained and split is None:
             self.remarks.append("The model's training images are not known here. Leave them out.")
         if strange := [name for name in listing.class_names if name not in known]:
             self.remarks.append(f"The model lacks these classes: {some(strange)}.")
@@ -76,7 +74,12 @@ class CalibrationSet:
 
     def analysed(self, entries: Sequence[Entry]) -> Analysed:
         batches = self.predictor.batches(self.listing.root / entry.file for entry in entries)
-        logits, features = zip(*(self.predictor.analyse(x) for _, x in batches), strict=True)
+        net = self.predictor.net
+        earlier, net.calibration = net.calibration, None
+        try:
+            logits, features = zip(*(self.predictor.analyse(x) for _, x in batches), strict=True)
+        finally:
+            net.calibration = earlier
         names = self.predictor.class_names
         everyone = tuple(dict.fromkeys([*names, *self.listing.class_names]))
         labels = labels_of(replace(self.listing, entries=list(entries)), everyone)
@@ -88,15 +91,6 @@ class CalibrationSet:
             Labels(labels.values[:, : len(names)], labels.states[:, : len(names)]),
             torch.tensor([numbers[key] for key in keys]),
         )
-
-
-def splits_of_run(predictor: Predictor) -> dict[str, str]:
-    """By the digest of each file that the model's run has read."""
-    with suppress(DamagedFileError):
-        origins = [Origin(*rest) for _, *rest in predictor.folder.read_origins()[1]]
-        origins.sort(key=lambda origin: origin.split == "train")  # which wins for a copy
-        return {origin.digest: origin.split for origin in origins if origin.digest}
-    return {}
 
 
 def spread_over_classes(entries: Sequence[Entry]) -> list[Entry]:

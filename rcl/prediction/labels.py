@@ -1,14 +1,28 @@
 """A user's labels for a trained model: a table or class folders, as for training."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from rcl.base.errors import UserError
 from rcl.base.wording import some
+from rcl.data.images.dicom import patient_of
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.folders import read_folders
 from rcl.data.own.listing import Earlier, Entry, Listing
 from rcl.data.own.table import read_table
 from rcl.prediction.predictor import Predictor
+
+
+def groups_of(listing: Listing, entries: Iterable[Entry]) -> list[str]:
+    """The table's, or else a DICOM file's patient."""
+
+    def patient(entry: Entry) -> str:
+        with suppress(Exception):  # an unreadable file is told when it is decoded
+            return patient_of(listing.root / entry.file)
+        return ""
+
+    return [entry.group or patient(entry) for entry in entries]
 
 
 def labelled_files(

@@ -16,54 +16,73 @@ from torch.nn import functional as F
 
 from rcl import __version__
 from rcl.base.errors import RclError, UserError, first_line, is_out_of_memory
-from rcl.base.files import atomic_write
+from rcl.base.outputs import SEAL_BYTES, check_replaceable, write_sealed
 from rcl.base.state import tensor_bytes
+from rcl.data.images.settings import Decoding
+from rcl.features.frozen import scored_and_described
 from rcl.models.calibration import chosen_classes, probabilities_of
 from rcl.models.network import Network
 from rcl.prediction.predictor import Predictor
+from rcl.prediction.squaring import squared
 
 try:
     import onnxruntime
     import onnxscript  # noqa: F401  (torch's exporter needs it)
+    from onnx import ModelProto
 except ImportError as error:
     raise UserError(
         "rcl export needs the onnx extra. Run: pip install onnx onnxruntime onnxscript"
     ) from error
 
-ONNX_FORMAT = 1  # of the inputs, the outputs and the metadata
+ONNX_FORMAT = 2  # of the inputs, the outputs and the metadata
+OPSET = 18
 TOLERANCE = 1e-3
 CHECKED_BATCH_SIZES = (1, 5)
 MAX_BYTES = 2_000_000_000  # of one ONNX file
 
 
 class Answering(nn.Module):
-    """From uint8 images to what `rcl predict` prints."""
+    """From uint8 images of any size to what `rcl predict` prints."""
 
     trained: Tensor
     has_threshold: Tensor
 
     def __init__(self, predictor: Predictor) -> None:
         super().__init__()
-        self.net = predictor.net
+        self.net, self.side, self.fit = predictor.net, predictor.side, predictor.fit
+        self.novelty, self.false_alarms = predictor.novelty, predictor.unknown
         self.register_buffer("trained", predictor.trained)
         self.register_buffer("has_threshold", predictor.has_threshold)
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.net.score(images.float())
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        squares = squared(images, self.side, self.fit)
+        if not self.novelty:
+            return self.decide(self.net.score(squares))
+        logits, features = scored_and_described(self.net, squares)
+        typicality = self.novelty.typicality(features)
+        is_unknown = typicality <= torch.tensor(self.false_alarms, dtype=torch.float64)
+        return *self.decide(logits), is_unknown, typicality.float()
+
+    def decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         scores = probabilities_of(logits, self.trained, multi_label=self.net.multi_label)
         return scores, chosen_classes(scores, self.net.thresholds, self.has_threshold)
 
 
 def export_onnx(run: str | Path, file: str | Path, **opening: Any) -> float:
-    """Returns the scores' largest difference from rcl's. `opening` is `config_dir` or `parts`."""
+    """Returns the scores' largest difference from rcl's.
+
+    `opening` is `unknown`, `config_dir` or `parts`, as `Predictor` takes them.
+    """
     predictor = Predictor(run, device="cpu", precision="fp32", **opening)
+    file, maker = Path(file).expanduser(), predictor.maker("export")
+    check_replaceable(file, maker)
     if (size := tensor_bytes(predictor.net.state_dict())) > MAX_BYTES:
         raise UserError(
             f"The model has {size / 1e9:.1f} GB, and an ONNX file holds 2. Use another."
         )
     images = probe_images(predictor.image_shape, sum(CHECKED_BATCH_SIZES))
     expected = predictor.decide(predictor.net.score(images))[0].numpy()
-    content = onnx_bytes(predictor, images[:2])
+    content = onnx_bytes(predictor)
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     parts = images.split(list(CHECKED_BATCH_SIZES))
@@ -74,21 +93,25 @@ def export_onnx(run: str | Path, file: str | Path, **opening: Any) -> float:
             f"Under ONNX Runtime the scores differ from rcl's by {difference:.2g}, so no file is "
             "written. Use rcl predict for this model."
         )
-    atomic_write(Path(file).expanduser(), content)
+    # A field may follow a message, and the seal becomes the text of this one.
+    field = ModelProto(doc_string="0" * SEAL_BYTES).SerializeToString()
+    write_sealed(file, content + field[:-SEAL_BYTES], maker)
     return difference
 
 
 def probe_images(shape: tuple[int, ...], count: int) -> Tensor:
     """Smooth, as real pictures are, and with a little noise."""
-    random, (side, _, channels) = torch.Generator().manual_seed(0), shape
-    smooth = F.interpolate(
-        torch.rand(count, channels, 4, 4, generator=random), side, mode="bilinear"
-    )
+    random, (height, width, channels) = torch.Generator().manual_seed(0), shape
+    coarse = torch.rand(count, channels, 4, 4, generator=random)
+    smooth = F.interpolate(coarse, (height, width), mode="bilinear")
     noise = torch.rand(smooth.shape, generator=random)
     return (235 * smooth + 20 * noise).byte().permute(0, 2, 3, 1).contiguous()
 
 
-def onnx_bytes(predictor: Predictor, images: Tensor) -> bytes:
+def onnx_bytes(predictor: Predictor) -> bytes:
+    side, _, channels = predictor.image_shape
+    images = probe_images((side + 3, side + 10, channels), 2)  # so that no two sizes seem tied
+    outputs = ["scores", "chosen", *(["is_unknown", "typicality"] if predictor.novelty else [])]
     for net in predictor.net.modules():
         if isinstance(net, Network):
             net.resize_by_matrix(predictor.side)
@@ -98,8 +121,9 @@ def onnx_bytes(predictor: Predictor, images: Tensor) -> bytes:
                 Answering(predictor).eval(),
                 (images,),
                 input_names=["images"],
-                output_names=["scores", "chosen"],
-                dynamic_shapes=({0: "batch"},),
+                output_names=outputs,
+                dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
+                opset_version=OPSET,
                 dynamo=True,
             )
     except Exception as error:  # the exporter has many of its own
@@ -127,8 +151,13 @@ def metadata_of(predictor: Predictor) -> dict[str, Any]:
         "thresholds": [threshold if is_used else None for threshold, is_used in pairs],
         "image_shape": predictor.image_shape,
         "fit": predictor.fit,
-        "contrast": predictor.decoding.contrast,
+        "contrast": contrast_of(predictor.decoding),
+        "unknown": predictor.unknown,
     }
+
+
+def contrast_of(decoding: Decoding) -> dict[str, Any]:
+    return {key: value for key, value in decoding.saved().items() if key != "version"}
 
 
 @contextmanager

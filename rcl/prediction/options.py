@@ -82,15 +82,3 @@ def table_format(options: argparse.Namespace) -> Iterator["TableFormat"]:
         yield TableFormat(**settings)
     except UserError as error:
         raise UserError(TABLE_KEY.sub("--table ", str(error))) from error
-
-
-def new_file(path: str | Path, *inputs: Path) -> Path:
-    """Where a command writes, which is refused before the work and not after it."""
-    file = Path(path).expanduser()
-    if file.is_dir() or not file.absolute().parent.is_dir():
-        raise UserError(f"Cannot write {file}. Give a file's name, in a folder that exists.")
-    if file.name in ("model.pt", "strategy.pt") and file.with_name("result.json").exists():
-        inputs = (*inputs, file)
-    if file.resolve() in [each.resolve() for each in inputs]:
-        raise UserError(f"{file} would be overwritten, and is still needed. Give another name.")
-    return file

@@ -1,10 +1,11 @@
 """A saved model with the preprocessing of its training."""
 
+import hashlib
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import compress, islice
 from pathlib import Path
 from threading import Lock
@@ -25,6 +26,7 @@ from rcl.base.wording import printable
 from rcl.data.images.decode import Reading, picture_of, read_image, squared, why_unreadable
 from rcl.data.images.distortions import Distortions
 from rcl.data.images.settings import Decoding
+from rcl.data.known_pictures import Form, KnownPictures
 from rcl.data.location import find_cache_root
 from rcl.data.own.files import LeftOut
 from rcl.discriminant.novelty import Novelty
@@ -53,6 +55,23 @@ class ScreenedPrediction(Prediction):
     is_unknown: bool
     typicality: float  # the share of known images that are at least as unusual
 
+    @classmethod
+    def of(cls, answer: Prediction, is_unknown: bool, typicality: float) -> "ScreenedPrediction":
+        screened = cls(*answer)
+        screened.is_unknown, screened.typicality = is_unknown, typicality
+        return screened
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | vars(self)
+
+    def _replace(self, **changes: Any) -> "ScreenedPrediction":
+        own = {key: changes.pop(key, value) for key, value in vars(self).items()}
+        return self.of(Prediction(*self)._replace(**changes), **own)
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{key}={value!r}" for key, value in self._asdict().items())
+        return f"ScreenedPrediction({fields})"
+
 
 def refuse(file: Path, cause: str) -> None:
     raise UserError(printable(f"Cannot read {file}: {cause}."))
@@ -76,9 +95,9 @@ def novelty_of(model: dict[str, Any], rate: float, file: Path) -> Novelty:
             "rcl calibrate, and predict with the file that this writes."
         )
     novelty = Novelty.from_saved(model["novelty"])
-    if rate * (len(novelty.usual) + 1) < 1:
+    if rate * (novelty.images + 1) < 1:
         raise UserError(
-            f"{file} was calibrated on {len(novelty.usual):,} images, which is too few for false "
+            f"{file} was calibrated on {novelty.images:,} images, which is too few for false "
             f"alarms at {rate:g}. Calibrate on at least {math.ceil(1 / rate) - 1:,}."
         )
     return novelty
@@ -89,6 +108,7 @@ class Predictor:
 
     A model's custom parts must be named by the files under `config_dir`, or be among `parts`.
     `unknown` is a rate of false alarms, at which a calibrated model marks unfamiliar images.
+    Threads may share one.
     """
 
     def __init__(
@@ -130,7 +150,8 @@ class Predictor:
         self.novelty = None if unknown is None else novelty_of(self.record, unknown, file)
         self.fit: str = preprocessing["fit"]
         self.decoding = Decoding(**preprocessing["decoding"])
-        self.on_decoded: list[Callable[[Path, NDArray[np.uint8]], None]] = []
+        self.form = Form.of(model)
+        self._one_pass = Lock()  # a pass hooks into the network's layers, and sets its modes
         self._left_out = LeftOut()
         self._distortions = Distortions(self.fit, self.decoding, is_fixed=True)
         self.class_names, self.multi_label = self.net.class_names, self.net.multi_label
@@ -193,6 +214,20 @@ class Predictor:
         scores = probabilities_of(logits, self.trained, multi_label=self.multi_label)
         return scores, chosen_classes(scores, self.net.thresholds.cpu(), self.has_threshold)
 
+    def known_pictures(self) -> KnownPictures:
+        """Those of the model's run. A model that has left its run's folder knows none."""
+        with suppress(DamagedFileError):
+            return KnownPictures.of_run(self.folder, self.form)
+        return KnownPictures(Path(), {}, {}, self.form)
+
+    def maker(self, command: str) -> str:
+        """Names what a command makes of this network, however that is calibrated."""
+        digest = hashlib.sha256()
+        for name, tensor in self.net.state_dict().items():
+            if name != "thresholds" and not name.startswith("calibration."):
+                digest.update(tensor.cpu().numpy().tobytes())
+        return f"{command} {digest.hexdigest()}"
+
     @property
     def has_threshold(self) -> Tensor:
         if self.net.calibration and not self.multi_label:
@@ -200,28 +235,24 @@ class Predictor:
         return torch.full_like(self.trained, self.multi_label)
 
     def _screened(self, answer: Prediction, typicality: float) -> ScreenedPrediction:
-        screened = ScreenedPrediction(*answer)
-        screened.is_unknown, screened.typicality = typicality <= (self.unknown or 0), typicality
-        return screened
+        return ScreenedPrediction.of(answer, typicality <= (self.unknown or 0), typicality)
 
     @contextmanager
     def _passing(self) -> Iterator[None]:
         remedy = f"Lower --batch-size from {self.net.pass_size}, or choose another --device."
-        with shortage_explained(remedy), without_tf32(self.device):
+        with self._one_pass, shortage_explained(remedy), without_tf32(self.device):
             yield
 
     def _decoded(
         self, files: Iterator[Source], on_unreadable: Callable[[Path, str], None]
     ) -> Iterator[tuple[Path, NDArray[np.uint8]]]:
-        form = (self.side, self.channels, self.fit, self.decoding)
-
         def attempt(source: Source) -> tuple[NDArray[np.uint8], Reading] | str:
             try:
                 if isinstance(source, Image.Image):
                     with one_at_a_time:  # the same image may come twice, and loads when it is used
                         picture, traits = picture_of(source, self.decoding.version)
-                    return squared(picture, traits, *form)
-                return read_image(source, *form)
+                    return squared(picture, traits, *self.form)
+                return read_image(source, *self.form)
             except Exception as error:  # each format's decoder has errors of its own
                 return why_unreadable(error)
 
@@ -235,8 +266,6 @@ class Predictor:
                         continue
                     pixels, reading = image
                     self._distortions.add(file, reading)
-                    for listener in self.on_decoded:
-                        listener(file, pixels)
                     yield file, pixels
 
 

@@ -1,26 +1,17 @@
 """Count a model's answers against the user's labels."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-
-from rcl.base.files import DamagedFileError
 from rcl.base.wording import counted, some
-from rcl.data.images.cache import file_digest
-from rcl.data.images.sketches import Sketch, copy_sets, read_sketches, sketch, stacked
 from rcl.data.messages import WARNING
 from rcl.data.own.account import aligned
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.listing import Entry
-from rcl.data.stream import Origin
-from rcl.prediction.labels import labelled_files
+from rcl.prediction.labels import groups_of, labelled_files
 from rcl.prediction.predictor import Prediction, Predictor
 
 # How those of a reader's remarks begin that bear on a scoring.
@@ -37,7 +28,10 @@ class ClassScore(NamedTuple):
 
 
 class Scorecard:
-    """`labels` is a table or class folders, as for training. `split` picks one of its splits."""
+    """`labels` is a table or class folders, as for training. `split` picks one of its splits.
+
+    What the run has trained on is not scored, unless that split is train.
+    """
 
     def __init__(
         self,
@@ -57,14 +51,12 @@ class Scorecard:
         named = (self.multi_label and listing.class_names) or predictor.class_names
         self.class_names: Sequence[str] = [name for name in predictor.class_names if name in named]
         self._unnamed = [name for name in predictor.class_names if name not in named]
-        self._trained_on = training_digests(predictor)
-        self._learned = learned_sketches(predictor)
-        self._sketches: dict[Path, Sketch] = {}
-        self._unmatched: list[Path] = []  # the scored files that are no training files
-        if self._learned:
-            predictor.on_decoded.append(self._sketch)
+        groups = groups_of(listing, entries.values())
+        splits = predictor.known_pictures().splits_of(self.files, groups)[1]
+        self._run_splits = {file.resolve(): s for file, s in zip(self.files, splits, strict=True)}
+        self._scores_training = split == "train"
         self._cells: Counter[tuple[str, bool, bool]] = Counter()  # by class, truth and answer
-        self.images = self.unlabelled = self.trained_on = 0
+        self.images = self.unlabelled = self.trained_on = self._validated_on = 0
 
     def truth(self, file: Path) -> str:
         entry = self._entries.get(file.resolve())
@@ -74,25 +66,15 @@ class Scorecard:
         if (entry := self._entries.get(prediction.path.resolve())) is None:
             self.unlabelled += 1
             return
+        split = self._run_splits[prediction.path.resolve()]
+        self.trained_on += split == "train"
+        if split == "train" and not self._scores_training:
+            return
         self.images += 1
-        if self._trained_on and file_digest(prediction.path) in self._trained_on:
-            self.trained_on += 1
-        elif prediction.path in self._sketches:
-            self._unmatched.append(prediction.path)
+        self._validated_on += split == "val"
         for name in self.class_names:
             if not (self.multi_label and name in entry.unknown):
                 self._cells[name, name in entry.positive, name in prediction.classes] += 1
-
-    def _sketch(self, file: Path, pixels: NDArray[np.uint8]) -> None:
-        self._sketches[file] = Sketch(sketch(torch.tensor(pixels[None])).tobytes())
-
-    def _copies(self) -> Counter[str]:
-        """By the run's split, how many scored files show a picture that it learned from."""
-        scored = {row: self._sketches[file] for row, file in enumerate(self._unmatched)}
-        learned = {row: cells for row, (_, cells) in enumerate(self._learned)}
-        sets = copy_sets(stacked(learned, scored)) if scored else []
-        splits = {number: split for number, (split, _) in zip(sets, self._learned, strict=False)}
-        return Counter(splits[number] for number in sets[len(learned) :] if number in splits)
 
     def per_class(self) -> dict[str, ClassScore]:
         def share(part: int, rest: int) -> float | None:
@@ -137,35 +119,14 @@ class Scorecard:
             lines.append(
                 f"Not in the mean, as the model lacks these classes: {some(self.strange)}."
             )
-        copies = self._copies()
-        uses = {
-            "fitted its thresholds": copies["val"],
-            "trained": self.trained_on + copies["train"],
-        }
-        lines += [
-            f"{WARNING}the run {use} on {count:,} of these images, which flatters the scores."
-            for use, count in uses.items()
-            if count
-        ]
+        if self.trained_on and not self._scores_training:
+            lines.append(
+                f"Not scored, as the run trained on them, their copies or their groups: "
+                f"{counted(self.trained_on, 'image')}."
+            )
+        if self._validated_on and self.multi_label:
+            lines.append(
+                f"{WARNING}{self._validated_on:,} of these are the run's validation images. "
+                "If they fitted its thresholds, that flatters the scores."
+            )
         return lines
-
-
-def training_digests(predictor: Predictor) -> Collection[str]:
-    with suppress(DamagedFileError):
-        origins = (Origin(*rest) for _, *rest in predictor.folder.read_origins()[1])
-        return {origin.digest for origin in origins if origin.split == "train"} - {""}
-    return ()
-
-
-def learned_sketches(predictor: Predictor) -> list[tuple[str, Sketch]]:
-    """Each with its split. Only a multi-label model has thresholds, which val images fit."""
-    splits = ("val", "train") if predictor.multi_label else ("train",)
-    with suppress(DamagedFileError):
-        origins = {n: Origin(*rest) for n, *rest in predictor.folder.read_origins()[1]}
-        known = [
-            (origins[n].split, s)
-            for n, s in read_sketches(predictor.folder).items()
-            if n in origins
-        ]
-        return [pair for split in splits for pair in known if pair[0] == split]
-    return []

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import yaml
 
@@ -23,6 +23,7 @@ from rcl.base.files import (
     remove,
     write_json,
 )
+from rcl.base.yaml_files import read_yaml
 from rcl.record.identity import same_settings
 from rcl.record.migrations import MANIFEST_FORMAT, RESULT_FORMAT, migrate_result
 from rcl.record.migrations.settings import migrate_config
@@ -39,6 +40,13 @@ class LogEntry(TypedDict):
     epoch: int
     step: int
     values: dict[str, float]
+
+
+class Inputs(NamedTuple):
+    """The digests of what a run reads beside its settings."""
+
+    stream: str
+    weights: str | None = None  # of the backbone's local files
 
 
 class RunFolder:
@@ -103,7 +111,7 @@ class RunFolder:
         if self.finished:
             return self.read_result()["config"]
         try:
-            return migrate_config(yaml.safe_load(self.config.read_text(encoding="utf-8")))
+            return migrate_config(read_yaml(self.config))
         except (OSError, ValueError, AttributeError, yaml.YAMLError) as error:
             raise DamagedFileError(f"Cannot read {self.config}: {first_line(error)}.") from error
 
@@ -145,7 +153,7 @@ class RunFolder:
         finally:
             lock.release()
 
-    def check_same_run(self, config: dict[str, Any], stream_hash: str) -> None:
+    def check_same_run(self, config: dict[str, Any], inputs: Inputs) -> None:
         """Refuse to go on from a result or a checkpoint that other settings or other data made."""
         if self.finished:
             stream = self.read_result()["stream"]
@@ -158,10 +166,15 @@ class RunFolder:
                 f"{self.path} holds a run with other settings. "
                 "Choose another folder, or replace that run with rerun=true."
             )
-        if stream["hash"] != stream_hash:
+        if stream["hash"] != inputs.stream:
             raise UserError(
                 f"The data has changed since {self.path} was trained.\n"
                 "Restore it, or replace that run with rerun=true."
+            )
+        if inputs.weights and self.read_manifest().get("weights") not in (None, inputs.weights):
+            raise UserError(
+                f"The backbone's weights have changed since {self.path} was trained.\n"
+                "Restore them, or replace that run with rerun=true."
             )
 
     def begin(self, config: dict[str, Any], manifest: dict[str, Any], *, afresh: bool) -> None:

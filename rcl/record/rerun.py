@@ -6,7 +6,7 @@ from typing import Any
 from rcl.base.errors import UserError
 from rcl.base.files import make_folder, read_json, remove, write_json
 from rcl.record.code import code_hash
-from rcl.record.folder import RunFolder
+from rcl.record.folder import Inputs, RunFolder
 from rcl.record.identity import settings_hash
 
 RERUN_FORMAT = 1
@@ -15,13 +15,13 @@ RERUN_FORMAT = 1
 class Rerun(RunFolder):
     """Beside a finished run its files are kept apart, and they replace that run's at the end."""
 
-    def __init__(self, run: RunFolder, config: dict[str, Any], stream_hash: str) -> None:
+    def __init__(self, run: RunFolder, config: dict[str, Any], inputs: Inputs) -> None:
         super().__init__(run.path)
         self.run = run
         self.keep_files_in(run.rerun_folder.path)
         self.purpose = {
             "settings_hash": settings_hash(config),
-            "stream_hash": stream_hash,
+            "stream_hash": inputs.stream + (inputs.weights or ""),
             "code_hash": code_hash(config),
             "keep_features": bool(config.get("keep_features")),
         }

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from rich.console import Console
 
+from rcl.base.outputs import replace_files
 from rcl.base.wording import condensed, counted
+from rcl.record.sharing import without_paths
 from rcl.reporting.figures.picture import Lot, Picture
 from rcl.reporting.formats.console import plain, print_table
 from rcl.reporting.formats.documents import as_csv, as_markdown, as_page
 from rcl.reporting.formats.latex import as_document, as_latex
 from rcl.reporting.layout import LAYOUT_FILE, Layout, read_layout
-from rcl.reporting.output import replace_files
 from rcl.reporting.pooling import Benchmark, pool
 from rcl.reporting.published.printed import name_protocol
 from rcl.reporting.reading import Records, read_records
@@ -90,6 +91,12 @@ def read_tables(folder: Path, *, layout: Path | None = None) -> Report:
     return assemble(folder, figures=False, layout=layout)
 
 
+def shareable_tables(folder: Path) -> list[Table]:
+    """Without the paths of this computer, and without the tables that quote files' names."""
+    tables = assemble(folder, figures=False, with_paths=False).tables
+    return [table for table in tables if not table.name.endswith(("-warnings", "-missing"))]
+
+
 def write_report(folder: Path, *, figures: bool = True, layout: Path | None = None) -> Report:
     """`layout` is a file, by default the folder's layout.yaml if it has one."""
     report = assemble(folder, figures=figures, layout=layout)
@@ -97,9 +104,13 @@ def write_report(folder: Path, *, figures: bool = True, layout: Path | None = No
     return report
 
 
-def assemble(folder: Path, *, figures: bool, layout: Path | None = None) -> Report:
+def assemble(
+    folder: Path, *, figures: bool, layout: Path | None = None, with_paths: bool = True
+) -> Report:
     folder = Path(folder).expanduser()
     records = read_records(folder)
+    for run in () if with_paths else records.runs:
+        run.settings, run.recorded = without_paths(run.settings), without_paths(run.recorded)
     benchmarks = pool(records.runs)
     for benchmark in benchmarks:
         name_protocol(benchmark)
@@ -114,7 +125,8 @@ def assemble(folder: Path, *, figures: bool, layout: Path | None = None) -> Repo
 
         lots = start_drawing(arranged)
     sections = {benchmark.name: section_of(benchmark) for benchmark in benchmarks}
-    report = Report(folder / "report" / "index.html", records, list(sections.values()), for_paper)
+    page = (folder if with_paths else Path()) / "report" / "index.html"
+    report = Report(page, records, list(sections.values()), for_paper)
     add_best_settings(report)
     for lot in lots:
         sections[lot.benchmark_name].figures += lot.pictures

@@ -10,6 +10,7 @@ import yaml
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice
+from rcl.base.yaml_files import read_yaml
 from rcl.reporting.naming import typed_key, value_text
 from rcl.reporting.pooling import Benchmark, Ratio, Row, grouped
 from rcl.reporting.runs import Run
@@ -81,7 +82,7 @@ class Layout:
 
 def read_layout(file: Path) -> Layout:
     try:
-        given = yaml.safe_load(file.read_bytes()) or {}
+        given = read_yaml(file) or {}
     except OSError as error:
         raise UserError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
     except yaml.YAMLError as error:

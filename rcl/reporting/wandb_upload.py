@@ -28,9 +28,11 @@ from rcl.loggers.wandb_run import (
 )
 from rcl.record.folder import JOB_LIST_FORMAT
 from rcl.record.lineage import sweep_name
-from rcl.reporting import Report, read_tables, shapes
+from rcl.reporting import read_tables, shapes
+from rcl.reporting.assembly import shareable_tables
 from rcl.reporting.reading import JOB_LISTS
 from rcl.reporting.runs import Run
+from rcl.reporting.tables.table import Table
 
 LONGEST_KEY = 56
 
@@ -63,7 +65,8 @@ def upload(folder: Path, *, project: str | None, entity: str | None, mode: Mode)
                     f"[{number}/{len(runs)}] {printable_lines(run.folder.path.name)}: {outcome}",
                     flush=True,
                 )
-        print(f"{len(report.tables)} tables: {upload_tables(report, place)}")
+        tables = shareable_tables(folder)
+        print(f"{len(tables)} tables: {upload_tables(tables, report.page.parent, place)}")
     return report.skipped
 
 
@@ -93,12 +96,11 @@ def upload_run(run: Run, group: str | None, place: dict[str, Any]) -> str:
         return remote.url or "written offline"
 
 
-def upload_tables(report: Report, place: dict[str, Any]) -> str:
-    home = report.page.parent
+def upload_tables(shared: Sequence[Table], home: Path, place: dict[str, Any]) -> str:
     make_folder(home)
     name = f"report-{home.parent.resolve().name}"
     with start_run(home / "wandb_id.txt", name=name, job_type="report", **place) as remote:
-        tables = {table.name: table for table in report.tables}
+        tables = {table.name: table for table in shared}
         remote.log({table_key(n): wandb.Table([*t.header], t.rows) for n, t in tables.items()})
         remote.summary["captions"] = {
             name: " ".join([table.caption, *table.notes]) for name, table in tables.items()

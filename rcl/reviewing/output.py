@@ -10,50 +10,45 @@ from typing import Any
 
 from PIL import Image
 
-from rcl.base.errors import UserError
-from rcl.base.files import atomic_write, make_folder
+from rcl.base.files import make_folder
+from rcl.base.outputs import check_folder, replace_files
 from rcl.base.pages import page_templates
 from rcl.base.wording import as_text
 from rcl.data.images.decode import fitted, read_image
 from rcl.data.images.settings import Decoding
-from rcl.data.own.table import TO_LABEL_COLUMNS
 from rcl.reviewing.findings import Picture
 from rcl.reviewing.reviewer import Review
 
+PAGE = "index.html"
+HEADERS = {
+    "mistakes.csv": ("path", "class", "kind", "label", "prediction", "confidence"),
+    "suspect_labels.csv": ("path", "label", "suggested", "doubt"),
+    "to_label.csv": ("path", "label", "suggested", "reason", "priority"),
+}
 THUMBNAIL_SIDE = 96
 # What the page shows. The CSV files have all rows.
 SHOWN_MISTAKES, MOST_PER_CLASS, SHOWN_PER_LIST = 2000, 12, 200
 
 
-def check_folder(out: Path) -> None:
-    """A list that someone has begun to fill in is never replaced."""
-    file = out / "to_label.csv"
-    if file.exists():
-        rows = list(
-            csv.reader(io.StringIO(file.read_text("utf-8-sig", errors="replace"), newline=""))
-        )
-        if rows[:1] != [list(TO_LABEL_COLUMNS)] or any(any(row[1:2]) for row in rows[1:]):
-            raise UserError(f"{file} has been filled in. Move it away, or give another --out.")
+def check_out(out: Path) -> None:
+    """Before the work, and not after it."""
+    check_folder(out, (*HEADERS, PAGE))
     make_folder(out)
 
 
 def write_review(review: Review, out: Path, *, title: str, decoding: Decoding) -> Path:
-    check_folder(out)
-    write_csv(
-        out / "mistakes.csv",
-        ("path", "class", "kind", "label", "prediction", "confidence"),
-        review.mistakes,
-    )
-    write_csv(out / "suspect_labels.csv", ("path", "label", "suggested", "doubt"), review.suspects)
+    check_out(out)
     blanks = [(picture, "", *rest) for picture, *rest in review.candidates]
-    write_csv(out / "to_label.csv", TO_LABEL_COLUMNS, blanks)
-    atomic_write(
-        out / "index.html", page(review, title, decoding).encode(errors="backslashreplace")
+    lists: list[Sequence[Sequence[Any]]] = [review.mistakes, review.suspects, blanks]
+    texts = {name: as_csv(HEADERS[name], rows) for name, rows in zip(HEADERS, lists, strict=True)}
+    texts[PAGE] = page(review, title, decoding)
+    replace_files(
+        out, {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     )
-    return out / "index.html"
+    return out / PAGE
 
 
-def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
     table = csv.writer(text, lineterminator="\n")
     table.writerow(header)
@@ -61,7 +56,7 @@ def write_csv(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
         table.writerow(
             as_text(x) if isinstance(x, str) else f"{x:.4g}" for x in (picture.path, *cells)
         )
-    atomic_write(file, text.getvalue().encode(errors="backslashreplace"))
+    return text.getvalue()
 
 
 def page(review: Review, title: str, decoding: Decoding) -> str:

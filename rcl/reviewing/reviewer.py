@@ -6,6 +6,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import yaml
 from torch import Tensor
@@ -15,7 +16,9 @@ from rcl.base.errors import UserError
 from rcl.base.tensor_files import load_arrays
 from rcl.base.wording import counted
 from rcl.config.build import stream_of
+from rcl.data.images.cache import file_digest
 from rcl.data.images.mapped import pixel_digests
+from rcl.data.images.sketches import sketch
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.stream import Origin, Stream
 from rcl.discriminant.novelty import Novelty, rarest_classes
@@ -27,6 +30,7 @@ from rcl.record.folder import RunFolder
 from rcl.record.migrations import reader_settings
 from rcl.reviewing.findings import Candidate, Mistake, Picture, Suspect
 from rcl.reviewing.judge import Judge
+from rcl.reviewing.learned import Learned
 from rcl.reviewing.mistakes import ClassSummary, Scored, by_class, mistakes_in
 from rcl.reviewing.next_labels import Appraisal, most_useful, worths
 from rcl.reviewing.suspects import out_of_fold_logits, suspects_in
@@ -64,16 +68,36 @@ class Reviewer:
         self.stream: Stream | None = None
         self.judge: Judge | None = None
         self.novelty: Novelty | None = None
+        self.known = predictor.known_pictures()
+        self.learned: Learned | None = None
+        if any(each.is_learned for each in self.known.sketches.values()):
+            self.learned = self._learned_files()
+            return
         try:
             self.stream = stream_of_run(self.folder, config_dir, cache_root)
+            self.learned = Learned.of_stream(self.stream)
         except UserError as error:
             cause = str(error).splitlines()[0]
             self.review.remarks.append(f"The training labels are not judged. {cause}")
 
+    def _learned_files(self) -> Learned | None:
+        known, predictor = self.known, self.predictor
+        classes, root = len(predictor.class_names), find_cache_root(self.cache_root)
+        learned = Learned.of_files(known, classes, root, multi_label=predictor.multi_label)
+        all_of_them = sum(
+            each.is_learned and known.origins[n].split == "train"
+            for n, each in known.sketches.items()
+        )
+        if gone := all_of_them - (len(learned.names) if learned else 0):
+            self.review.remarks.append(
+                f"Not judged, as gone or changed: {counted(gone, 'training image')}."
+            )
+        return learned
+
     def run(self, unlabelled: Iterable[Any] = (), count: int = 200) -> Review:
         self.find_mistakes()
-        if self.stream:
-            self.find_suspects(self.stream, wants_novelty=bool(unlabelled))
+        if self.learned:
+            self.find_suspects(self.learned, wants_novelty=bool(unlabelled))
         if unlabelled:
             self.find_candidates(unlabelled, count)
         return self.review
@@ -106,44 +130,31 @@ class Reviewer:
         parts = self.stream.scored.values() if self.stream else ()
         return {n: x for part in parts for n, x in zip(part.ids.tolist(), part.pixels, strict=True)}
 
-    def find_suspects(self, stream: Stream, *, wants_novelty: bool) -> None:
-        train, ids = stream.train, stream.train.ids.tolist()
+    def find_suspects(self, learned: Learned, *, wants_novelty: bool) -> None:
         self.judge = judge = Judge(self.predictor, self.choice, self.cache_root)
         self.tell(
-            f"Judging {counted(len(train), 'training image')} by the features of {judge.name}."
+            f"Judging {counted(len(learned.names), 'training image')} "
+            f"by the features of {judge.name}."
         )
         if not judge.is_impartial:
             self.review.remarks.append(
                 "The backbone has trained on these labels, so it hides some of the wrong ones."
             )
-        keys = [stream.provenance.group_of(n) for n in ids]
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        features, groups = judge.features(train.images), torch.tensor([numbers[k] for k in keys])
-
-        def picture(row: int) -> Picture:
-            if origin := stream.provenance.origins.get(ids[row]):
-                file = stream.provenance.root / origin.file
-                return Picture(str(file), file)
-            return Picture(f"{stream.name}#{ids[row]}", train[row : row + 1].pixels[0])
-
-        kind = {"multi_label": stream.multi_label}
-        logits = out_of_fold_logits(features, train.labels, groups, **kind)
-        self.review.judged_images = len(train)
-        self.review.suspects = suspects_in(
-            logits, train.labels, stream.class_names, picture, **kind
-        )
-        if wants_novelty and groups.any():
-            classes = rarest_classes(train.labels.positive)
-            self.novelty = Novelty.cross_fitted(features, classes, groups)
+        features, units, labels = judge.features(learned.images), learned.units(), learned.labels
+        kind, names = {"multi_label": self.predictor.multi_label}, self.predictor.class_names
+        logits = out_of_fold_logits(features, labels, units, **kind)
+        self.review.judged_images = len(features)
+        self.review.suspects = suspects_in(logits, labels, names, learned.picture, **kind)
+        if wants_novelty and units.any():
+            self.novelty = Novelty.cross_fitted(features, rarest_classes(labels.positive), units)
 
     def find_candidates(self, unlabelled: Iterable[Any], count: int) -> None:
         predictor, unreadable, appraisals = self.predictor, Unreadable(), []
         tasks = self.folder.read_manifest()["tasks"]
         counts = torch.tensor([task["positives"] for task in tasks]).sum(0)
+        stream, sketches = self.stream, []
         parts = (
-            [self.stream.train, *self.stream.validation.values(), *self.stream.scored.values()]
-            if self.stream
-            else []
+            [stream.train, *stream.validation.values(), *stream.scored.values()] if stream else []
         )
         met = {digest for part in parts for digest in pixel_digests(part.images)}
         for paths, images in predictor.batches(predictor.sources(unlabelled), unreadable):
@@ -156,17 +167,19 @@ class Reviewer:
                     features if is_own else self.judge.features(images)
                 )
             each = worths(probabilities, typicalities, counts, multi_label=predictor.multi_label)
-            rows = zip(paths, pixel_digests(images), chosen.tolist(), each.tolist(), strict=True)
-            for path, digest, answers, own in rows:
+            tables = (pixel_digests(images), sketch(images), chosen.tolist(), each.tolist())
+            for path, digest, cells, answers, own in zip(paths, *tables, strict=True):
                 self.review.unlabelled_images += 1
                 if digest not in met:
                     met.add(digest)
+                    sketches.append(cells)
                     suggested = "|".join(compress(predictor.class_names, answers))
                     appraisals.append(
                         Appraisal(Picture(str(path.absolute()), path), suggested, own)
                     )
         if not self.review.unlabelled_images:
             raise UserError("No readable image is among the unlabelled ones. Check their path.")
+        appraisals = self._new_pictures(appraisals, sketches)
         self.review.candidates = most_useful(appraisals, count)
         self.review.remarks += [*unreadable.lines(), *predictor.remarks()]
         copies = self.review.unlabelled_images - len(appraisals)
@@ -176,6 +189,19 @@ class Reviewer:
         ):
             if number:
                 self.review.remarks.append(f"Left out, as {words}: {counted(number, 'image')}.")
+
+    def _new_pictures(self, appraisals: list[Appraisal], sketches: list[Any]) -> list[Appraisal]:
+        """One of each, and none that a run has had with a label."""
+        if not appraisals:
+            return []
+        files = [Path(each.picture.path) for each in appraisals]
+        copies = self.known.copies(
+            np.stack(sketches),
+            lambda row: self.predictor.form.pixels(files[row]),
+            [file_digest(file) if file.is_file() else "" for file in files],
+        )
+        labelled = {*copies.known.values()}
+        return [appraisals[row] for row in dict.fromkeys(copies.new) if row not in labelled]
 
 
 def stream_of_run(

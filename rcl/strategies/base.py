@@ -104,6 +104,12 @@ class Strategy(Stateful):
     def setup(self) -> None:
         """Create state and add modules. It runs before a checkpoint is loaded."""
 
+    def withdraw(self, learned: Examples) -> None:
+        """Under `continue_from`: these images come again, and these labels of theirs are replaced.
+
+        A method that keeps sums takes them out here. It runs once, before the first new task.
+        """
+
     def start_task(self, data: Examples) -> None:
         """Runs once, before the task's first step."""
 

@@ -28,6 +28,9 @@ class BalancedDiscriminant(Strategy):
             net.features, len(net.class_names), multi_label=net.multi_label
         )
 
+    def withdraw(self, learned: Examples) -> None:
+        self.discriminant.recognise(learned)
+
     def start_task(self, data: Examples) -> None:
         self.discriminant.add(data, self.net.embed, labelled=self.new)
         fit = self.discriminant.write(self.net.head, self.net.thresholds, self.shrinkage)

@@ -11,7 +11,7 @@ from rcl.losses.distillation import cosine_distance
 from rcl.models.heads import HeadSpec
 from rcl.models.heads.trained import BELOW_ANY_COSINE, ScaledCosineHead
 from rcl.models.method_additions.signed_features import SignedFeatures
-from rcl.models.method_additions.views import FourViews
+from rcl.models.method_additions.views import FourViews, Views
 from rcl.models.network import Outputs
 from rcl.strategies.base import Losses
 from rcl.strategies.two_stage import Distilling
@@ -38,8 +38,9 @@ class LUCIR(Distilling):
 
     def end_task(self, data: Examples) -> None:
         super().end_task(data)
-        if self.task == 0 and self.four_views:
-            self.net.add(FourViews)
+        views = Views.under(self.settings.augmentation, wanted=self.four_views)
+        if self.task == 0 and views.any:
+            self.net.add(FourViews, mirror=views.mirror)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         outputs = self.net(batch.images)

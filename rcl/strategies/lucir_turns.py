@@ -18,6 +18,7 @@ from rcl.models.method_additions.rotations import (
     logits_by_rotation,
     randomly_rotated,
 )
+from rcl.models.method_additions.views import Views
 from rcl.models.network import Outputs
 from rcl.strategies.base import Losses
 from rcl.strategies.lucir import LUCIR
@@ -37,7 +38,8 @@ class TurnedLUCIR(LUCIR):
     def end_task(self, data: Examples) -> None:
         super().end_task(data)
         if self.task == 0:
-            self.net.add(MeanOfRotations, four_views=self.four_views)
+            views = Views.under(self.settings.augmentation, wanted=self.four_views)
+            self.net.add(MeanOfRotations, four_views=views.any, mirror=views.mirror)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         images, rotations = randomly_rotated(batch.images)

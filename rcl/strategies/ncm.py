@@ -32,15 +32,24 @@ class NearestClassMean(Strategy):
         classes, features = self.net.head.weight.shape
         self.moments = ClassSums(features, classes, SIDES, device=self.new.device)
 
+    def withdraw(self, learned: Examples) -> None:
+        self.count(learned, withdrawn=True)
+        self.moments.sums[self.moments.counts == 0] = 0  # but for rounding, they are
+
     @torch.no_grad()
     def start_task(self, data: Examples) -> None:
         """All learning happens here, so that the thresholds are fitted to its result."""
+        self.count(data)
+        self.solve()
+
+    @torch.no_grad()
+    def count(self, data: Examples, *, withdrawn: bool = False) -> None:
         for start in range(0, len(data), IMAGES_AT_A_TIME):
             part = data[start : start + IMAGES_AT_A_TIME]
             positive = part.labels.positive
             sides = torch.stack([positive, part.labels.known & ~positive], dim=2)
-            self.moments.add(self.feature_map(self.net.embed(part.images)), sides)
-        self.solve()
+            weights = -torch.ones(len(part)) if withdrawn else None
+            self.moments.add(self.feature_map(self.net.embed(part.images)), sides, weights)
 
     def feature_map(self, features: Tensor) -> Tensor:
         return F.normalize(features)

@@ -25,7 +25,7 @@ from rcl.metrics.custom import Metric, check_metric_names
 from rcl.models.backbones import BackboneSpec
 from rcl.models.heads import HeadSpec
 from rcl.record.code import code_hash
-from rcl.record.folder import RunFolder
+from rcl.record.folder import Inputs, RunFolder
 from rcl.record.provenance import code_change_note
 from rcl.record.rerun import Rerun
 from rcl.record.watcher import Opening, Watcher, Watchers
@@ -40,6 +40,7 @@ from rcl.training.optim.plateau import with_validation_apart
 from rcl.training.run_files import write_record
 from rcl.training.shortages import free_gpu_memory, shortages_explained, try_steps
 from rcl.training.task_loop import TaskLoop
+from rcl.training.weight_files import weights_digest
 
 # The CPU grants memory that it does not have, so a trial tells nothing there.
 TRIAL_DEVICES = ("cuda",)
@@ -83,10 +84,10 @@ class Experiment:
         watcher = Watchers([told, *(LightningView(logger, told.tell) for logger in self.loggers)])
         with run_folder.locked(), closing(watcher):
             if not run_folder.take_replacement() and rerun:
-                again = Rerun(run_folder, config, self.stream.hash)
+                again = Rerun(run_folder, config, self.inputs)
                 self._train(again, config, hardware, watcher, not again.has_begun)
                 return run_folder.read_result()
-            run_folder.check_same_run(config, self.stream.hash)
+            run_folder.check_same_run(config, self.inputs)
             if run_folder.finished:
                 watcher.skipped(run_folder)
             else:
@@ -117,6 +118,10 @@ class Experiment:
             if self.earlier
             else self.backbone.fitted(self.stream.train.images.shape[1])
         )
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.stream.hash, weights_digest(self.backbone))
 
     @property
     def criterion(self) -> Criterion:
@@ -195,7 +200,8 @@ class Experiment:
                 del checkpoint
 
             with deferred_signals() as signals, folder.recording_failure(), shortages_explained():
-                folder.begin(config, self.stream.manifest(), afresh=rerun)
+                manifest = self.stream.manifest() | {"weights": self.inputs.weights}
+                folder.begin(config, manifest, afresh=rerun)
                 outline, log = self.stream.outline(), loop.history.log
                 watcher.opened(Opening(folder, config, outline, origin["hardware"], log))
                 for remark in condensed(filter(None, remarks)):

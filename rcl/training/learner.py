@@ -130,6 +130,8 @@ class Learner(LightningModule):
         shown = self.stream.shown(self.phases[phase]).to(device)
         if position is None:
             strategy.refresh_teacher()
+            if phase == len(self.stream.past.sizes) and self.stream.past.repeats:
+                strategy.withdraw(self.stream.past.repeats.to(device))
             self._seed("task start", phase)
             self.policy.start_task(shown, phase, strategy.seen)
             strategy.start_task(shown)

@@ -10,7 +10,7 @@ from rcl.base.errors import UserError, first_line, is_out_of_memory
 from rcl.base.parts import Part
 from rcl.base.state import tensor_bytes
 from rcl.base.tensor_files import save_arrays, save_tensors
-from rcl.data.images.sketches import write_sketches
+from rcl.data.images.sketch_file import write_sketches
 from rcl.features.frozen import share_cache
 from rcl.metrics.degenerate import one_answer_warnings, unlearned_notes
 from rcl.metrics.findings import findings
@@ -48,10 +48,9 @@ def write_record(loop: TaskLoop, config: dict[str, Any]) -> None:
     folder.write_buffer_counts(history.buffer_counts, stream.class_names)
     if provenance.origins:
         folder.write_origins(provenance.root, provenance.origins)
-        write_sketches(folder, provenance.sketches)
+        write_sketches(folder, stream.learned_sketches())
 
-    positives = np.sum(stream.positives(), axis=0).tolist()
-    train_counts = [positives[index] for task in stream.tasks for index in task.classes]
+    train_counts = np.sum(stream.positives(), axis=0).tolist()
     result: dict[str, Any] = {
         "config": config,
         "stream": stream.outline(),

@@ -154,7 +154,8 @@ class TaskLoop:
         """What the continued model scores before it learns, from which forgetting is measured."""
         scores, self.predictions = evaluate(self.learner, self.phase - 1)
         self.history.metrics.append(self._custom_scores(self.phase - 1))
-        self.watcher.tell(f"Before the new data: {format_scores(headlines(scores)) or 'no score'}")
+        before = format_scores(headlines(scores, self.learner.stream.tasks))
+        self.watcher.tell(f"Before the new data: {before or 'no score'}")
         self.history.buffer_counts.append(self.learner.buffer.positives().tolist())
         self.history.inferred_labels.append({"stream": None, "memory": None})
         self.history.scores.append(scores)
@@ -203,7 +204,7 @@ class TaskLoop:
             learner.plateau.end_epoch(loss, learner.net)
             values = values | self._log({"validation/loss": loss})
         if every and self._epoch % every == 0 and self._epoch < learner.batches.epochs:
-            self._log_scores(headlines(evaluate(learner, self.phase)[0]))
+            self._log_scores(headlines(evaluate(learner, self.phase)[0], learner.stream.tasks))
         return values
 
     def _end_task(self) -> None:
@@ -222,8 +223,8 @@ class TaskLoop:
         trim_heap()
         scores, self.predictions = evaluate(learner, self.phase)
         self.history.metrics.append(self._custom_scores(self.phase))
-        self._log_scores(headlines(scores) | self.history.metrics[-1])
-        self.watcher.task_scored(self._where(), headlines(scores))
+        self._log_scores(headlines(scores, self.learner.stream.tasks) | self.history.metrics[-1])
+        self.watcher.task_scored(self._where(), headlines(scores, self.learner.stream.tasks))
         self.history.buffer_counts.append(learner.buffer.positives().tolist())
         self.history.inferred_labels.append(self._check_inferred_labels())
         self.history.scores.append(scores)

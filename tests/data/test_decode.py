@@ -101,7 +101,7 @@ def test_avif_is_read_and_heic_with_its_extra(tmp_path, monkeypatch):
     assert len(folder(path=tmp_path, image_size=8).provenance.origins) == 12
     assert len(folder(path=tmp_path, image_size=8, reader_version=1).provenance.origins) == 10
 
-    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
     reads_heic.cache_clear()
     try:
         (warning,) = folder(path=tmp_path, image_size=8).warnings

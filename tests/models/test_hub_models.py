@@ -118,6 +118,8 @@ def test_a_hub_model_predicts_and_continues_without_the_hub(
     assert load_model(run / "model.pt").sha256() == results("first")[0]["weights_sha256"]
     assert command("dataset=folder", f"dataset.path={new}", f"continue_from={run}").err == ""
     (result,) = results()
+    for file in tmp_path.rglob("model.pt"):
+        assert str(tmp_path).encode() not in file.read_bytes()
     assert result["summary"]["class_il"] > 0.6
     assert result["cost"]["embedded_images"] <= 15  # the earlier test images are cached
 

@@ -1,17 +1,19 @@
 """From VOC's or COCO's annotations to a stream whose tasks hide each other's labels."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from rcl.base.wording import counted
-from rcl.data.detection.coco import annotation_files, read_coco
+from rcl.base.errors import UserError
+from rcl.base.rules import check_choice
+from rcl.base.wording import counted, some
+from rcl.data.detection.coco import annotation_files, read_coco, splits_of_year
 from rcl.data.detection.voc import read_voc
 from rcl.data.messages import printable_errors
 from rcl.data.own.listing import Entry, Listing, refuse_lookalikes
 from rcl.data.own.locate import locate
 from rcl.data.own.published import PublishedSet
-from rcl.data.own.recipe import Recipe
+from rcl.data.own.recipe import PUBLISHED, Recipe
 from rcl.data.own.stream import own_stream
 from rcl.data.stream import Stream
 
@@ -20,7 +22,8 @@ VOC = PublishedSet(
     folders=("VOCdevkit/VOC2007", "VOC2007"),
     images=(9963,),
     source="VOCtrainval_06-Nov-2007.tar and VOCtest_06-Nov-2007.tar from "
-    "http://host.robots.ox.ac.uk/pascal/VOC/voc2007/",
+    "https://thor.robots.ox.ac.uk/pascal/VOC/voc2007/",
+    other="your own annotations",
 )
 COCO = PublishedSet(
     title="MS-COCO",
@@ -28,6 +31,7 @@ COCO = PublishedSet(
     images=(82_081 + 40_137, 117_266 + 4_952),  # that have an annotation, in 2014 and in 2017
     source="train2014.zip, val2014.zip and annotations_trainval2014.zip from "
     "https://cocodataset.org/#download",
+    other="your own annotations",
 )
 
 
@@ -38,14 +42,17 @@ def voc(
     data_root: str | Path | None = None,
     cache_root: str | Path | None = None,
     fits_thresholds: bool = True,
+    validates: bool | None = None,
     **settings: Any,
 ) -> Stream:
     """Without a `path`, it is the published set. `settings` are the fields of `Recipe`."""
-    recipe = Recipe(**settings, fits_thresholds=fits_thresholds)
+    recipe = recipe_for(path, **settings, fits_thresholds=fits_thresholds, validates=validates)
     root = VOC.find(path, data_root)
     with VOC.pointing_to_source(is_published=path is None):
-        entries, sources = read_voc(root)
-        listing = listing_of(root, entries, sources, [], recipe)
+        entries, sources, unlisted = read_voc(root)
+        left_out = f"Left out, as in no split's list ({counted(len(unlisted), 'image')})"
+        remarks = [f"{left_out}: {some(unlisted, 3)}."] if unlisted else []
+        listing = listing_of(root, entries, sources, remarks, recipe)
     if path is None:
         VOC.check_whole(listing)
     return own_stream("voc", listing, recipe, None, cache_root)
@@ -55,27 +62,66 @@ def voc(
 def coco(
     *,
     path: str | Path | None = None,
-    year: int = 2014,
+    year: int | None = None,
+    unannotated: str | None = None,
     image_root: str | Path | None = None,
     data_root: str | Path | None = None,
     cache_root: str | Path | None = None,
     fits_thresholds: bool = True,
+    validates: bool | None = None,
     **settings: Any,
 ) -> Stream:
-    """`path` may also be a single JSON file, whose images are then split by seed."""
-    recipe = Recipe(**settings, fits_thresholds=fits_thresholds)
+    """`path` may also be a single JSON file, whose images are then split by seed.
+
+    Images without an annotation may be unlabelled, so only `unannotated="negative"` takes them in.
+    """
+    if unannotated is not None:
+        check_choice("dataset.unannotated", unannotated, ["negative"])
+    recipe = recipe_for(path, **settings, fits_thresholds=fits_thresholds, validates=validates)
     given = COCO.find(path, data_root)
     root = given.parents[given.parent.name == "annotations"] if given.is_file() else given
     with COCO.pointing_to_source(is_published=path is None):
-        files = {given: ""} if given.is_file() else annotation_files(root, year)
-        root = Path(image_root).expanduser().absolute() if image_root else root
-        parts = [read_coco(file, root, split) for file, split in files.items()]
-        entries, bare = [e for part, _ in parts for e in part], sum(count for _, count in parts)
-        remarks = [f"Left out, having no annotation: {counted(bare, 'image')}."] * bool(bare)
+        found = [] if given.is_file() else annotation_files(root)
+    files = splits_of_year(found, year or (2014 if path is None else None)) or {given: ""}
+    root = Path(image_root).expanduser().absolute() if image_root else root
+    with COCO.pointing_to_source(is_published=path is None):
+        entries, remarks = images_in(files, root, with_bare=bool(unannotated))
         listing = listing_of(root, entries, list(files), remarks, recipe)
-    if path is None:
+    if path is None and not unannotated:
         COCO.check_whole(listing)
     return own_stream("coco", listing, recipe, None, cache_root)
+
+
+def recipe_for(path: str | Path | None, **settings: Any) -> Recipe:
+    return Recipe(**(PUBLISHED if path is None else {}) | settings)
+
+
+def images_in(
+    files: Mapping[Path, str], root: Path, *, with_bare: bool
+) -> tuple[list[Entry], list[str]]:
+    """With what to tell. A file that only repeats part of a split, as minival does, is skipped."""
+    entries: list[Entry] = []
+    remarks, met, bare = [], set[str](), 0
+    for file in sorted(files, key=lambda file: not files[file]):
+        annotated, others = read_coco(file, root, files[file])
+        names = {PurePosixPath(entry.file).name for entry in annotated}
+        if not files[file] and names and names <= met:
+            remarks.append(f"Left out, as the splits have all its images: {file.name}.")
+            continue
+        met |= names if files[file] else set()
+        entries += annotated + others if with_bare else annotated
+        bare += 0 if with_bare else len(others)
+    if bare and len({entry.positive for entry in entries}) == 1:
+        raise UserError(
+            f"There is no negative, unless the {counted(bare, 'image')} without an "
+            "annotation are background.\nIf they are, give dataset.unannotated=negative."
+        )
+    if bare:
+        remarks.append(
+            f"Left out, having no annotation: {counted(bare, 'image')}. "
+            "If they are background, give dataset.unannotated=negative."
+        )
+    return entries, remarks
 
 
 def listing_of(

@@ -1,9 +1,4 @@
-"""Image files, decoded once into a memory-mapped cache.
-
-The cache is one file of pixels that only grows, and an index that says which row holds which
-version of which file. The index is replaced whole, after its rows are on disk. So a kill costs one
-batch at most, and a running job's rows never change under it.
-"""
+"""Image files, decoded once into a memory-mapped cache that follows their changes."""
 
 import hashlib
 import math
@@ -14,22 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 from rich import get_console
 from rich.progress import track
 
 from rcl.base.errors import UserError
-from rcl.base.files import DamagedFileError, read_json, write_json
 from rcl.base.wording import counted, printable, some
+from rcl.data.images.cache_files import INDEX_FORMAT, CacheFiles
 from rcl.data.images.decode import Reading, read_image, why_unreadable
 from rcl.data.images.dicom import patient_of
 from rcl.data.images.settings import DEFAULT_DECODING, Decoding
 
-INDEX_FORMAT = 2  # it is part of the folder's name, so each release has its own cache
 BATCH_IMAGES = 2000
 NAMED_FILES = 5
 DIGEST_DIGITS = 24
@@ -38,7 +31,6 @@ CLOCK_TICK_NS = 2 * 10**9  # of the coarsest file systems
 MISSING = "No such file"
 
 Stamp = list[int] | None
-Index = dict[str, list[Any]]  # by file name: its row, Stamp, Identity and Reading
 Decoded = tuple[NDArray[np.uint8], "Identity", Reading]
 
 
@@ -51,6 +43,10 @@ class Identity(NamedTuple):
 def file_digest(file: Path) -> str:
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()[:DIGEST_DIGITS]
+
+
+def likeness_of(pixels: NDArray[np.uint8]) -> str:
+    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:DIGEST_DIGITS]
 
 
 def stamp_of(file: str) -> Stamp:
@@ -86,31 +82,34 @@ class ImageCache:
         decoding: Decoding = DEFAULT_DECODING,
     ) -> None:
         self.root, self.shape, self.fit, self.decoding = root, (side, side, channels), fit, decoding
-        rules = repr((INDEX_FORMAT, decoding.saved())).encode()
-        place = hashlib.sha256(os.fsencode(root.resolve()) + rules).hexdigest()[:10]
-        form = f"{side}x{channels}" + f"-{fit}" * (fit != "stretch")
-        self.folder = cache_root / f"{root.name[:50]}-{form}-{place}"
-        self.pixels, self.index = self.folder / "pixels.u8", self.folder / "index.json"
+        self.place = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:10]
+        rules = hashlib.sha256(repr((INDEX_FORMAT, decoding.saved())).encode()).hexdigest()[:8]
+        self.folder = cache_root / f"{root.name[:50]}-{side}x{channels}-{fit}-{self.place}-{rules}"
+        self.files = CacheFiles(self.folder, math.prod(self.shape))
 
     def load(self, names: Sequence[str]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
         """All cached images, mapped, and the row of each of these files."""
         return self.read(names)[:2]
 
     def read(self, names: Sequence[str], if_missing: str = "Put missing files back.") -> Cached:
+        files = self.files
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.folder / ".lock"):
-                index = self._read_index()
-                if faults := self._add(self._changed(names, index), index):
+            with files.lock:
+                files.read_index()
+                is_new = not files.index
+                faults = self._add(self._changed(names))
+                if files.forget_changed(self.root, frozenset(names)) or is_new:
+                    self._clean_other_forms()
+                if faults:
                     raise self._refusal(faults, if_missing)
-                shape = (self._rows_on_disk(), *self.shape)
-                mapped = np.memmap(self.pixels, np.uint8, "r", shape=shape)
+                mapped = self._mapped()
         except OSError as error:
             raise UserError(
                 f"Cannot write the image cache {self.folder}: {error.strerror}.\n"
                 "Make room there, or set cache_root to another folder."
             ) from error
-        entries = [index[name] for name in names]
+        entries = [files.index[name] for name in names]
         return Cached(
             mapped,
             np.array([entry[0] for entry in entries], dtype=np.int64),
@@ -118,58 +117,59 @@ class ImageCache:
             [Reading(*entry[3]) for entry in entries],
         )
 
-    def _changed(self, names: Sequence[str], index: Index) -> dict[str, Stamp]:
+    def _mapped(self) -> NDArray[np.uint8]:
+        shape = (self.files.rows_on_disk, *self.shape)
+        return np.memmap(self.files.pixels, np.uint8, "r", shape=shape)
+
+    def _clean_other_forms(self) -> None:
+        """The same files may be cached at other sizes too."""
+        for folder in {*self.folder.parent.glob(f"*-{self.place}-*")} - {self.folder}:
+            other = CacheFiles(folder)
+            with suppress(OSError, UserError), other.lock.acquire(blocking=False):
+                other.read_index()
+                other.forget_changed(self.root)
+
+    def _changed(self, names: Sequence[str]) -> dict[str, Stamp]:
         """The files to decode. Where a stamp leaves doubt, the content decides."""
-        changed, restamped, start = {}, False, str(self.root)
+        changed, restamped, start, index = {}, False, str(self.root), self.files.index
+        pixels = np.asarray(self._mapped()) if index else np.zeros(0, np.uint8)
         for name in dict.fromkeys(names):
             stamp, entry = stamp_of(os.path.join(start, name)), index.get(name)  # noqa: PTH118
-            if entry and stamp and entry[1] == stamp:
-                continue
-            with suppress(OSError):
-                if entry and file_digest(self.root / name) == entry[2][0]:
-                    entry[1], restamped = stamp, restamped or bool(stamp)
+            if entry and likeness_of(pixels[entry[0]]) == entry[2][1]:
+                if stamp and entry[1] == stamp:
                     continue
+                with suppress(OSError):
+                    if file_digest(self.root / name) == entry[2][0]:
+                        entry[1], restamped = stamp, restamped or bool(stamp)
+                        continue
             changed[name] = stamp
+            index.pop(name, None)
         if restamped:
-            write_json({"files": index}, self.index, INDEX_FORMAT, indent=None)
+            self.files.write_index()
         return changed
 
-    def _rows_on_disk(self) -> int:
-        return self.pixels.stat().st_size // math.prod(self.shape) if self.pixels.exists() else 0
-
-    def _read_index(self) -> Index:
-        with suppress(DamagedFileError):  # a cache that is lost or cut short is made again
-            rows, index = self._rows_on_disk(), read_json(self.index, INDEX_FORMAT)["files"]
-            return {name: entry for name, entry in index.items() if entry[0] < rows}
-        return {}
-
-    def _add(self, stamps: dict[str, Stamp], index: Index) -> dict[str, str]:
+    def _add(self, stamps: dict[str, Stamp]) -> dict[str, str]:
         """Returns why each unreadable file is so."""
         faults: dict[str, str] = {}
         if not stamps:
             return faults
-        row = max((entry[0] + 1 for entry in index.values()), default=0)
-        due = BATCH_IMAGES
-        self.pixels.touch()
-        with self.pixels.open("r+b") as file:
-            self._commit(file, index)  # so that no lost row's entry comes to mean another image
-            file.seek(row * math.prod(self.shape))
+        files, row, due = self.files, self.files.rows_on_disk, BATCH_IMAGES
+        files.pixels.touch()
+        with files.pixels.open("r+b") as file:
+            file.seek(row * files.row_bytes)
             for done, (name, image) in enumerate(self._decoded(list(stamps)), start=1):
                 if isinstance(image, str):
                     faults[name] = image
                 else:
                     file.write(image[0].tobytes())
-                    index[name], row = [row, stamps[name], *image[1:]], row + 1
+                    files.index[name], row = [row, stamps[name], *image[1:]], row + 1
                 if done in (due, len(stamps)):
-                    self._commit(file, index)
+                    file.flush()
+                    os.fsync(file.fileno())
+                    files.write_index()
                     # Each commit writes the whole index, so they thin out as it grows.
-                    due += max(BATCH_IMAGES, len(index) // 4)
+                    due += max(BATCH_IMAGES, len(files.index) // 4)
         return faults
-
-    def _commit(self, file: BinaryIO, index: Index) -> None:
-        file.flush()
-        os.fsync(file.fileno())
-        write_json({"files": index}, self.index, INDEX_FORMAT, indent=None)
 
     def _decoded(self, names: list[str]) -> Iterator[tuple[str, Decoded | str]]:
         """Each file's pixels, or why it has none."""
@@ -181,8 +181,8 @@ class ImageCache:
                     return name, "it is no plain file" if file.exists() else MISSING
                 digest = file_digest(file)  # first, so that a change meanwhile is seen next time
                 pixels, reading = read_image(file, *self.shape[1:], self.fit, self.decoding)
-                likeness = hashlib.sha256(pixels.tobytes()).hexdigest()[:DIGEST_DIGITS]
-                return name, (pixels, Identity(digest, likeness, patient_of(file)), reading)
+                identity = Identity(digest, likeness_of(pixels), patient_of(file))
+                return name, (pixels, identity, reading)
             except Exception as error:  # each format's decoder has errors of its own
                 return name, why_unreadable(error)
 

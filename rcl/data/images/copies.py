@@ -23,20 +23,15 @@ class Picture(NamedTuple):
 Pair = tuple[Picture, Picture]
 
 
-def pairs_of_copies(
-    pictures: Sequence[Picture], sets: Sequence[Hashable], first_new: int = 0
-) -> list[Pair]:
-    """Each picture with one copy of every other kind. `sets` numbers the copies alike.
-
-    If `first_new` is given, only a new picture with an earlier one.
-    """
+def pairs_of_copies(pictures: Sequence[Picture], sets: Sequence[Hashable]) -> list[Pair]:
+    """Each picture with one copy of every other kind. `sets` numbers the copies alike."""
     kinds: dict[Hashable, dict[object, Picture]] = defaultdict(dict)
-    for picture, number in zip(pictures[: first_new or None], sets, strict=False):
+    for picture, number in zip(pictures, sets, strict=True):
         if sum(kept.split == picture.split for kept in kinds[number].values()) < KINDS_PER_SPLIT:
             kinds[number].setdefault(picture[1:], picture)
     return [
         (picture, copy)
-        for picture, number in zip(pictures[first_new:], sets[first_new:], strict=True)
+        for picture, number in zip(pictures, sets, strict=True)
         for kind, copy in kinds[number].items()
         if kind != picture[1:]
     ]

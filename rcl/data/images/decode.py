@@ -14,7 +14,7 @@ from rcl.data.images.dicom import is_dicom, picture_in, read_header
 from rcl.data.images.settings import DEFAULT_DECODING, Decoding
 
 MODES = {1: "L", 3: "RGB"}
-MAX_PIXELS = 150_000_000
+MAX_PIXELS, MAX_SIDE = 150_000_000, 100_000
 # Pillow knows more, and would hand some of them to other programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "PPM", "AVIF")
 IMAGE_SUFFIXES = {
@@ -22,9 +22,10 @@ IMAGE_SUFFIXES = {
     *("jp2", "pbm", "pgm", "ppm", "dcm", "dicom", "avif"),
 }
 HEIC_SUFFIXES = ("heic", "heif", "hif")
-HEIC_EXTRA = "rcl's heic extra: pip install pi-heif"
+HEIC_EXTRA = "rcl's heic extra: pip install pillow-heif"
 BILINEAR = Image.Resampling.BILINEAR
 GREY_SPREAD = 8  # between the channels of a pixel that still counts as grey
+NEARLY_WHITE = 224
 # TIFF's tags, and their values
 BITS, COMPRESSION, PHOTOMETRIC, SAMPLE_FORMAT = 258, 259, 262, 339
 UNCOMPRESSED, WHITE_IS_ZERO, SIGNED = 1, 0, 2
@@ -35,7 +36,8 @@ class Reading(NamedTuple):
 
     aspect: float  # the longer side over the shorter
     traits: tuple[str, ...] = ()  # deep, frames, transparent, coloured, dark_colours
-    unused_contrast: tuple[int, float, float] | None = None  # as DeepImage gives it
+    unused_contrast: tuple[int, float, float] | None = None  # these two as DeepImage has them
+    extent: tuple[float, float, float] | None = None
 
 
 def decode(
@@ -63,20 +65,22 @@ def squared(
     fit: str,
     decoding: Decoding,
 ) -> tuple[NDArray[np.uint8], Reading]:
-    unused = None
+    unused = extent = None
     if isinstance(image, DeepImage):
         shown = image.shown(decoding)
-        unused = image.unused_contrast(shown)
+        unused, extent = image.unused_contrast(shown), image.extent()
         image = Image.fromarray(shown)
         traits.append("deep")
     if image.has_transparency_data:  # what lies under a transparent pixel is arbitrary
         image = image.convert("RGBA")
-        traits += ["transparent"] * (image.getchannel("A").histogram()[0] > 0)
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        if image.getchannel("A").histogram()[0]:
+            traits.append("transparent")
+        ground = "grey" if decoding.version > 2 and is_light_drawing(image) else "white"
+        image = Image.alpha_composite(Image.new("RGBA", image.size, ground), image)
     if channels == 1 and is_coloured(image):
         traits.append("coloured")
     square = fitted(image.convert(MODES[channels]), side, fit)
-    reading = Reading(round(max(image.size) / min(image.size), 2), tuple(traits), unused)
+    reading = Reading(round(max(image.size) / min(image.size), 2), tuple(traits), unused, extent)
     return np.asarray(square).reshape(side, side, channels), reading
 
 
@@ -111,7 +115,7 @@ def suffix_of(name: str) -> str:
 @cache
 def reads_heic() -> bool:
     with suppress(ImportError):
-        from pi_heif import register_heif_opener
+        from pillow_heif import register_heif_opener
 
         register_heif_opener()
         return True
@@ -125,7 +129,20 @@ def is_coloured(image: Image.Image) -> bool:
     return bool(np.ptp(sample, axis=2).max() > GREY_SPREAD)
 
 
+def is_light_drawing(image: Image.Image) -> bool:
+    """Whether much of its outline would vanish on white. Inner parts show on any ground."""
+    is_drawn = np.asarray(image.getchannel("A")) > 0
+    around = np.pad(is_drawn, 1, constant_values=True)
+    outline = is_drawn & ~(
+        around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
+    )
+    colours = np.asarray(image)[outline][:, :3]
+    return bool(outline.any() and (colours.min(1) >= NEARLY_WHITE).mean() > 0.5)
+
+
 def check_size(width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise ValueError(f"a side has more than {MAX_SIDE:,} pixels, which is the limit")
     if width * height > MAX_PIXELS:
         raise Image.DecompressionBombError
 
@@ -137,11 +154,17 @@ def fitted(image: Image.Image, side: int, fit: str) -> Image.Image:
         return image.resize((side, side), BILINEAR)
     # ImageOps.pad fails on a strip so thin that it rounds to no pixel.
     width, height = (max(1, round(side * length / max(image.size))) for length in image.size)
-    square = Image.new(image.mode, (side, side))
-    square.paste(
-        image.resize((width, height), BILINEAR), ((side - width) // 2, (side - height) // 2)
-    )
+    small = image.resize((width, height), BILINEAR)
+    square = Image.new(image.mode, (side, side), border_colour(small) if fit == "fill" else 0)
+    square.paste(small, ((side - width) // 2, (side - height) // 2))
     return square
+
+
+def border_colour(image: Image.Image) -> tuple[int, ...]:
+    """The median, so that an object which touches the border does not tint its ground."""
+    pixels = np.atleast_3d(np.asarray(image))
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    return tuple(np.sort(border, axis=0)[len(border) // 2].tolist())
 
 
 def why_unreadable(error: Exception) -> str:
@@ -176,7 +199,8 @@ def deep_image(upright: Image.Image, tags: Any, version: int) -> DeepImage | Non
     if bits == 32:  # some programs save 16 bits so
         bits, is_signed = 16, False
     lowest = -(2 ** (bits - 1)) if is_signed else 0
-    return DeepImage(values, partial(between, low=lowest, high=lowest + 2**bits - 1), inverted)
+    scale = partial(between, low=lowest, high=lowest + 2**bits - 1)
+    return DeepImage(values, scale, inverted, is_windowed=bits == 8)
 
 
 def has_deep_colours(unloaded: Image.Image) -> bool:

@@ -91,7 +91,7 @@ def picture_in(scan: "Dataset", version: int) -> DeepImage | NDArray[np.uint8]:
     if version == 1:
         with suppress(Exception):  # what that version refused is read as it is today
             shares = shares_in_version_1(scan, stored)
-            return DeepImage(stored, lambda _: shares, inverted=kind == "MONOCHROME1")
+            return DeepImage(stored, lambda _: shares, kind == "MONOCHROME1", is_windowed=True)
     return grey_image(scan, stored)
 
 

@@ -29,6 +29,7 @@ def grey_image(scan: "Dataset", stored: Values) -> DeepImage:
     # The shape restates the photometric interpretation (C.7.6.1), and is no second inversion.
     inverted = shape == "INVERSE" if shape else scan.PhotometricInterpretation == "MONOCHROME1"
     values = modality_values(stored, scan)
+    is_windowed = "VOILUTSequence" in scan or has_window(scan) or stored.itemsize == 1
     if "VOILUTSequence" in scan:
         scale = partial(by_table, scan=scan)
     elif has_window(scan):
@@ -38,7 +39,7 @@ def grey_image(scan: "Dataset", stored: Values) -> DeepImage:
         scale = partial(between, low=low, high=high)
     else:
         return DeepImage(np.nan_to_num(values), None, inverted, ~np.isfinite(values))
-    return DeepImage(values, scale, inverted, padding_of(stored, scan))
+    return DeepImage(values, scale, inverted, padding_of(stored, scan), is_windowed)
 
 
 def gather_display_tags(scan: "Dataset") -> None:

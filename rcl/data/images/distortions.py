@@ -15,7 +15,7 @@ BY_TRAIT = {
     "dark_colours": (
         f"{WARNING}16-bit colours keep only their upper 8 bits, which hold little of the contrast"
     ),
-    "transparent": "Transparent pixels are made white",
+    "transparent": "Transparent pixels are made white, or grey around a light drawing",
     "coloured": "Colours are made grey",
 }
 
@@ -50,7 +50,7 @@ class Distortions:
         told = {
             "contrast": f"{UNUSED_CONTRAST}, as values from "
             f"{self._lowest:g} to {self._highest:g} get at most {self._levels} of 256 grey levels",
-            "stretch": f"{WARNING}stretching to a square distorts by up to {self._aspect:g} times",
+            "stretch": f"Stretching to a square distorts by up to {self._aspect:g} times",
             "crop": f"Cropping to a square leaves out up to {1 - 1 / self._aspect:.0%} of an image",
             **BY_TRAIT,
         }
@@ -60,6 +60,11 @@ class Distortions:
             for kind, text in told.items()
             if counts[kind]
         ]
+        if counts["deep"] and self.decoding.value_range and not self.is_fixed:
+            low, high = self.decoding.value_range
+            lines.append(
+                f"Deep images are shown from {low:g} to {high:g}, as the training ones need."
+            )
         if not counts["deep"] and not self.is_fixed:
             lines += [
                 f"{WARNING}dataset.{key} has no effect, as no image is a deep grey one."
@@ -68,8 +73,6 @@ class Distortions:
         return lines
 
     def _advice(self, kind: str) -> str:
-        if kind == "stretch" and not self.is_fixed:
-            return " dataset.fit=pad or crop keeps their shape."
         if kind != "contrast":
             return ""
         if self.is_fixed:

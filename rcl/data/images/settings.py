@@ -9,7 +9,8 @@ from rcl.base.errors import UserError
 
 # Raised when the readers make other data of the same files. Models and begun runs keep theirs.
 # 2: DICOM and TIFF by their standards, AVIF and HEIC, and CheXpert in its table's order.
-READER_VERSION = 2
+# 3: contrast from the training images, light drawings on grey, and more columns that are groups.
+READER_VERSION = 3
 IMAGENET_MEAN, IMAGENET_STD = (
     {3: colours, 1: (sum(colours) / 3,)}
     for colours in [(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)]
@@ -22,6 +23,7 @@ class Decoding:
 
     window: Sequence[float] | None = None  # center and width, as in DICOM
     percentiles: Sequence[float] | None = None  # of each image: those that become black and white
+    value_range: Sequence[float] | None = None  # of the training images, if neither is given
     version: int = READER_VERSION
 
     def __post_init__(self) -> None:
@@ -48,7 +50,8 @@ class Decoding:
         return {key: [*map(float, pair)] for key, pair in pairs.items() if pair}
 
     def saved(self) -> dict[str, Any]:
-        return {"version": self.version, **self.contrast}
+        fitted = {"value_range": [*self.value_range]} if self.value_range else {}
+        return {"version": self.version, **self.contrast, **fitted}
 
 
 def is_pair(value: object) -> bool:

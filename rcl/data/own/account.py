@@ -1,34 +1,36 @@
 """Tell the user what was understood, and what keeps a class from being learned."""
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from rcl.base.wording import counted, printable, some
 from rcl.data.images.copies import Picture, class_warnings, pairs_of_copies, split_warnings
 from rcl.data.messages import WARNING
-from rcl.data.own.listing import SPLITS, Entry, Listing
+from rcl.data.own.listing import Entry, Listing
 from rcl.data.own.tasks import Dealt
+from rcl.data.split_names import SPLITS, UNUSED
 
 SHOWN_CLASSES = 40  # the first and the last half of these, where there are more
 LEAVE_OUT = "leave such classes out with dataset.min_images=1"
 
 
 def account(
-    listing: Listing, splits: Sequence[str], tasks: Sequence[Dealt], first_task: int
+    listing: Listing, splits: Sequence[str], tasks: Sequence[Dealt], first_task: int, copies: int
 ) -> list[str]:
+    """`copies` are the training images that are left out as such."""
     entries, kind = listing.entries, "multi-label" if listing.multi_label else "single-label"
     line = f"Read {counted(len(entries), 'image')} of {counted(len(listing.class_names), 'class')}"
     if groups := {entry.group for entry in entries} - {""}:
         line += f" in {counted(len(groups), 'group')}"
     lines = [f"{line}, {kind}, from {listing.path}", *listing.remarks]
     pairs = list(zip(entries, splits, strict=True))
-    if made := sorted({split for entry, split in pairs if split != entry.split} - {"train"}):
+    if made := sorted(
+        {split for entry, split in pairs if split != entry.split} - {"train", UNUSED}
+    ):
         lines.append(f"Splits drawn by seed, where no earlier run gave one: {', '.join(made)}.")
     used = {row for task in tasks for row in task.rows}
     pairs = [pair for row, pair in enumerate(pairs) if pair[1] != "train" or row in used]
-    if unused := len(entries) - len(pairs):
+    if unused := len(entries) - len(pairs) - copies:
         cause = "having no known label" if listing.multi_label else "imbalance_ratio"
         lines.append(f"Left out of training, for {cause}: {counted(unused, 'image')}.")
     return [*lines, *class_table(pairs, tasks, first_task)]
@@ -76,23 +78,12 @@ def pictures_of(entries: Sequence[Entry], splits: Sequence[str]) -> list[Picture
     ]
 
 
-def picture_warnings(listing: Listing, splits: Sequence[str], sets: Sequence[int]) -> list[str]:
+def picture_warnings(
+    listing: Listing, splits: Sequence[str], sets: Sequence[Hashable]
+) -> list[str]:
     pairs = pairs_of_copies(pictures_of(listing.entries, splits), sets)
-    typed = {entry.file for entry in listing.entries if entry.split}
-    remedy = " Keep one of each."
-    if any(one.split != other.split and one.file not in typed for one, other in pairs):
-        remedy = " dataset.group_copies=true draws such copies into one split."
+    remedy = " dataset.group_copies=true keeps such copies in one split."
     return split_warnings(pairs, remedy) + class_warnings(pairs, multi_label=listing.multi_label)
-
-
-def spelling_warnings(class_names: Sequence[str]) -> list[str]:
-    """Names that differ only in a full stop, an underscore or the width of their letters."""
-    spellings: dict[str, list[str]] = {}
-    for name in class_names:
-        key = re.sub(r"[\s_]|\.$", "", unicodedata.normalize("NFKC", name)).casefold()
-        spellings.setdefault(key, []).append(name)
-    alike = [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]
-    return [f"{WARNING}{some(alike, 5)} are learned as different classes."] * bool(alike)
 
 
 def negative_warnings(

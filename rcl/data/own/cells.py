@@ -15,6 +15,7 @@ from rcl.data.own.listing import clean_name, without_zero_fraction
 from rcl.data.own.sheet import Row, Sheet, column_key
 
 JOINERS = ("|", ";")
+SPACE = "space"  # as dataset.label_separator, since a shell makes the character hard to give
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f]")
 MARKS = {
     **dict.fromkeys(["1", "true", "yes", "y"], "positive"),
@@ -50,9 +51,10 @@ def named_labels(sheet: Sheet, place: int, form: TableFormat, multi: bool | None
         is_joined, reading = any(len(p) != 1 for p in parts.values()), f"{title} as lists of labels"
     else:
         joiner = joiner_in(sheet, cells, form, multi)
-        parts = {cell: cell.split(joiner) if joiner else [cell] for cell in cells}
+        parts = {cell: split_cell(cell, joiner, form) for cell in cells}
         is_joined = joiner is not None
-        reading = f"{title} as labels joined by {joiner}" if joiner else f"{title} as the label"
+        named = "spaces" if joiner == " " else joiner
+        reading = f"{title} as labels joined by {named}" if joiner else f"{title} as the label"
     for cell, row in cells.items():
         if any(map(CONTROL_CHARACTER.search, parts[cell])):
             raise sheet.fault(row, f"the label {cell[:40]!r} holds a line break or a control code")
@@ -71,11 +73,16 @@ def named_labels(sheet: Sheet, place: int, form: TableFormat, multi: bool | None
     return TableLabels([*rows], class_names, multi_label, [place], reading)
 
 
+def split_cell(cell: str, joiner: str | None, form: TableFormat) -> list[str]:
+    is_whole = not joiner or cell.casefold() == (form.no_label or "").casefold()
+    return [cell] if is_whole else cell.split(joiner)
+
+
 def joiner_in(
     sheet: Sheet, cells: dict[str, Row], form: TableFormat, multi: bool | None
 ) -> str | None:
     if form.label_separator is not None or form.label_type == "single_label":
-        return form.label_separator
+        return " " if form.label_separator == SPACE else form.label_separator
     used = {j: (cell, row) for j in (*JOINERS, ",") for cell, row in cells.items() if j in cell}
     joiner = next((j for j in JOINERS if j in used), None)
     if joiner is None and "," in used and multi is not False:
@@ -85,7 +92,30 @@ def joiner_in(
             f"'{cell}' may be one class or several",
             "Give dataset.label_separator=, for several, or dataset.label_type=single_label.",
         )
+    if joiner is None and multi is not False and (spaced := joined_by_spaces(cells)):
+        if multi:
+            return " "
+        raise sheet.fault(
+            cells[spaced],
+            f"'{spaced}' may be one class or several",
+            f"Give dataset.label_separator={SPACE} for several, "
+            "or dataset.label_type=single_label.",
+        )
     return joiner
+
+
+def joined_by_spaces(cells: Collection[str]) -> str | None:
+    """Such a cell, if most cells of several words combine words that other cells have too.
+
+    Names such as hot dog have a word of their own, and red shirt is never part of another cell.
+    """
+    words = {frozenset(cell.split()): cell for cell in cells if cell}
+    uses = Counter(word for own in words for word in own)
+    several = [own for own in words if len(own) > 1]
+    combined = [own for own in several if all(uses[word] > 1 for word in own)]
+    if 2 * len(combined) <= len(several):
+        return None
+    return next((words[own] for own in combined if any(own - {w} in words for w in own)), None)
 
 
 def listed_names(sheet: Sheet, cells: dict[str, Row]) -> dict[str, list[str]]:
@@ -156,7 +186,7 @@ def marked_labels(
 
 
 def mark(cell: str) -> str | None:
-    text = without_zero_fraction(cell.lower().replace("\N{MINUS SIGN}", "-"))
+    text = re.sub(r"(?<=\d)[.,]0+$", "", cell.lower().replace("\N{MINUS SIGN}", "-"))
     if text not in MARKS and "e" in text:
         with suppress(ValueError):  # NumPy saves 1 as 1.000e+00
             text = without_zero_fraction(str(float(text)))

@@ -34,6 +34,11 @@ class ClassChoice:
     ) -> tuple[list[Entry], tuple[str, ...], list[str]]:
         """The entries and classes that stay, and what to tell. `known` classes may be few."""
         named = [clean_name(str(name)) for name in self.exclude_classes or ()]
+        if learned := [name for name in named if name in known]:
+            raise UserError(
+                f"dataset.exclude_classes names {some(learned)}, which the earlier run has learned "
+                "and would still predict. Train anew without continue_from, or leave that out."
+            )
         if strange := [name for name in named if name not in class_names]:
             raise UserError(
                 f"dataset.exclude_classes names {some(strange)}, which the data does not have. "
@@ -46,10 +51,9 @@ class ClassChoice:
             raise UserError(
                 "dataset.exclude_classes and dataset.min_images leave no class. Leave fewer out."
             )
-        remarks = [f"Classes left out by name: {some(named)}."] * bool(named)
-        remarks += [f"Classes left out, with under {self.min_images} images: {some(rare)}."] * bool(
-            rare
-        )
+        remarks = [f"Classes left out by name: {some(named)}."] if named else []
+        if rare:
+            remarks.append(f"Classes left out, with under {self.min_images} images: {some(rare)}.")
         if multi_label:
             kept = [without(entry, gone) for entry in entries]
         else:

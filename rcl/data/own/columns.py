@@ -36,11 +36,6 @@ BOOKKEEPING = re.compile(
     r"id|index|unnamed:\d+|(annotat(or|ion)|reviewer|labell?er|worker|user|project)(id)?"
     r"|(created|updated|completed)(at|by)|leadtime|agreement|groundtruth|wascancelled"
 )
-# Images that share one of these show the same thing, or nearly.
-GROUP_LIKE = re.compile(
-    r"(lesion|patient|person|participant|case|study|series|exam|slide|specimen|video|animal)"
-    r"(id|no|number|instanceuid)"
-)
 NO_COLUMN = "none"
 
 

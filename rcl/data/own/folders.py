@@ -8,8 +8,9 @@ from rcl.data.images.settings import READER_VERSION
 from rcl.data.messages import printable_errors
 from rcl.data.own.choice import ALL_CLASSES, ClassChoice
 from rcl.data.own.files import LeftOut, contents, is_image, walk
-from rcl.data.own.listing import SPLIT_NAMES, Earlier, Entry, Listing, clean_name, refuse_lookalikes
+from rcl.data.own.listing import Earlier, Entry, Listing, clean_name, refuse_lookalikes
 from rcl.data.own.sheet import MAX_ROWS
+from rcl.data.split_names import SPLIT_NAMES
 
 
 @printable_errors()
@@ -40,7 +41,7 @@ def read_folders(
     known, found = earlier.class_names if earlier else (), {name for _, name in classes.values()}
     entries, class_names, remarks = choice.apply(entries, sorted(found), known, multi_label=False)
     kept = {*class_names}
-    refuse_lookalikes([*known, *(n for _, n in classes.values() if n in kept)], "class", root)
+    refuse_lookalikes([n for _, n in classes.values() if n in kept], "class", root, known)
     return Listing(
         path=root,
         root=root,

@@ -2,24 +2,21 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rcl.base.errors import UserError
 from rcl.base.wording import some
 from rcl.data.images.settings import DEFAULT_DECODING, Decoding
 
+if TYPE_CHECKING:
+    from rcl.data.known_pictures import KnownPictures
+
 MAX_CLASSES = 10_000
 MAX_CELLS = 500_000_000  # images times classes, as labels are held in full
 DEFAULT_DOMAIN = "default"
-SPLITS = ("train", "val", "test")
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 
 
 class Entry(NamedTuple):
@@ -67,16 +64,30 @@ def clean_name(name: str) -> str:
 
 
 def without_zero_fraction(text: str) -> str:
-    """A whole number, as it was before a program wrote it as 3.0."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+    """A whole number, as it was before a program wrote it as 3.0. But 3,000 and 3.000 stay."""
+    return re.sub(r"^(-?\d+)[.,](0{1,2}|0{4,})$", r"\1", text)
 
 
-def refuse_lookalikes(names: Iterable[str], kind: str, where: Path) -> None:
+def spelling_key(name: str) -> str:
+    """The same for names that differ in capitals, width, separators or a closing full stop."""
+    key = unicodedata.normalize("NFKC", name).casefold()
+    key = "".join(letter for letter in key if unicodedata.category(letter) != "Cf")
+    key = without_zero_fraction(key.rstrip(".,;\N{IDEOGRAPHIC FULL STOP}") or key)
+    return re.sub(r"(?<=[^\W\d])[\s_]+(?=[^\W\d])|(?<=\d),(?=\d{3}\b)", "", key).replace("_", " ")
+
+
+def refuse_lookalikes(
+    names: Iterable[str], kind: str, where: Path, known: Collection[str] = ()
+) -> None:
+    """The `known` names are a model's, and are distinct from each other whatever they look like."""
     spellings: dict[str, list[str]] = {}
-    for name in dict.fromkeys(names):
-        key = without_zero_fraction(name.casefold())
-        spellings.setdefault(key, []).append(name)
-    if alike := [" and ".join(map(repr, same)) for same in spellings.values() if len(same) > 1]:
+    for name in dict.fromkeys([*known, *names]):
+        spellings.setdefault(spelling_key(name), []).append(name)
+    if alike := [
+        " and ".join(map(repr, same))
+        for same in spellings.values()
+        if len(same) > 1 and same[-1] not in known
+    ]:
         raise UserError(
             f"{where}: {some(alike)} may be one {kind} or several. "
             "Spell them alike, or give them clearly different names."
@@ -99,3 +110,4 @@ class Earlier:
     splits: Mapping[str, str]  # of all earlier runs, by Origin.group and by Origin.digest
     tasks: int = 0
     decoding: Decoding = DEFAULT_DECODING
+    pictures: "KnownPictures | None" = None

@@ -6,7 +6,7 @@ from typing import Any
 
 from rcl.data.own.folders import read_folders
 from rcl.data.own.published import PublishedSet
-from rcl.data.own.recipe import Recipe
+from rcl.data.own.recipe import PUBLISHED, Recipe
 from rcl.data.own.stream import own_stream
 from rcl.data.stream import Stream
 
@@ -42,10 +42,10 @@ def preset(
     **settings: Any,
 ) -> Stream:
     """`settings` are the fields of `Recipe`. Without a test folder, val is the test set."""
-    published, recipe = SETS[benchmark], Recipe(**settings)
+    published, recipe = SETS[benchmark], Recipe(**PUBLISHED | settings)
     root = published.find(path, data_root)
     with published.pointing_to_source(is_published=path is None):
-        listing = read_folders(root)
+        listing = read_folders(root, version=recipe.reader_version)
     if (classes := len(listing.class_names)) != CLASSES[benchmark]:
         raise published.refusal(
             f"{root} has {classes:,} classes, and {published.title} has {CLASSES[benchmark]}."

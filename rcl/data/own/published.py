@@ -17,6 +17,7 @@ class PublishedSet:
     folders: tuple[str, ...]  # under data_root, where it may lie
     images: tuple[int, ...]  # the counts of a whole copy. Empty: they vary
     source: str
+    other: str = "another copy"  # what dataset.path is for
 
     def find(self, path: str | Path | None, data_root: str | Path | None) -> Path:
         if path is not None:
@@ -52,5 +53,5 @@ class PublishedSet:
     def refusal(self, cause: str) -> UserError:
         return UserError(
             f"{cause}\nGet {self.source}, and unpack into data_root as {self.folders[0]}. "
-            "For another copy, give dataset.path."
+            f"For {self.other}, give dataset.path."
         )

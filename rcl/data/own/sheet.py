@@ -6,15 +6,18 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, dropwhile, islice
+from operator import is_
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
 
 from rcl.base.errors import UserError
-from rcl.base.wording import printable, some
+from rcl.base.wording import from_text, printable, some
 
-MAX_ROWS = 2_000_000
+MAX_ROWS, MAX_COLUMNS = 2_000_000, 16_384  # the columns of a workbook
+MAX_CELLS = 600_000_000
 TITLE_LINES = 50  # that may stand above the header
 SEPARATORS = ",;\t"
 
@@ -59,7 +62,7 @@ def read_sheet(
     is_workbook = file.suffix.lower() == ".xlsx"
     try:
         rows = workbook_rows(file) if is_workbook else text_rows(file, is_header, encoding)
-        filled = (Row(line, [cell.strip() for cell in cells]) for line, cells in rows)
+        filled = (Row(line, cleaned(cells)) for line, cells in rows)
         filled = (row for row in filled if any(row.cells))
         top = islice(filled, TITLE_LINES)
         header = next((row for row in top if is_header([*map(column_key, row.cells)])), None)
@@ -79,9 +82,16 @@ def read_sheet(
         raise Sheet(file, header, body).fault(header, cause, "Add one for each image.")
     if len(body) > MAX_ROWS:
         raise UserError(f"{file} has more than {MAX_ROWS:,} rows, which is the limit. Split it.")
+    if len(body) * len(header.cells) > MAX_CELLS:
+        raise UserError(f"{file} has more than {MAX_CELLS:,} cells, which is the limit. Split it.")
     for row in body:
         row.cells.extend([""] * (len(header.cells) - len(row.cells)))
     return Sheet(file, header, body)
+
+
+def cleaned(cells: list[str]) -> list[str]:
+    stripped = [cell.strip() for cell in cells]
+    return [*map(from_text, stripped)] if "'" in "".join(stripped) else stripped
 
 
 def first_cells(file: Path, encoding: str) -> list[str]:
@@ -99,6 +109,11 @@ def text_rows(file: Path, is_header: IsHeader, encoding: str) -> Iterator[tuple[
     """From the header on. Only the header shows the separator, as a title may hold any."""
     with file.open(encoding=encoding, newline="") as lines:
         for above, line in enumerate(islice(lines, TITLE_LINES)):
+            if max(map(line.count, SEPARATORS)) >= MAX_COLUMNS:
+                raise UserError(
+                    f"{file} has more than {MAX_COLUMNS:,} columns, which is the limit. "
+                    "Name each image's classes in one column."
+                )
             if fitting := [s for s in SEPARATORS if is_header([*map(column_key, line.split(s))])]:
                 separator = csv.Sniffer().sniff(line, "".join(fitting)).delimiter
                 # An open quote would take in all rows below it. The added empty one shows that.
@@ -117,5 +132,8 @@ def workbook_rows(file: Path) -> Iterable[tuple[int, list[str]]]:
     from openpyxl import load_workbook
 
     with closing(load_workbook(file, read_only=True, data_only=True)) as workbook:
-        for line, cells in enumerate(workbook.worksheets[0].iter_rows(values_only=True), start=1):
-            yield line, ["" if cell is None else str(cell) for cell in cells]
+        sheet = workbook.worksheets[0]
+        sheet.reset_dimensions()  # or one formatted cell far out would widen every row
+        for line, cells in enumerate(sheet.iter_rows(values_only=True), start=1):
+            if cells := [*dropwhile(partial(is_, None), reversed(cells))]:
+                yield line, ["" if cell is None else str(cell) for cell in reversed(cells)]

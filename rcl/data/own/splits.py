@@ -44,7 +44,8 @@ def kept_splits(
     ]:
         raise UserError(
             f"A group or patient must stay in one split, and these do not: {some(spanning)}.\n"
-            "Move the images of each into one split."
+            "Move the images of each into one split. If these are no groups, give "
+            "dataset.group_column=none."
         )
     kept, moved = [], {}
     for entry, digest in zip(entries, digests, strict=True):
@@ -80,7 +81,7 @@ def draw_splits(
     of_group = {entry.group: entry.split for entry in entries if entry.group and entry.split}
     entries = [e._replace(split=of_group[e.group]) if e.group in of_group else e for e in entries]
     fixed = [was or entry.split for entry, was in zip(entries, kept, strict=True)]
-    units = [Unit(rows) for rows in linked_rows(entries, likenesses)]
+    units = [Unit(rows) for rows in linked_rows([entry.group for entry in entries], likenesses)]
     holders: dict[Stratum, list[Unit]] = defaultdict(list)
     supplied: set[tuple[str, Stratum]] = set()  # by the user
     for number in random_stream(seed, "splits").permutation(len(units)):
@@ -123,14 +124,29 @@ def draw_splits(
     return splits
 
 
-def linked_rows(entries: Sequence[Entry], likenesses: Sequence[Hashable]) -> Iterable[list[int]]:
+def with_drawn_validation_trained(
+    entries: Sequence[Entry],
+    kept: Sequence[str],
+    likenesses: Sequence[Hashable],
+    splits: Sequence[str],
+) -> list[str]:
+    """Those that the user or an earlier run chose stay, with their groups and copies."""
+    splits = [*splits]
+    for rows in linked_rows([entry.group for entry in entries], likenesses):
+        if not any("val" in (entries[row].split, kept[row]) for row in rows):
+            for row in rows:
+                splits[row] = "train" if splits[row] == "val" else splits[row]
+    return splits
+
+
+def linked_rows(groups: Sequence[str], likenesses: Sequence[Hashable]) -> Iterable[list[int]]:
     """The sets of rows that a shared group or picture joins, in the order of their first rows."""
-    sets = DisjointSet(range(len(entries)))
+    sets = DisjointSet(range(len(groups)))
     first: dict[Hashable, int] = {}
-    for row, (entry, likeness) in enumerate(zip(entries, likenesses, strict=True)):
+    for row, (group, likeness) in enumerate(zip(groups, likenesses, strict=True)):
         sets.merge(row, first.setdefault(likeness, row))
-        if entry.group:
-            sets.merge(row, first.setdefault(("group", entry.group), row))
+        if group:
+            sets.merge(row, first.setdefault(("group", group), row))
     return sorted(map(sorted, sets.subsets()))
 
 

@@ -1,6 +1,6 @@
 """From class folders or a label table to a stream."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,13 @@ import torch
 from rcl.base.errors import UserError
 from rcl.base.wording import printable
 from rcl.data.examples import Examples
-from rcl.data.images.cache import Identity, ImageCache
-from rcl.data.images.distortions import UNUSED_CONTRAST, Distortions
+from rcl.data.images.cache import Identity
+from rcl.data.images.distortions import UNUSED_CONTRAST
 from rcl.data.images.mapped import MappedImages
 from rcl.data.images.settings import IMAGENET_MEAN, IMAGENET_STD
-from rcl.data.images.sketches import Sketch, copy_sets, sketch
+from rcl.data.images.sketch_file import Sketch
+from rcl.data.images.sketches import Sketches, copy_sets, pixels_in, sketch
 from rcl.data.labels import OBSERVED, UNKNOWN, Labels
-from rcl.data.location import find_cache_root
 from rcl.data.messages import WARNING, printable_errors
 from rcl.data.overlap import without_overlap
 from rcl.data.own.account import (
@@ -25,21 +25,24 @@ from rcl.data.own.account import (
     class_faults,
     negative_warnings,
     picture_warnings,
-    spelling_warnings,
 )
 from rcl.data.own.columns import TableFormat
+from rcl.data.own.copies import (
+    copy_remarks,
+    each_once,
+    following_earlier,
+    without_leaks,
+    without_scenes,
+)
 from rcl.data.own.folders import read_folders
-from rcl.data.own.listing import Earlier, Entry, Listing
+from rcl.data.own.listing import Earlier, Listing
+from rcl.data.own.reading import read_images
 from rcl.data.own.recipe import Recipe
-from rcl.data.own.splits import draw_splits, kept_splits, strata_of
+from rcl.data.own.splits import draw_splits, kept_splits, strata_of, with_drawn_validation_trained
 from rcl.data.own.table import read_table
 from rcl.data.own.tasks import by_frequency, deal, in_order, long_tailed
+from rcl.data.split_names import UNUSED
 from rcl.data.stream import Origin, Provenance, Stream, Task
-
-IF_MISSING = (
-    "Correct the table's paths, name the folder that holds the images with dataset.image_root, "
-    "or take those rows out."
-)
 
 
 def folder(
@@ -47,10 +50,11 @@ def folder(
     path: str | Path,
     earlier: Earlier | None = None,
     cache_root: str | Path | None = None,
+    validates: bool | None = None,
     **settings: Any,
 ) -> Stream:
     """`settings` are the fields of `Recipe`."""
-    recipe = Recipe(**settings)
+    recipe = Recipe(**settings, validates=validates)
     root = Path(path).expanduser().absolute()
     listing = read_folders(root, earlier, recipe.choice, recipe.decoding.version)
     return own_stream("folder", listing, recipe, earlier, cache_root)
@@ -62,13 +66,14 @@ def table(
     earlier: Earlier | None = None,
     cache_root: str | Path | None = None,
     fits_thresholds: bool = True,
+    validates: bool | None = None,
     **settings: Any,
 ) -> Stream:
     """`settings` are the fields of `TableFormat` and `Recipe`."""
     form = {key.name: settings.pop(key.name) for key in fields(TableFormat) if key.name in settings}
-    recipe = Recipe(**settings, fits_thresholds=fits_thresholds)
+    recipe = Recipe(**settings, fits_thresholds=fits_thresholds, validates=validates)
     file = Path(path).expanduser().absolute()
-    listing = read_table(file, TableFormat(**form), earlier, recipe.choice)
+    listing = read_table(file, TableFormat(**form), earlier, recipe.choice, recipe.reader_version)
     return own_stream("table", listing, recipe, earlier, cache_root)
 
 
@@ -82,27 +87,18 @@ def own_stream(
 ) -> Stream:
     known = earlier.class_names if earlier else ()
     class_names = tuple(dict.fromkeys([*known, *listing.class_names]))
-    shape = earlier or recipe
-    cache = ImageCache(
-        listing.root,
-        find_cache_root(cache_root),
-        side=shape.image_size,
-        channels=shape.channels,
-        fit=shape.fit,
-        decoding=shape.decoding,
-    )
-    listing, images, identities = read_images(listing, cache, recipe, known)
+    listing, images, identities, form = read_images(listing, recipe, earlier, cache_root)
     entries, digests = listing.entries, [identity.digest for identity in identities]
     sketches = sketch(images)
-    copies = copy_sets(sketches)
-    together = copies if recipe.group_copies else [identity.likeness for identity in identities]
-
-    kept = kept_splits(entries, digests, earlier.splits if earlier else {})
-    strata = strata_of(entries, listing.class_names if listing.multi_label else ())
-    splits = draw_splits(entries, kept, together, strata, recipe.shares, recipe.seed)
+    pictures, earlier_splits = pictures_in(listing, images, identities, sketches, earlier)
+    splits, kept = chosen_splits(listing, identities, pictures, earlier_splits, recipe, earlier)
     if faults := class_faults(listing, splits, known):
         raise UserError("\n".join(faults))
     train = {row: entry for row, entry in enumerate(entries) if splits[row] == "train"}
+    files = len(train)
+    if recipe.group_copies:
+        train = each_once(train, pictures)
+    repeated = files - len(train)
     # Counted before the draw, so that every seed has the same tasks.
     offered = (e for e, was in zip(entries, kept, strict=True) if (was or e.split) in ("", "train"))
     trained = {name for entry in train.values() for name in entry.positive}
@@ -125,12 +121,14 @@ def own_stream(
     if not scored and not earlier:  # whose own test images may remain
         raise empty_split(origins, recipe.split, listing.remarks)
     first_task = 1 + (earlier.tasks if earlier else 0)
-    lines = account(listing, splits, dealt, first_task)
+    listing = replace(listing, remarks=(*listing.remarks, *copy_remarks(entries, splits, repeated)))
+    lines = account(listing, splits, dealt, first_task, repeated)
     lines += form_remarks(earlier, recipe) if earlier else []
-    lines += picture_warnings(listing, splits, copies) + spelling_warnings(class_names)
+    lines += [] if recipe.is_published else picture_warnings(listing, splits, pictures)
     if listing.multi_label:
         lines += negative_warnings(entries, dealt, first_task)
-        if recipe.fits_thresholds and not fitting and len(class_names) > len(known):
+        fits_thresholds = recipe.fits_thresholds and recipe.validates is not False
+        if fits_thresholds and not fitting and len(class_names) > len(known):
             lines.append(f"{WARNING}with no validation image, new thresholds stay at 0.5.")
     lines = [*map(printable, lines)]
 
@@ -151,8 +149,8 @@ def own_stream(
         name=name,
         class_names=class_names,
         multi_label=listing.multi_label,
-        mean=IMAGENET_MEAN[shape.channels],
-        std=IMAGENET_STD[shape.channels],
+        mean=IMAGENET_MEAN[form.channels],
+        std=IMAGENET_STD[form.channels],
         tasks=tuple(
             Task(
                 tuple(index[name] for name in task.classes),
@@ -169,19 +167,54 @@ def own_stream(
             sources=(*listing.sources, *(listing.root / entry.file for entry in entries)),
             origins=dict(enumerate(origins)),
             root=listing.root,
-            fit=shape.fit,
-            decoding=shape.decoding,
-            sketches={
-                row: Sketch(
-                    cells.tobytes(), -1 if listing.multi_label else index[entry.positive[0]]
-                )
-                for row, (entry, cells) in enumerate(zip(entries, sketches, strict=True))
-            },
+            fit=form.fit,
+            decoding=form.decoding,
+            sketches={row: Sketch(cells.tobytes()) for row, cells in enumerate(sketches)},
             reader_version=recipe.reader_version,
             split=recipe.split,
         ),
         messages=tuple(lines),
     )
+
+
+def pictures_in(
+    listing: Listing,
+    images: MappedImages,
+    identities: Sequence[Identity],
+    sketches: Sketches,
+    earlier: Earlier | None,
+) -> tuple[list[Hashable], dict[Hashable, str]]:
+    """For each row, what it shares with its copies alone. And by that, the earlier runs' splits."""
+    splits: dict[Any, str] = {}
+    if known := earlier and earlier.pictures:
+        copies = known.copies(sketches, pixels_in(images), [each.digest for each in identities])
+        sets, splits = copies.new, known.splits_by_set(copies)
+    else:
+        sets = copy_sets(sketches, pixels_in(images))
+    return without_scenes(sets, listing.entries, [each.likeness for each in identities]), splits
+
+
+def chosen_splits(
+    listing: Listing,
+    identities: Sequence[Identity],
+    pictures: Sequence[Hashable],
+    earlier_splits: Mapping[Hashable, str],
+    recipe: Recipe,
+    earlier: Earlier | None,
+) -> tuple[list[str], list[str]]:
+    """Each image's split, and the one that it had in an earlier run or ""."""
+    entries, digests = listing.entries, [each.digest for each in identities]
+    kept = kept_splits(entries, digests, earlier.splits if earlier else {})
+    if recipe.group_copies:
+        kept = following_earlier(entries, kept, pictures, earlier_splits)
+    else:
+        pictures = [each.likeness for each in identities]
+    strata = strata_of(entries, listing.class_names if listing.multi_label else ())
+    splits = draw_splits(entries, kept, pictures, strata, recipe.shares, recipe.seed)
+    # They are drawn all the same, or the test images would not be those that split=val spares.
+    if not recipe.keeps_drawn_validation(multi_label=listing.multi_label):
+        splits = with_drawn_validation_trained(entries, kept, pictures, splits)
+    return without_leaks(splits, pictures, earlier_splits) if recipe.group_copies else splits, kept
 
 
 def form_remarks(earlier: Earlier, recipe: Recipe) -> list[str]:
@@ -195,31 +228,6 @@ def form_remarks(earlier: Earlier, recipe: Recipe) -> list[str]:
     settings = [f"{key}={value}" for key, value in (form | contrast).items()]
     settings += [f"no {key}" for key in recipe.decoding.contrast if key not in contrast]
     return [f"Images take the earlier run's form: {', '.join(settings)}."]
-
-
-def read_images(
-    listing: Listing, cache: ImageCache, recipe: Recipe, known: Sequence[str]
-) -> tuple[Listing, MappedImages, list[Identity]]:
-    """In the order of the files' contents, so that their names and the rows' order play no part."""
-    faults = class_faults(listing, [entry.split for entry in listing.entries], known)
-    files = [entry.file for entry in listing.entries]
-    remedy = "Correct their links." if listing.path == listing.root else IF_MISSING
-    try:
-        pixels, rows, identities, readings = cache.read(files, remedy)
-    except UserError as error:
-        faults.insert(0, str(error))
-    if faults:
-        raise UserError("\n".join(faults))
-    entries: list[Entry] = [
-        entry._replace(group=entry.group or identity.patient) if recipe.dicom_patients else entry
-        for entry, identity in zip(listing.entries, identities, strict=True)
-    ]
-    order = sorted(range(len(entries)), key=lambda row: (identities[row].digest, entries[row][1:]))
-    distortions = Distortions(cache.fit, cache.decoding, is_fixed=bool(known)).of(files, readings)
-    listing = replace(
-        listing, entries=[entries[row] for row in order], remarks=(*listing.remarks, *distortions)
-    )
-    return listing, MappedImages((pixels,), rows[order]), [identities[row] for row in order]
 
 
 def held_out(
@@ -240,10 +248,16 @@ def empty_split(origins: Sequence[Origin], split: str, remarks: Sequence[str]) -
         return UserError(
             f"The {split} split is empty, as too few decoded images differ.\n{flat[0]}"
         )
+    if unused := sum(origin.split == UNUSED for origin in origins):
+        return UserError(
+            f"The {split} split is empty without the {unused:,} images whose pictures are also "
+            "trained or validated on.\nGive it images of its own."
+        )
     groups = len({origin.group for origin in origins})
     return UserError(
         f"The {split} split is empty, as there are few distinct pictures or groups ({groups:,}).\n"
-        f"Add images, give that split yourself, or raise dataset.{split}_share."
+        f"Add images, give that split yourself, or raise dataset.{split}_share. "
+        "A table's groups are ignored under dataset.group_column=none."
     )
 
 

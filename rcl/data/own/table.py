@@ -2,20 +2,21 @@
 
 import posixpath
 import unicodedata
-from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rcl.base.errors import UserError
 from rcl.base.files import stamp_names
 from rcl.base.wording import counted, some
-from rcl.data.messages import WARNING, printable_errors
+from rcl.data.images.settings import READER_VERSION
+from rcl.data.messages import printable_errors
 from rcl.data.own.cells import TableLabels, class_places, marked_labels, named_labels, no_labels
 from rcl.data.own.choice import ALL_CLASSES, ClassChoice
-from rcl.data.own.columns import GROUP_LIKE, LAST_LABEL_NAMES, TableFormat, find_roles, open_table
+from rcl.data.own.columns import LAST_LABEL_NAMES, TableFormat, find_roles, open_table
+from rcl.data.own.groups import group_like_places, groups_in
 from rcl.data.own.listing import (
     DEFAULT_DOMAIN,
-    SPLIT_NAMES,
     Earlier,
     Entry,
     Listing,
@@ -25,16 +26,19 @@ from rcl.data.own.listing import (
 )
 from rcl.data.own.locate import locate, location_remarks
 from rcl.data.own.sheet import Row, Sheet, column_key
-
-TO_LABEL_COLUMNS = ("path", "label", "suggested", "reason", "priority")  # as rcl review writes
+from rcl.data.split_names import SPLIT_NAMES
 
 ParsedTable = tuple[Sheet, dict[str, int], TableLabels]  # with each role's column
 _latest: dict[str, ParsedTable] = {}
 
 
 def is_list_to_label(sheet: Sheet) -> bool:
-    """There, a blank is an image that nobody has looked at, and not one without a class."""
-    return {*TO_LABEL_COLUMNS} <= {*sheet.header.cells}
+    """As rcl review writes it. There, a blank is an unseen image, and not one without a class."""
+    keys = {*map(column_key, sheet.header.cells)}
+    has_its_columns = "doubt" not in keys and (
+        "suggested" in keys or {"reason", "priority"} <= keys
+    )
+    return has_its_columns or "tolabel" in column_key(sheet.file.stem)
 
 
 def read_labels(file: Path, form: TableFormat, was_multi: bool | None) -> ParsedTable:
@@ -52,12 +56,11 @@ def read_labels(file: Path, form: TableFormat, was_multi: bool | None) -> Parsed
 @printable_errors()
 def parse_labels(file: Path, form: TableFormat, was_multi: bool | None) -> ParsedTable:
     sheet = open_table(file, form)
-    if is_list_to_label(sheet):
-        place = sheet.header.cells.index("label")
-        if not (filled := [row for row in sheet.rows if row.cells[place]]):
+    roles, multi = find_roles(sheet, form), wants_multi_label(form, was_multi)
+    if is_list_to_label(sheet) and "label" in roles:
+        if not (filled := [row for row in sheet.rows if row.cells[roles["label"]]]):
             raise UserError(f"{file} has no label yet. Fill in its column label.")
         sheet = replace(sheet, rows=filled)
-    roles, multi = find_roles(sheet, form), wants_multi_label(form, was_multi)
     if "label" not in roles and form.label_column is None:
         places = columns_named_like_labels(sheet, roles)
         if len(places) == 1 and not class_places(sheet, roles.values(), form):
@@ -88,12 +91,19 @@ def read_table(
     form: TableFormat,
     earlier: Earlier | None = None,
     choice: ClassChoice = ALL_CLASSES,
+    version: int = READER_VERSION,
 ) -> Listing:
     sheet, roles, labels = read_labels(file, form, earlier.multi_label if earlier else None)
     root = Path(form.image_root).expanduser().absolute() if form.image_root else file.parent
     if not root.is_dir():
         raise UserError(f"dataset.image_root={root} is not a folder. Check the path.")
     typed = [entry_of(sheet, row, roles, root) for row in sheet.rows]
+    grouping = [roles["group"]] if "group" in roles else []
+    if form.group_column is None and version > 2:
+        grouping += group_like_places(sheet, {*roles.values(), *labels.columns})
+    if grouping:
+        groups = groups_in(sheet, grouping)
+        typed = [entry._replace(group=group) for entry, group in zip(typed, groups, strict=True)]
     found = locate(dict.fromkeys(entry.file for entry in typed), root)
     by_row = [
         entry._replace(file=found.get(entry.file, entry.file), positive=positive, unknown=unknown)
@@ -101,14 +111,12 @@ def read_table(
     ]
     joins_rows = form.label_type == "multi_label" and "label" in roles
     entries = one_entry_an_image(sheet, by_row, joins_rows=joins_rows)
-    remarks = readings(sheet, roles, labels) + location_remarks(found)
+    remarks = readings(sheet, roles, labels, grouping) + location_remarks(found)
     if is_list_to_label(sheet):
         remarks.append("Left out, as not yet labelled: any row whose label is blank.")
     if repeats := len(by_row) - len(entries):
         fate = "Joined to" if joins_rows else "Left out, for repeating"
         remarks.append(f"{fate} an earlier row: {counted(repeats, 'row')}.")
-    if "group" not in roles and form.group_column is None:
-        remarks += group_warnings(sheet, by_row, {*roles.values(), *labels.columns})
     known = earlier.class_names if earlier else ()
     entries, class_names, chosen = choice.apply(
         entries, labels.class_names, known, multi_label=labels.multi_label
@@ -122,10 +130,20 @@ def read_table(
         sources=(file,),
         remarks=(*remarks, *chosen),
     )
-    refuse_lookalikes([*known, *class_names], "class", file)
-    for role in {"task", "domain", "group"} & roles.keys():
+    refuse_lookalikes(class_names, "class", file, known)
+    if labels.multi_label and not form.label_separator:
+        refuse_joined_names(class_names, known, file)
+    for role in ("task", "domain", "group"):
         refuse_lookalikes((getattr(entry, role) for entry in listing.entries), role, file)
     return listing
+
+
+def refuse_joined_names(class_names: Sequence[str], known: Collection[str], file: Path) -> None:
+    if joined := [n for n in class_names if n not in known and {*n.split()} <= {*known}]:
+        raise UserError(
+            f"{file}: {some([*map(repr, joined)], 5)} may be a new class, or several known ones. "
+            "Join classes with |. For a new class, give dataset.label_separator='|'."
+        )
 
 
 def one_entry_an_image(sheet: Sheet, by_row: list[Entry], *, joins_rows: bool) -> list[Entry]:
@@ -147,22 +165,6 @@ def one_entry_an_image(sheet: Sheet, by_row: list[Entry], *, joins_rows: bool) -
             positive = tuple(sorted({*first.positive, *entry.positive}))
             entries[key] = first._replace(positive=positive), line
     return [entry for entry, _ in entries.values()]
-
-
-def group_warnings(sheet: Sheet, by_row: list[Entry], used: set[int]) -> list[str]:
-    """An unused column may say that images belong together, as the views of one lesion do."""
-    for place, name in enumerate(sheet.header.cells):
-        if place not in used and GROUP_LIKE.fullmatch(column_key(name)):
-            groups: dict[str, set[object]] = defaultdict(set)
-            for row, entry in zip(sheet.rows, by_row, strict=True):
-                groups[row.cells[place]].add(entry.split or entry.file)
-            if parted := sum(len(parts) > 1 for cell, parts in groups.items() if cell):
-                return [
-                    f"{WARNING}images with the same {name} may be in different splits, which "
-                    f"flatters the scores ({counted(parted, 'group')}). "
-                    f"Give dataset.group_column={name} to keep them together, or none."
-                ]
-    return []
 
 
 def wants_multi_label(form: TableFormat, was_multi: bool | None) -> bool | None:
@@ -189,7 +191,7 @@ def check_one_class_a_row(sheet: Sheet, labels: TableLabels, *, has_model: bool)
 
 
 def entry_of(sheet: Sheet, row: Row, roles: dict[str, int], root: Path) -> Entry:
-    """A row, without its labels."""
+    """A row, without its labels and its group."""
     cells = {role: row.cells[place] for role, place in roles.items()}
     for role in ("image", "domain"):
         if cells.get(role) == "":
@@ -203,13 +205,12 @@ def entry_of(sheet: Sheet, row: Row, roles: dict[str, int], root: Path) -> Entry
             f"the split is '{split}', and not train, val, test or a blank",
             "Correct it, or give dataset.split_column=none.",
         )
-    task, domain, group = (
-        without_zero_fraction(clean_name(cells[role])) if role in cells else ""
-        for role in ("task", "domain", "group")
+    task, domain = (
+        without_zero_fraction(clean_name(cells.get(role, ""))) for role in ("task", "domain")
     )
     file = spelling_on_disk(posixpath.normpath(cells["image"].replace("\\", "/")), root)
     split = SPLIT_NAMES.get(split.lower(), "")
-    return Entry(file, (), (), split, task, domain or DEFAULT_DOMAIN, group)
+    return Entry(file, (), (), split, task, domain or DEFAULT_DOMAIN)
 
 
 def spelling_on_disk(name: str, root: Path) -> str:
@@ -220,11 +221,19 @@ def spelling_on_disk(name: str, root: Path) -> str:
     return next((spelling for spelling in spellings if (root / spelling).exists()), name)
 
 
-def readings(sheet: Sheet, roles: dict[str, int], labels: TableLabels) -> list[str]:
+def readings(
+    sheet: Sheet, roles: dict[str, int], labels: TableLabels, grouping: list[int]
+) -> list[str]:
     header = sheet.header.cells
-    read = [f"{header[place]} as the {role}" for role, place in roles.items() if role != "label"]
+    read = [
+        f"{header[place]} as the {role}"
+        for role, place in roles.items()
+        if role not in ("label", "group")
+    ]
+    if grouping:
+        read.append(f"{' and '.join(header[place] for place in grouping)} as the group")
     lines = [f"Columns: {'; '.join([*read, labels.reading])}."]
-    used = {*roles.values(), *labels.columns}
+    used = {*roles.values(), *labels.columns, *grouping}
     if unused := [name for place, name in enumerate(header) if name and place not in used]:
         lines.append(f"Columns not used: {some(unused)}.")
     if "label" not in roles and (places := {*columns_named_like_labels(sheet, roles)} - used):

@@ -19,7 +19,8 @@ from rcl.data.images.copies import Picture, pairs_of_copies, split_warnings
 from rcl.data.images.distortions import Distortions
 from rcl.data.images.mapped import MappedImages
 from rcl.data.images.settings import IMAGENET_MEAN, IMAGENET_STD, READER_VERSION
-from rcl.data.images.sketches import Sketch, copy_sets, sketch
+from rcl.data.images.sketch_file import Sketch
+from rcl.data.images.sketches import copy_sets, pixels_in, sketch
 from rcl.data.labels import Labels
 from rcl.data.location import find_cache_root, find_data_root
 from rcl.data.messages import printable_errors
@@ -129,13 +130,14 @@ def xray_stream(
     root, files = hospitals[0].folder.parent, [origin.file for origin in origins.values()]
     cache = ImageCache(root, find_cache_root(cache_root), side=image_size, channels=1)
     pixels, rows, _, readings = cache.read(files)
-    sketches = sketch(MappedImages((pixels,), rows))
+    mapped = MappedImages((pixels,), rows)
+    sketches = sketch(mapped)
     pictures = [Picture(origin.file, origin.split) for origin in origins.values()]
     lines = unused_remarks + [line for hospital in hospitals for line in hospital.warnings]
     lines += Distortions(cache.fit, cache.decoding, is_fixed=True).of(files, readings)
-    lines += split_warnings(pairs_of_copies(pictures, copy_sets(sketches)))
+    lines += split_warnings(pairs_of_copies(pictures, copy_sets(sketches, pixels_in(mapped))))
     labels = Labels.cat(*(label(images, d, class_names) for (_, d), images in parts.items()))
-    everything = Examples(MappedImages((pixels,), rows), labels, torch.arange(len(files)))
+    everything = Examples(mapped, labels, torch.arange(len(files)))
     ids = dict(zip(parts, everything.ids.split([*map(len, parts.values())]), strict=True))
     return Stream(
         name=name,

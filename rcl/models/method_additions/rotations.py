@@ -19,9 +19,9 @@ ROTATIONS = 4
 class FourRotations(Addition):
     """Adds the readout of the three rotated images to the scores of the upright one."""
 
-    def __init__(self, net: Network, four_views: bool) -> None:
+    def __init__(self, net: Network, four_views: bool, mirror: bool = True) -> None:
         super().__init__()
-        self.four_views = four_views
+        self.four_views, self.mirror = four_views, mirror
 
     def embed(self, net: Network, images: Images) -> Tensor:
         """As [images, rotations, features], without the upright image."""
@@ -29,7 +29,7 @@ class FourRotations(Addition):
             return torch.cat([self._embed(net, part) for part in in_parts(images, net.pass_size)])
 
     def _embed(self, net: Network, images: Tensor) -> Tensor:
-        views = [images, *further_views(images)] if self.four_views else [images]
+        views = [images, *further_views(images, self.mirror)] if self.four_views else [images]
         by_rotation = [
             torch.stack([net.embed(rotated(view, rotation)) for view in views]).mean(0)
             for rotation in range(1, ROTATIONS)

@@ -19,11 +19,12 @@ Record = dict[str, Any]
 
 RESULT_FORMAT = 1
 MANIFEST_FORMAT = 1
-MODEL_FORMAT = 5
+MODEL_FORMAT = 6
 STATE_FORMAT = 2
 CHECKPOINT_FORMAT = 3
-# The data sets whose files the first release read by other rules.
-VERSIONED_READERS = ("folder", "table", "chest_xray")
+SKETCHES_FORMAT = 2
+# The data sets whose files an earlier release read by other rules.
+VERSIONED_READERS = ("folder", "table", "chest_xray", "voc", "coco", "preset")
 
 
 def migrate_result(result: Record) -> Record:
@@ -40,6 +41,15 @@ def reader_settings(manifest: Record, dataset: Mapping[str, Any]) -> Record:
 def migrate_model(model: Record, file: Path) -> Record:
     if model["format"] == MODEL_FORMAT:
         return model
+    if model["format"] < 5:
+        model = self_contained(model, file)
+    calibration, novelty = model["calibration"], model["novelty"]
+    if calibration:
+        calibration = calibration | {"is_unfitted": calibration["has_threshold"].clone().zero_()}
+    return model | {"calibration": calibration, "novelty": novelty and [novelty], "targets": None}
+
+
+def self_contained(model: Record, file: Path) -> Record:
     preprocessing = {"fit": "stretch", **model["preprocessing"]}
     preprocessing["decoding"] = {"version": 1, **preprocessing.get("decoding", {})}
     backbone = model["backbone"]
@@ -73,6 +83,15 @@ def how_it_was_scored(model: Record, file: Path) -> Record:
                 "took_steps": bool(result["cost"]["steps"]),
             }
     return facts
+
+
+def migrate_sketches(arrays: Record) -> Record:
+    """Format 1 had the class of a single-label picture, and -1 for the others."""
+    if arrays["format"] == SKETCHES_FORMAT:
+        return arrays
+    bits = [1 << label if label >= 0 else 0 for label in arrays["labels"].tolist()]
+    rows = [each.to_bytes(each.bit_length() // 8 + 1, "little") for each in bits]
+    return arrays | {"positive": rows, "known": rows}
 
 
 def migrate_state(state: Record, manifest: Record) -> Record:

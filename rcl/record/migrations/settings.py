@@ -42,6 +42,7 @@ BY_PART: dict[str, Settings] = {
     "Uncertainty": {"keep_best": False},
     "folder": OWN_IMAGES,
     "table": OWN_IMAGES | {"overlap": True, "scored": "all"},
+    **{name: {"group_copies": False} for name in ("voc", "coco")},
     **{
         name: {"overlap": True} for name in ("digits_mosaic", "cifar10_mosaic", "nih", "chest_xray")
     },

@@ -25,7 +25,7 @@ from rcl.models.method_additions.rotations import (
     check_square,
     randomly_rotated,
 )
-from rcl.models.method_additions.views import FourViews
+from rcl.models.method_additions.views import FourViews, Views
 from rcl.models.network import Network, Outputs
 from rcl.strategies.base import Losses, PlainSteps
 from rcl.strategies.blp.classifiers import augmented_features, block_features, imprint, tempering
@@ -103,6 +103,10 @@ class BalancedPropagation(Replay):
                 raise UserError("strategy.adapted_share clashes with classifier=running. Give one.")
         elif idle := [name for name in RUNNING_SETTINGS if getattr(self, name)]:
             raise UserError(f"strategy.{idle[0]} needs strategy.classifier=running.")
+
+    def withdraw(self, learned: Examples) -> None:
+        if self.twin or self.classifier == "running":
+            self.discriminant.recognise(learned)
 
     @torch.no_grad()
     def start_task(self, data: Examples) -> None:
@@ -193,10 +197,11 @@ class BalancedPropagation(Replay):
                 tensor.lerp_(earlier[name], self.averaging)
 
     def add_views(self) -> None:
-        if self.four_views:
-            self.net.add(FourViews)
+        views = Views.under(self.settings.augmentation, wanted=self.four_views)
+        if views.any:
+            self.net.add(FourViews, mirror=views.mirror)
         if self.rotations:
-            self.net.add(FourRotations, four_views=self.four_views)
+            self.net.add(FourRotations, four_views=views.any, mirror=views.mirror)
 
     def features(self, net: Network, images: Images) -> Tensor:
         return block_features(net, images, multilayer=self.multilayer, centres=self.centres)

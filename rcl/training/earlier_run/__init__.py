@@ -1,6 +1,7 @@
 """A finished run that new data continues. Its files are only read, and only as data."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,11 @@ from torch import Tensor
 from rcl.base.errors import UserError
 from rcl.base.state import moved
 from rcl.base.tensor_files import load_tensors
-from rcl.data.images.settings import Decoding
+from rcl.data.known_pictures import Form, KnownPictures
 from rcl.data.labels import OBSERVED, UNKNOWN
 from rcl.data.location import find_cache_root
 from rcl.data.own.listing import Earlier
-from rcl.data.stream import Origin, Past, Stream, Task
+from rcl.data.stream import Past, Stream, Task
 from rcl.models.backbones import BackboneSpec
 from rcl.models.modes import restore_modes
 from rcl.models.network import Network
@@ -22,6 +23,7 @@ from rcl.models.saved import read_model
 from rcl.record.folder import RunFolder
 from rcl.record.migrations import STATE_FORMAT, migrate_state
 from rcl.training.earlier_run.images import with_earlier_images
+from rcl.training.earlier_run.repeats import correct_exemplars
 from rcl.training.learner import Learner
 
 
@@ -38,37 +40,39 @@ class EarlierRun:
         result = folder.read_earlier_result()
         return cls(folder, result, read_model(folder.model), find_cache_root(cache_root))
 
+    @cached_property
+    def pictures(self) -> KnownPictures:
+        return KnownPictures.of_run(self.folder, Form.of(self.model))
+
     @property
     def facts(self) -> Earlier:
         """For the reader of the new data."""
-        side, _, channels = self.model["preprocessing"]["image_shape"]
-        origins = [Origin(*rest) for _, *rest in self.folder.read_origins()[1]]
+        form = self.pictures.form
         return Earlier(
             class_names=tuple(self.model["class_names"]),
             multi_label=self.model["multi_label"],
-            image_size=side,
-            channels=channels,
-            fit=self.model["preprocessing"]["fit"],
-            decoding=Decoding(**self.model["preprocessing"]["decoding"]),
-            splits={k: o.split for o in origins for k in (o.group, o.digest) if k},
+            image_size=form.side,
+            channels=form.channels,
+            fit=form.fit,
+            decoding=form.decoding,
+            splits=self.pictures.splits(),
             tasks=len(self.result["stream"]["tasks"]),
+            pictures=self.pictures,
         )
 
     def backbone(self, wanted: BackboneSpec) -> BackboneSpec:
         """The earlier one, with no download, as its weights are in the model."""
         saved, asked = self.model["backbone"], wanted.describe()
+        if saved.get("architecture") == "transformers":  # model.pt keeps no folder's path
+            saved = saved | {"model": self.result["config"]["backbone"]["model"]}
         keys = ["_target_", *(saved if "_target_" in saved else ("architecture", "model", "width"))]
+        keys += ["input_size"] if wanted.input_size else []
         for key in keys:
             if saved.get(key) != asked.get(key) and key != "frozen":
                 raise UserError(
-                    f"{self.folder.path} has backbone.{key}={saved.get(key)}, which "
-                    "continue_from cannot change. Leave the backbone out."
+                    f"{self.folder.path} has backbone.{key}={saved.get(key)}, and this run has "
+                    f"{asked.get(key)}. A continued run keeps its backbone: give the earlier one."
                 )
-        if wanted.input_size not in (None, saved.get("input_size")):
-            raise UserError(
-                f"{self.folder.path} was trained at another backbone.input_size, which "
-                "continue_from cannot change. Leave it out."
-            )
         kept = {key: saved.get(key) for key in ("input_size", "blueprint")}
         return replace(wanted, pretrained=False, weights=None, **kept)
 
@@ -92,7 +96,7 @@ class EarlierRun:
                 weights_sha256=self.result["weights_sha256"],
             ),
         ).with_provenance(sources=(*stream.provenance.sources, self.folder.result))
-        return with_earlier_images(continued, self.folder, self.cache_root)
+        return with_earlier_images(continued, self.folder, self.pictures, self.cache_root)
 
     def hand_over(self, learner: Learner) -> None:
         """Load weights, thresholds, buffer and the method's state, grown to the new classes."""
@@ -119,8 +123,9 @@ class EarlierRun:
         except (KeyError, RuntimeError) as error:
             raise UserError(
                 f"The state in {self.folder.path} does not fit this strategy's or buffer's "
-                "settings. Leave them out, and continue_from takes the earlier ones."
+                "settings. Use those in its config.yaml."
             ) from error
+        correct_exemplars(learner.buffer, learner.stream)
         was_frozen, is_frozen = (
             self.model["backbone"].get("frozen"),
             learner.net.backbone_spec.frozen,

@@ -43,7 +43,7 @@ def require_validation(settings: TrainingSettings, stream: Stream) -> None:
     if settings.schedule == "plateau" and not stream.validation:
         raise UserError(
             f"schedule=plateau needs validation images, and {stream.name} has none. "
-            "Use schedule=cosine."
+            "Use schedule=cosine, or for your own images give dataset.val_share."
         )
     if settings.schedule == "plateau" and shared_domains(stream):
         raise UserError(

@@ -1,0 +1,78 @@
+"""The two files of an image cache: rows of pixels, and an index that says whose each row is.
+
+The index is replaced whole, after its rows are on disk, so a kill costs one batch at most. Rows are
+added at the end, and taken out by writing a new file, so those of a running job never change.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from rcl.base.files import DamagedFileError, read_json, write_json
+
+INDEX_FORMAT = 3  # it is part of the folder's name, so each release has its own cache
+
+Index = dict[str, list[Any]]  # by file name: its row, stamp, identity and reading
+
+
+class CacheFiles:
+    """Read and change them under `lock`."""
+
+    def __init__(self, folder: Path, row_bytes: int = 0) -> None:
+        """A folder that has an index knows its `row_bytes`."""
+        self.folder, self.row_bytes, self.index = folder, row_bytes, Index()
+        self.pixels, self.lock = folder / "pixels.u8", FileLock(folder / ".lock")
+
+    @property
+    def rows_on_disk(self) -> int:
+        return self.pixels.stat().st_size // self.row_bytes if self.pixels.exists() else 0
+
+    def read_index(self) -> None:
+        self.index = {}
+        # A cache that is lost or cut short is made again.
+        with suppress(DamagedFileError, KeyError, TypeError, ValueError, AttributeError):
+            stored = read_json(self.folder / "index.json", INDEX_FORMAT)
+            self.row_bytes = self.row_bytes or stored["row_bytes"]
+            rows = self.rows_on_disk
+            self.index = {
+                name: [row, stamp, identity, reading]
+                for name, (row, stamp, identity, reading) in stored["files"].items()
+                if 0 <= row < rows
+            }
+
+    def write_index(self) -> None:
+        record = {"row_bytes": self.row_bytes, "files": self.index}
+        write_json(record, self.folder / "index.json", INDEX_FORMAT, indent=None)
+
+    def forget_changed(self, root: Path, present: frozenset[str] = frozenset()) -> bool:
+        """Erase the pixels of files that are gone or replaced. Returns whether there were any."""
+        for name in self.index.keys() - present:
+            if has_changed(os.path.join(root, name), self.index[name][1]):  # noqa: PTH118
+                del self.index[name]
+        if not self.row_bytes or self.rows_on_disk == len(self.index):
+            return False
+        partial = self.pixels.with_suffix(".partial")
+        try:
+            with self.pixels.open("rb") as old, partial.open("wb") as new:
+                for row, *_ in self.index.values():
+                    old.seek(row * self.row_bytes)
+                    new.write(old.read(self.row_bytes))
+            partial.replace(self.pixels)
+        except OSError:  # the disk is full, or a job on Windows has it open: the next run does it
+            partial.unlink(missing_ok=True)
+        else:
+            for row, entry in enumerate(self.index.values()):
+                entry[0] = row
+        self.write_index()
+        return True
+
+
+def has_changed(file: str, stamp: list[int] | None) -> bool:
+    try:
+        stat = os.stat(file)  # noqa: PTH116 (a Path for each file would take longer than this)
+    except OSError:
+        return True
+    return bool(stamp and stamp[:2] != [stat.st_size, stat.st_mtime_ns])

@@ -1,0 +1,58 @@
+"""`decode.fitted` as tensor operations that take images of any size, for an exported graph.
+
+Runtimes differ in their resizing, so Pillow's triangle filter is written out as two matrices.
+"""
+
+import torch
+from torch import Tensor
+
+
+def squared(images: Tensor, side: int, fit: str) -> Tensor:
+    """From uint8 [images, height, width, channels], to floats with whole values."""
+    # The centres of the rows and the columns. Sizes are taken from them, and so stay variables.
+    rows, columns = (torch.arange(images.shape[axis]).double() + 0.5 for axis in (1, 2))
+    height, width = rows.amax() + 0.5, columns.amax() + 0.5
+    (down, in_rows), (across, in_columns) = (
+        axis_filter(centres, own, other, side, fit)
+        for centres, own, other in ((rows, height, width), (columns, width, height))
+    )
+    maps = images.permute(0, 3, 1, 2).float()
+    maps = rounded(down @ rounded(maps @ across.T))  # in Pillow's order
+    if fit == "fill":
+        is_inside = in_rows[:, None] * in_columns > 0
+        maps = maps.where(is_inside, border_median(maps, in_rows, in_columns)[:, :, None, None])
+    return maps.permute(0, 2, 3, 1)
+
+
+def rounded(maps: Tensor) -> Tensor:
+    return (maps + 0.5).floor()
+
+
+def axis_filter(
+    centres: Tensor, length: Tensor, other: Tensor, side: int, fit: str
+) -> tuple[Tensor, Tensor]:
+    """The weights as [side, length], and 1 for each place that the picture covers."""
+    taken = length.minimum(other) if fit == "crop" else length
+    covered = torch.full_like(length, side)
+    if fit in ("pad", "fill"):
+        covered = (side * length / length.maximum(other)).round().clamp_min(1)
+    places = torch.arange(side).double() - ((side - covered) / 2).floor()
+    is_covered = ((places >= 0) & (places < covered)).double()
+    sources = (length - taken) / 2 + (places + 0.5) * taken / covered
+    reach = (taken / covered).clamp_min(1)
+    weights = (1 - (centres - sources[:, None]).abs() / reach).clamp_min(0) * is_covered[:, None]
+    return (weights / weights.sum(1, keepdim=True).clamp_min(1e-9)).float(), is_covered.float()
+
+
+def border_median(maps: Tensor, in_rows: Tensor, in_columns: Tensor) -> Tensor:
+    """As [images, channels]. It counts the pixels below each level, which needs no sorting."""
+    pixels = [(ends_of(in_rows) @ maps).flatten(2), (ends_of(in_columns) @ maps.mT).flatten(2)]
+    counts = torch.cat([in_columns, in_columns, in_rows, in_rows])
+    below = (torch.cat(pixels, dim=2)[:, :, None] <= torch.arange(255)[:, None]).float() @ counts
+    return (below <= counts.sum() / 2).float().sum(2)
+
+
+def ends_of(is_covered: Tensor) -> Tensor:
+    """[2, side]: marks the first covered place, and the last."""
+    passed = is_covered.cumsum(0)
+    return torch.stack([passed == 1, passed == is_covered.sum()]) * is_covered
