@@ -1,5 +1,6 @@
 """Versioned files that are written whole or not at all."""
 
+import hashlib
 import json
 import os
 import sys
@@ -11,6 +12,7 @@ from typing import Any
 
 from rcl.base.errors import UserError
 
+DIGEST_DIGITS = 24
 PAUSES_SECONDS = (0.05, 0.2, 0.5)  # a virus scanner or an indexer lets go of a file this soon
 
 
@@ -105,6 +107,11 @@ def with_known_format(record: Any, path: Path, version: int) -> dict[str, Any]:
             "Upgrade rcl."
         )
     return record
+
+
+def file_digest(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:DIGEST_DIGITS]
 
 
 def stamp_names(names: Iterable[str], root: Path, parts: int = 2) -> dict[str, list[int]]:

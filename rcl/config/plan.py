@@ -100,10 +100,18 @@ def plan_job(catalog: Catalog, arguments: Sequence[str], new_keys: Collection[st
             check_type(defaults, values[key], value_at(config, key))
     lines = [line for key in kept if key not in dropped for line in kept[key]]
     complaints = {key: complaint for key, complaint in dropped.items() if key in asked}
+    if "strategy" not in by_key and groups.get("strategy") == OWN_IMAGES_STRATEGY:
+        complaints = {key: with_trained_methods(complaint) for key, complaint in complaints.items()}
     overrides = as_overrides(groups) + removals + lines
     return Job(
         config, overrides, asked - dropped.keys(), complaints, bool(defaults.hydra.callbacks)
     )
+
+
+def with_trained_methods(complaint: str) -> str:
+    if f"strategy={OWN_IMAGES_STRATEGY}" not in complaint:
+        return complaint
+    return f"{complaint}\nOr choose a method that trains, such as strategy=blp_pretrained or rclp."
 
 
 def with_strategy(

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rcl.data.images.cache import file_digest
+from rcl.base.files import file_digest
 from rcl.data.images.decode import decode
 from rcl.data.images.settings import Decoding
 from rcl.data.images.sketch_file import Sketch, read_sketches, stacked

@@ -11,7 +11,7 @@ def squared(images: Tensor, side: int, fit: str) -> Tensor:
     """From uint8 [images, height, width, channels], to floats with whole values."""
     # The centres of the rows and the columns. Sizes are taken from them, and so stay variables.
     rows, columns = (torch.arange(images.shape[axis]).double() + 0.5 for axis in (1, 2))
-    height, width = rows.amax() + 0.5, columns.amax() + 0.5
+    height, width = rows[-1] + 0.5, columns[-1] + 0.5
     (down, in_rows), (across, in_columns) = (
         axis_filter(centres, own, other, side, fit)
         for centres, own, other in ((rows, height, width), (columns, width, height))

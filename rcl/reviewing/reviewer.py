@@ -13,10 +13,10 @@ from torch import Tensor
 
 from rcl.base.config_dirs import CONF_FOLDER, ConfigDirs
 from rcl.base.errors import UserError
+from rcl.base.files import file_digest
 from rcl.base.tensor_files import load_arrays
 from rcl.base.wording import counted
 from rcl.config.build import stream_of
-from rcl.data.images.cache import file_digest
 from rcl.data.images.mapped import pixel_digests
 from rcl.data.images.sketches import sketch
 from rcl.data.location import find_cache_root, find_data_root

@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from rcl.data.images.cache import file_digest
+from rcl.base.files import file_digest
 from rcl.models.backbones import BackboneSpec
 
 MODEL_FILES = ("*.safetensors", "*.bin", "config.json", "preprocessor_config.json")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from pictures import write_classes
 from toys import EXAMPLES, SHORT, results, shipped, write_files
 
 from rcl.__main__ import main
@@ -180,9 +181,9 @@ def test_optuna_finds_the_trial_with_the_best_validation_score(command):
 
 
 def test_paths_can_be_swept_and_a_comma_can_be_part_of_one(command):
-    for name in ("a/cat/1.png", "b/cat/1.png", "a,c/cat/1.png"):
-        write_files(".", {name: ""})
-    listed = ["-m", "dataset=folder", "dry_run=true"]
+    for name in ("a", "b", "a,c"):
+        write_classes(name, {"cat": 4, "dog": 4})
+    listed = ["-m", "dataset=folder", "dataset.image_size=8", "dry_run=true"]
     assert "2 jobs" in command(*listed, "dataset.path=a,b").out
     assert "1 job " in command(*listed, "dataset.path=a,c").out
 

@@ -11,15 +11,16 @@ from hypothesis import strategies as st
 from pictures import photograph, splits_by_file, write_table
 from PIL import Image
 
-from rcl.data.images.sketches import copy_sets, sketch
+from rcl.data.images.sketches import copy_sets, pixels_in, sketch
 from rcl.data.own.stream import folder, table
 
 SIDE = 32
 
 
-def sets_of(images):
-    squares = [image.resize((SIDE, SIDE), Image.Resampling.BILINEAR) for image in images]
-    return copy_sets(sketch(torch.from_numpy(np.stack(squares))))
+def sets_of(images, side=SIDE):
+    squares = [image.resize((side, side), Image.Resampling.BILINEAR) for image in images]
+    pixels = torch.from_numpy(np.stack(squares))
+    return copy_sets(sketch(pixels), pixels_in(pixels))
 
 
 def write_photographs(root, classes, count=5, first=0):
@@ -58,28 +59,6 @@ def test_pictures_from_a_fixed_camera_are_no_copies():
     )
 
 
-@pytest.mark.parametrize(("one", "other"), [("train", "val"), ("train", "test"), ("val", "test")])
-def test_a_copy_between_any_two_splits_is_a_warning(tmp_path, one, other):
-    write_photographs(tmp_path, [f"{s}/{c}" for s in ("train", "val", "test") for c in "ab"], 2)
-    clean = folder(path=tmp_path, image_size=SIDE)
-    save_again(tmp_path / one / "a/1.png", tmp_path / other / "a/copy.jpg")
-    (warning,) = folder(path=tmp_path, image_size=SIDE).warnings
-    assert (clean.warnings, f"(1 image): {other}/a/copy.jpg = {one}/a/1.png." in warning) == (
-        (),
-        True,
-    )
-
-
-def test_copies_are_drawn_together_on_request(tmp_path):
-    write_photographs(tmp_path, "ab", 10)
-    for file in [*tmp_path.glob("*/*.png")]:
-        save_again(file, file.with_suffix(".jpg"))
-    assert "dataset.group_copies=true" in folder(path=tmp_path, image_size=SIDE).warnings[0]
-    stream = folder(path=tmp_path, image_size=SIDE, group_copies=True)
-    stems = {(file[:-4], split) for file, split in splits_by_file(stream).items()}
-    assert (len(stems), stream.warnings) == (20, ())
-
-
 def test_a_picture_in_two_classes_or_with_contrary_labels_is_a_warning(tmp_path):
     write_photographs(tmp_path, "ab")
     shutil.copy(tmp_path / "a/0.png", tmp_path / "b/twin.png")
@@ -91,3 +70,54 @@ def test_a_picture_in_two_classes_or_with_contrary_labels_is_a_warning(tmp_path)
         file = write_table(tmp_path / "t.csv", ("path", "x", "y"), *rows, ("b/twin.png", *cells))
         warnings = table(path=file, image_size=SIDE).warnings
         assert sum("contradict" in line for line in warnings) == count
+
+
+def test_small_things_of_equal_mass_before_a_fixed_camera_are_no_copies():
+    y, x = np.mgrid[:128, :128]
+    dy, dx, board = abs(y - 44), abs(x - 68), 70 + 110 * ((y // 21 + x // 21) % 2)
+    ring, cross = (
+        abs(np.hypot(dy, dx) - 3.5) < 1,
+        (np.minimum(dy, dx) < 1.5) & (np.maximum(dy, dx) < 5),
+    )
+    scenes = [
+        np.where(shape, 235, board) + np.random.RandomState(n).normal(0, 3, y.shape)
+        for n, shape in enumerate((ring, cross, ring))
+    ]
+    images = [Image.fromarray(np.uint8(scene.clip(0, 255))).convert("RGB") for scene in scenes]
+    assert sets_of(images, 128) == [0, 1, 0]
+
+
+@pytest.mark.parametrize(("one", "other"), [("train", "val"), ("train", "test"), ("val", "test")])
+def test_in_given_splits_a_copy_is_not_scored(tmp_path, one, other):
+    for number, split in enumerate(("train", "val", "test")):
+        write_photographs(tmp_path / split, "ab", 2, first=1000 * number)
+    clean = folder(path=tmp_path, image_size=SIDE)
+    save_again(tmp_path / one / "a/1.png", tmp_path / other / "a/copy.jpg")
+    stream = folder(path=tmp_path, image_size=SIDE)
+    assert (stream.hash, stream.warnings) == (clean.hash, ())
+    assert f"(1 image): {other}/a/copy.jpg." in "".join(stream.messages)
+    (warning,) = folder(path=tmp_path, image_size=SIDE, group_copies=False).warnings
+    assert f"(1 image): {other}/a/copy.jpg = {one}/a/1.png." in warning
+
+
+@pytest.mark.parametrize("copies", [1, 5])
+def test_copies_are_drawn_together_and_train_once(tmp_path, copies):
+    write_photographs(tmp_path, "ab", 10)
+    for file in [*tmp_path.glob("*/*.png")]:
+        for number in range(copies):
+            Image.open(file).save(file.with_suffix(f".{number}.jpg"), quality=95 - 3 * number)
+    stream = folder(path=tmp_path, image_size=SIDE)
+    stems = {(file.split(".")[0], split) for file, split in splits_by_file(stream).items()}
+    assert (len(stems), len(stream.train), stream.warnings) == (20, 16, ())
+
+
+def test_a_class_that_always_looks_the_same_is_still_scored(tmp_path):
+    write_photographs(tmp_path, ["flawed"], 10)
+    (tmp_path / "good").mkdir()
+    for number in range(20):
+        noise = np.random.RandomState(number).randint(2, size=(48, 48, 3), dtype=np.uint8)
+        Image.fromarray(np.asarray(photograph(77)) // 2 + noise).save(
+            tmp_path / f"good/{number}.png"
+        )
+    stream = folder(path=tmp_path, image_size=48)
+    assert stream.scored["default"].labels.positive.sum(0).tolist() == [2, 4]

@@ -1,3 +1,4 @@
+import re
 import shutil
 import struct
 import sys
@@ -11,6 +12,7 @@ from PIL import Image
 
 from rcl.base.errors import UserError
 from rcl.data.images.decode import decode, reads_heic
+from rcl.data.images.settings import Decoding
 from rcl.data.own.stream import folder
 
 RAMP = np.linspace(0, 1, 64).reshape(8, 8)
@@ -79,14 +81,16 @@ def test_the_dicom_patient_is_the_group_and_the_extra_is_named(tmp_path, monkeyp
         folder(path=tmp_path, image_size=9)
 
 
-def test_huge_floating_and_many_frame_images_are_refused_by_name(tmp_path):
+def test_huge_endless_and_many_frame_images_are_refused_by_name(tmp_path):
     write_dicom(tmp_path / "a/film.dcm", np.zeros((3, 8, 8), np.uint16))
-    Image.fromarray(np.float32(RAMP)).save(tmp_path / "a/float.tif")
+    Image.new("1", (1, 100_001)).save(tmp_path / "a/strip.png")
     Image.new("L", (1, 1)).save(huge := tmp_path / "a/huge.png")
     header = b"IHDR" + struct.pack(">II", 20_000, 20_000) + huge.read_bytes()[24:29]
     content = huge.read_bytes()
     huge.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
-    with pytest.raises(UserError, match=r"film.*3 frames.*float.*32-bit.*huge.*150,000,000 pixels"):
+    with pytest.raises(
+        UserError, match=r"film.*3 frames.*huge.*150,000,000.*strip.*100,000 pixels"
+    ):
         folder(path=tmp_path, image_size=8)
 
 
@@ -117,12 +121,30 @@ def test_each_kind_of_distortion_is_told_once(tmp_path):
     photograph(5).save(tmp_path / "b/film.gif", save_all=True, append_images=[photograph(6)])
     Image.new("RGBA", (8, 8)).save(tmp_path / "b/clear.png")
     for _ in range(2):  # the cache remembers
-        stream = folder(path=tmp_path, image_size=8, channels=1)
-        stretched, frames = stream.warnings
+        stream = folder(path=tmp_path, image_size=8, channels=1, fit="stretch")
+        (frames,), stretched = stream.warnings, "".join(stream.messages)
         assert "1.5 times (4 images: a/wide0.png, a/wide1.png, a/wide2.png and 1 more)" in stretched
         assert "first of several frames or pages is read (1 image: b/film.gif)" in frames
-        assert "Transparent pixels are made white (1 image: b/clear.png)." in stream.messages
+        assert any(re.match(r"Transparent.*1 image: b/clear.png", line) for line in stream.messages)
         assert any("Colours are made grey (15 images" in line for line in stream.messages)
     cropped = folder(path=tmp_path, image_size=8, fit="crop")
     assert len(cropped.warnings) == 1
     assert any("leaves out up to 33%" in line for line in cropped.messages)
+
+
+@pytest.mark.parametrize(("ink", "ground"), [(255, 128), (0, 255), (128, 255)])
+def test_a_drawing_on_transparency_stands_out_from_its_ground(tmp_path, ink, ground):
+    pixels = np.full((8, 8, 4), (ink, ink, ink, 0), np.uint8)
+    pixels[2:5, 1:7, 3] = 255
+    Image.fromarray(pixels).save(file := tmp_path / "icon.png")
+    assert np.array_equal(decode(file, 8, 1)[..., 0], np.where(pixels[..., 3], ink, ground))
+    assert decode(file, 8, 1, decoding=Decoding(version=2))[0, 0] == 255
+
+
+def test_filling_keeps_the_shape_and_continues_the_ground(tmp_path):
+    pixels = np.full((4, 8, 3), (250, 240, 230), np.uint8)
+    pixels[:3, 3:6] = 0  # a square that touches the border
+    Image.fromarray(pixels).save(file := tmp_path / "wide.png")
+    expected = np.full((8, 8, 3), (250, 240, 230))
+    expected[2:5, 3:6] = 0
+    assert np.array_equal(decode(file, 8, 3, "fill"), expected)

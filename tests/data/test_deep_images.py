@@ -71,12 +71,12 @@ def test_unused_contrast_is_told_with_a_window_that_uses_it(tmp_path):
         (tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
         values = np.random.RandomState(number).permutation(65 * STEPS.ravel()).reshape(8, 8)
         Image.fromarray(np.uint16(values)).save(tmp_path / "ab"[number % 2] / f"{number}.png")
-    (warning,) = folder(path=tmp_path, image_size=8).warnings
+    (warning,) = folder(path=tmp_path, image_size=8, window=[32768, 65535]).warnings
     assert "from 0 to 4095 get at most 17 of 256 grey levels (12 images" in warning
     assert "dataset.window=[2047.5,4095]" in warning
     stream = folder(path=tmp_path, image_size=8, window=[2047.5, 4095])
     assert (stream.warnings, len(stream.train.pixels.unique())) == ((), 64)
-    assert stream.provenance.decoding.saved() == {"version": 2, "window": [2047.5, 4095]}
+    assert stream.provenance.decoding.saved() == {"version": 3, "window": [2047.5, 4095]}
 
 
 def test_images_that_decode_alike_are_blamed_on_the_contrast(tmp_path):
@@ -85,7 +85,7 @@ def test_images_that_decode_alike_are_blamed_on_the_contrast(tmp_path):
         values = np.uint16(7600 + 150 * (number % 2) + number + STEPS // 4)
         Image.fromarray(values).save(tmp_path / "ab"[number % 2] / f"{number}.png")
     with pytest.raises(UserError, match=r"test split is empty.*\n.*dataset.window="):
-        folder(path=tmp_path, image_size=8)
+        folder(path=tmp_path, image_size=8, window=[32768, 65535])
 
 
 def test_a_setting_without_a_deep_image_or_without_sense_is_told(tmp_path):
@@ -220,3 +220,24 @@ def test_reports_and_directories_are_passed_over_and_a_cut_image_is_not(tmp_path
     (tmp_path / "a/cut.dcm").write_bytes((SAMPLES / "CT_small.dcm").read_bytes()[:1000])
     with pytest.raises(UserError, match=r"1 image: .*cut\.dcm"):
         folder(path=tmp_path, image_size=8)
+
+
+@pytest.mark.parametrize("kind", [np.uint16, np.float32, "dicom"])
+def test_the_training_images_alone_set_one_contrast_for_all(tmp_path, kind):
+    starts = {"train/a/1": 1000, "train/b/2": 1051, "test/a/3": 1020, "test/b/4": 4000}
+    for name, start in starts.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        values = start + 51 * (np.random.RandomState(start).rand(8, 8) < 0.5)
+        if kind == "dicom":
+            write_dicom(tmp_path / f"{name}.dcm", np.uint16(values))
+        else:
+            Image.fromarray(kind(values)).save(tmp_path / f"{name}.tif")
+    stream = folder(path=tmp_path, image_size=8, channels=1)
+    assert stream.provenance.decoding.value_range == (1000, 1102)
+    assert stream.train.pixels.unique().tolist() == [0, 128, 255]
+    assert stream.scored["default"].pixels.unique().tolist() == [50, 178, 255]
+
+
+def test_a_files_own_window_wins_over_the_training_range(tmp_path):
+    file = write_dicom(tmp_path / "a.dcm", np.uint16(STEPS), WindowCenter=32, WindowWidth=64)
+    assert np.array_equal(shown(file, value_range=(0, 4000)), shown(file))

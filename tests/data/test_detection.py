@@ -1,6 +1,7 @@
 """VOC's and COCO's annotations, and the field's scoring of them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -109,7 +110,7 @@ def test_cocos_layouts_give_the_stream_that_vocs_does(tmp_path, voc_root, places
     write_coco(tmp_path / "mine", places)
     stream = coco(path=tmp_path / "mine", **SMALL)
     assert stream.hash == voc(path=voc_root, **SMALL).hash
-    assert "Left out, having no annotation: 2 images." in stream.messages
+    assert "Left out, having no annotation: 2 images." in "".join(stream.messages)
 
 
 def test_a_crowd_brings_its_image_into_a_task_without_a_label(tmp_path):
@@ -211,3 +212,69 @@ def test_a_step_is_scored_on_the_images_with_a_class_seen(command, voc_root, mon
         ]
     )
     assert result["summary"]["of1"] > 0
+
+
+@pytest.mark.parametrize(
+    ("annotations", "images"),
+    [("{}", "{}"), ("{}/Annotations", "{}/JPEGImages"), ("annotations/{}", "jpegimages/{}")],
+)
+def test_vocs_split_folders_are_its_splits(tmp_path, voc_root, annotations, images):
+    root = tmp_path / "mine"
+    for split, ids in zip(("Train", "test_set"), SPLITS.values(), strict=True):
+        for id_ in ids:
+            write_files(root, {f"{annotations.format(split)}/{id_}.xml": annotation(LABELS[id_])})
+            write_picture(
+                root / images.format(split) / f"{id_}.png", "".join(LABELS[id_]), int(id_)
+            )
+    assert voc(path=root, **SMALL).hash == voc(path=voc_root, **SMALL).hash
+
+
+def test_vocs_lists_are_known_in_any_spelling_and_a_strange_one_is_refused(tmp_path, voc_root):
+    lists = shutil.copytree(voc_root, tmp_path / "mine") / "ImageSets/Main"
+    (lists / "trainval.txt").rename(lists / "Training.TXT")
+    (lists / "test.txt").rename(lists / "Test2024.txt")
+    assert voc(path=tmp_path / "mine", **SMALL).hash == voc(path=voc_root, **SMALL).hash
+    (lists / "Test2024.txt").rename(lists / "holdout.txt")
+    with pytest.raises(UserError, match=r"holdout.txt lists images, and its name says no split"):
+        voc(path=tmp_path / "mine", **SMALL)
+
+
+STANDARD = {f"annotations/instances_{name}2017.json": f"{name}2017" for name in ("train", "val")}
+
+
+def test_cocos_year_is_never_mistaken_and_detectrons_files_are_no_splits(tmp_path):
+    write_coco(tmp_path / "coco", STANDARD)
+    with pytest.raises(UserError, match=r"of 2017, and not of 2014. Give dataset.year=2017"):
+        coco(data_root=tmp_path, **SMALL)
+    clean = coco(path=tmp_path / "coco", **SMALL)
+    part = json.dumps(coco_file(SPLITS["test"][:5]))
+    write_files(tmp_path / "coco", {"annotations/instances_minival2017.json": part})
+    assert coco(path=tmp_path / "coco", **SMALL).hash == clean.hash
+
+
+@pytest.mark.parametrize("key", ["images", "categories"])
+def test_a_coco_id_may_be_text_and_never_means_two_things(tmp_path, key):
+    file, content = tmp_path / "a.json", coco_file(SPLITS["test"])
+    file.write_text(json.dumps(content))
+    clean = read_coco(file, tmp_path, "")
+    for each in content[key]:
+        each["id"] = str(each["id"])
+    file.write_text(json.dumps(content))
+    assert read_coco(file, tmp_path, "") == clean
+    content[key][1]["id"] = content[key][0]["id"]
+    file.write_text(json.dumps(content))
+    with pytest.raises(UserError, match=f"to two {key}"):
+        read_coco(file, tmp_path, "")
+
+
+def test_background_images_are_negatives_when_the_user_says_so(tmp_path):
+    content = coco_file(list(LABELS))
+    content["annotations"] = [each for each in content["annotations"] if each["category_id"] == 90]
+    content["images"].pop()
+    write_files(tmp_path, {"a.json": json.dumps(content)})
+    for id_ in LABELS:
+        write_picture(tmp_path / f"{id_}.png", "any", int(id_))
+    with pytest.raises(UserError, match=r"21 images without.*\n.*unannotated=negative"):
+        coco(path=tmp_path / "a.json", image_size=8)
+    stream = coco(path=tmp_path / "a.json", image_size=8, unannotated="negative")
+    assert len(stream.provenance.origins) == 45

@@ -112,7 +112,7 @@ def test_a_kill_keeps_the_finished_batches(cache, decoded, monkeypatch):
 @pytest.mark.parametrize("part", ["pixels", "index"])
 def test_a_cache_that_is_cut_short_mends_itself(cache, part):
     cache.load(NAMES)
-    file = getattr(cache, part)
+    (file,) = cache.folder.glob(f"{part}.*")
     file.write_bytes(file.read_bytes()[:70])
     assert shades(cache, NAMES[9:]) == [9, 10, 11]
     assert shades(cache) == list(range(12))
@@ -143,3 +143,25 @@ def test_a_cache_that_cannot_be_written_names_its_key(cache):
     cache.folder.parent.write_text("a file")
     with pytest.raises(UserError, match="set cache_root"):
         cache.load(NAMES)
+
+
+def test_damaged_pixels_are_decoded_again(cache, decoded):
+    cache.load(NAMES)
+    content = bytearray(cache.files.pixels.read_bytes())
+    content[3 * 16] = 200
+    cache.files.pixels.write_bytes(content)
+    assert shades(cache) == list(range(12))
+    assert decoded[12:] == ["3.png"]
+
+
+def test_deleted_and_replaced_images_leave_every_size_but_not_a_running_job(cache):
+    larger = ImageCache(cache.root, cache.folder.parent, side=6, channels=1)
+    larger.load(NAMES)
+    running, rows = cache.load(NAMES)
+    (cache.root / "3.png").unlink()
+    Image.new("L", (9, 7), 77).save(cache.root / "5.png")
+    rest = [name for name in NAMES if name != "3.png"]
+    assert shades(cache, rest) == [0, 1, 2, 4, 77, 6, 7, 8, 9, 10, 11]
+    for each in (cache, larger):
+        assert not {3, 5} & {*each.files.pixels.read_bytes()}
+    assert running[rows, 0, 0, 0].tolist() == list(range(12))

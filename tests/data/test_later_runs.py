@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from pictures import TINY, photograph, write_classes, write_dicom
+from pictures import TINY, photograph, splits_by_file, write_classes, write_dicom
 from PIL import Image
 from toys import train
 
 from rcl.base.errors import UserError
 from rcl.config.build import build_experiment
 from rcl.config.loading import load_config
-from rcl.data.images.sketches import read_sketches, sketch
+from rcl.data.images.sketch_file import labels_in, read_sketches
+from rcl.data.images.sketches import sketch
 from rcl.predict import predict
 from rcl.record.folder import RunFolder
 from rcl.record.identity import run_name
@@ -67,27 +68,38 @@ def test_copies_are_found_across_two_continued_runs(first, tmp_path, lost):
     save(photograph(9), tmp_path / "last/train/b/nine.jpg")
     save(photograph(50), tmp_path / "last/train/b/fifty.jpg")
     third = prepared(tmp_path / "last", f"continue_from={tmp_path / 'second'}")
-    splits, classes = train(third, tmp_path / "third")["warnings"]
-    assert f"test/a/zero.jpg = {tmp_path}/old/train/a/0.png of the earlier run" in splits
-    assert f"{tmp_path}/old/test/b/9.png of the earlier run = train/b/nine.jpg" in splits
-    assert "two classes (1 image): train/b/fifty.jpg (b) = a/50.png of the earlier run" in classes
+    assert splits_by_file(third.stream)["test/a/zero.jpg"] == "unused"
+    scored = [
+        third.stream.provenance.origins[n].file for n in third.stream.scored["default"].ids.tolist()
+    ]
+    assert sorted(Path(file).stem for file in scored) == ["10", "11", "8"]
+    assert "Learned before: 1 image, 1 with other labels." in third.stream.messages
 
 
-def test_stored_sketches_keep_their_meaning():
+def test_a_resaved_folder_keeps_its_splits(first, tmp_path):
+    for number in range(12):
+        save(photograph(number), tmp_path / f"again/{'ab'[number % 2]}/{number}.jpg")
+    splits = splits_by_file(prepared(tmp_path / "again", f"continue_from={first}").stream)
+    assert [splits[f"{'ab'[n % 2]}/{n}.jpg"] for n in range(12)] == ["train"] * 8 + ["test"] * 4
+
+
+@pytest.mark.parametrize("fixture", ["sketches1", "sketches2"])
+def test_stored_sketches_keep_their_meaning(fixture):
     """The fixture's file is never made again."""
-    stored = read_sketches(RunFolder(Path(__file__).parents[1] / "fixtures/sketches1"))
+    stored = read_sketches(RunFolder(Path(__file__).parents[1] / "fixtures" / fixture))
     pixels = torch.from_numpy(np.stack([photograph(number) for number in stored]))
     cells = [np.frombuffer(kept.cells, np.uint8) for kept in stored.values()]
     assert np.abs(np.int16(cells) - sketch(pixels)).max() <= 1
-    assert [kept.label for kept in stored.values()] == [1, 0]
+    assert labels_in([*stored.values()], 3, multi_label=False).class_indices.tolist() == [1, 0]
 
 
-def test_a_window_is_kept_for_predicting_and_continuing(tmp_path):
+@pytest.mark.parametrize("contrast", ["[7700,200]", "null"])
+def test_the_contrast_is_kept_for_predicting_and_continuing(tmp_path, contrast):
     for number in range(24):
         values = np.random.RandomState(number).randint(7600, 7640, (8, 8)) + 150 * (number % 2)
         place = "new/c" if number >= 20 else f"old/{'ab'[number % 2]}"
         save(Image.fromarray(np.uint16(values)), tmp_path / f"{place}/{number}.tif")
-    trial = prepared(tmp_path / "old", *NCM, "dataset.window=[7700,200]")
+    trial = prepared(tmp_path / "old", *NCM, f"dataset.window={contrast}")
     train(trial, run := tmp_path / "run")
     stored = np.load(run / "predictions.npz")
     files = [
@@ -96,7 +108,7 @@ def test_a_window_is_kept_for_predicting_and_continuing(tmp_path):
     ]
     assert np.allclose([a.logits for a in predict(run, *files)], stored["logits"], atol=1e-2)
     later = prepared(tmp_path / "new", f"continue_from={run}").stream
-    assert later.provenance.decoding == trial.stream.provenance.decoding
+    assert later.provenance.decoding.saved() == trial.stream.provenance.decoding.saved()
     assert later.train.pixels.max() > 200  # and 30 without the window
 
 

@@ -1,14 +1,19 @@
+from collections import Counter
 from pathlib import Path
 
 import pytest
+import torch
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
-from pictures import TINY, write_classes, write_picture, write_table
+from pictures import TINY, splits_by_file, write_classes, write_picture, write_table
 from toys import results
 
+from rcl.base.errors import UserError
 from rcl.config.arguments import rewrite
+from rcl.config.build import build_experiment, settings_of
 from rcl.config.loading import load_config
+from rcl.data.augment import augmented, mirrors
 from rcl.launch.job import skip_if_finished
 
 names = st.text("aé07_. '()=\\-", min_size=1).map(str.strip).filter(lambda n: n[:1] not in "'")
@@ -24,7 +29,7 @@ def test_class_names_in_lists_are_taken_as_typed(tasks):
 def test_a_skip_notices_added_changed_and_removed_files(command):
     write_classes("Fotos é (2)", {"007": 6, "NA": 5})
     arguments = ("dataset=folder", "dataset.path=Fotos é (2)/", "dataset.tasks=[[NA],[007]]", *TINY)
-    arguments += ("epochs=1", "schedule=plateau")
+    arguments += ("strategy=rclp", "epochs=1", "schedule=plateau")
     assert command(*arguments).status == 0
     (result,) = results()
     config = result["config"]
@@ -61,16 +66,20 @@ def test_a_class_that_recurs_in_another_domain_is_scored_in_each(command):
 def test_classes_that_are_left_out_get_no_exemplars(tmp_path):
     write_classes(tmp_path, {"007": 6, "b": 6, "c": 6, "d": 2})
     leaving = ("dataset.exclude_classes=[007]", "dataset.min_images=3", "buffer.per_class=5")
-    config = load_config("dataset=folder", f"dataset.path={tmp_path}", *leaving)
+    config = load_config("dataset=folder", f"dataset.path={tmp_path}", "strategy=er", *leaving)
     assert config["buffer"]["size"] == 10
 
 
 def test_the_table_decides_loss_buffer_and_slots(tmp_path):
     file = write_table(tmp_path / "t.csv", ("path", "tags"), ("a", "x|y"), ("b", "z"))
-    config = load_config("dataset=table", f"dataset.path={file}", "buffer.per_class=5")
+    config = load_config(
+        "dataset=table", f"dataset.path={file}", "strategy=rclp", "buffer.per_class=5"
+    )
     assert (config["loss"]["name"], config["buffer"]["size"]) == ("bce", 15)
     assert config["backbone"]["pretrained"]
-    frozen = load_config("dataset=table", f"dataset.path={file}", "backbone.frozen=true")
+    frozen = load_config(
+        "dataset=table", f"dataset.path={file}", "strategy=rclp", "backbone.frozen=true"
+    )
     assert frozen["lr"] > config["lr"]
 
 
@@ -87,3 +96,61 @@ def test_a_mistake_is_told_before_training(command, arguments, cause):
     write_table("t.csv", ("path", "tags"), ("a", "x|y"))
     outcome = command("dataset=table", *arguments)
     assert (outcome.status, cause in outcome.err) == (2, True)
+
+
+def test_own_images_get_bda_unless_a_method_is_chosen(tmp_path):
+    write_classes(tmp_path, {"a": 2, "b": 2})
+    for dataset in ("folder", "voc", "coco"):
+        own = (f"dataset={dataset}", f"dataset.path={tmp_path}")
+        config = load_config(*own)
+        assert (config["strategy"]["name"], config["dataset"]["fit"]) == ("bda", "fill")
+        assert config["dataset"]["group_copies"]
+    with pytest.raises(UserError, match=r"takes no steps.*\n.*strategy=blp_pretrained"):
+        load_config(*own, "epochs=3")
+    published = load_config("dataset=voc")
+    assert (published["strategy"]["name"], published["dataset"]["fit"]) == ("rclp", "stretch")
+    assert not published["dataset"]["group_copies"]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "strategy"),
+    [
+        *(("folder", name) for name in ("rclp", "blp_pretrained", "blp_many", "l2p")),
+        ("voc", "rclp"),
+    ],
+)
+def test_no_default_mirrors_own_images(tmp_path, dataset, strategy):
+    write_classes(tmp_path, {"a": 2, "b": 2})
+    config = load_config(f"dataset={dataset}", f"dataset.path={tmp_path}", f"strategy={strategy}")
+    augmentation = settings_of(config).augmentation
+    ramp = (3 * torch.arange(32, dtype=torch.uint8))[None, None, :, None].repeat(200, 32, 1, 3)
+    views = augmented(ramp, augmentation, 0).float()
+    is_mirrored = views[:, 12:20, 10:15].mean((1, 2, 3)) > views[:, 12:20, 17:22].mean((1, 2, 3))
+    assert is_mirrored.float().mean() < 0.1  # solarising may turn a ramp around
+    assert not mirrors(augmentation)
+    assert mirrors(
+        settings_of(load_config("dataset=cifar10_lt", f"strategy={strategy}")).augmentation
+    )
+
+
+@pytest.mark.parametrize(
+    ("typed", "has_validation"),
+    [
+        ("strategy=bda", False),
+        ("strategy=er", False),
+        ("strategy=er schedule=plateau", True),
+        ("strategy=bda split=val", True),
+        ("strategy=bda dataset.val_share=0.1", True),
+        ("strategy=bda dataset.label_type=multi_label", False),
+        ("strategy=er dataset.label_type=multi_label", True),
+        ("strategy=er dataset.label_type=multi_label threshold=0.5", False),
+    ],
+)
+def test_images_are_held_out_only_for_a_validation_that_is_used(tmp_path, typed, has_validation):
+    rows = write_classes(tmp_path, {"a": 10, "b": 10})
+    file = write_table(tmp_path / "t.csv", ("path", "label"), *rows)
+    config = load_config("dataset=table", f"dataset.path={file}", *TINY, *typed.split())
+    splits = Counter(splits_by_file(build_experiment(config).stream).values())
+    assert splits == (
+        {"train": 14, "val": 2, "test": 4} if has_validation else {"train": 16, "test": 4}
+    )

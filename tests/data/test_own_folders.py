@@ -24,7 +24,7 @@ def refusal(root, **settings):
 
 def test_every_image_arrives_with_its_own_pixels_and_class(tmp_path):
     write_classes(tmp_path, {"007": 10, "NA": 20, "é b": 1})
-    stream = read(tmp_path)
+    stream = read(tmp_path, val_share=0.1)
     assert stream.class_names == ("007", "NA", "é b")
     parts = {"train": stream.train, "val": stream.validation["default"]}
     parts["test"] = stream.scored["default"]
@@ -64,7 +64,7 @@ def test_split_folders_match_classes_by_name_and_litter_is_passed_over(tmp_path)
     accent = unicodedata.normalize("NFD", "é")
     write_classes(tmp_path / "Training", {"cat": 10, "é": 10, "ant": 2})
     write_classes(tmp_path / "TEST", {f"{accent} ": 2, "cat/day 1": 1}, first=50)
-    clean = read(tmp_path)
+    clean = read(tmp_path, val_share=0.1)
     assert clean.scored["default"].labels.positive.sum(0).tolist() == [0, 1, 2]
     assert len(clean.validation["default"]) == 2  # lent by the training images
 
@@ -73,7 +73,7 @@ def test_split_folders_match_classes_by_name_and_litter_is_passed_over(tmp_path)
         (tmp_path / name).write_text("litter")
     (tmp_path / "Training/cat/0.png").rename(tmp_path / "Training/cat/zz.PNG")
     (tmp_path / "Training/cat/loop").symlink_to(tmp_path / "Training/cat")
-    littered = read(tmp_path)
+    littered = read(tmp_path, val_share=0.1)
     assert littered.hash == clean.hash
     assert any("1 .cr2" in line for line in littered.messages)
 
@@ -130,12 +130,6 @@ def test_what_rcl_writes_is_no_class(tmp_path, out):
         stream = read(tmp_path, cache_root=tmp_path / "decoded")
         assert stream.hash == clean.hash
     assert sum("rcl's own output" in line for line in stream.messages) == 1
-
-
-def test_classes_that_are_spelled_nearly_alike_get_a_warning(tmp_path):
-    write_classes(tmp_path, {"leaf_rot": 5, "leaf rot.": 5, "1.5": 5, "15": 5})
-    (warning,) = read(tmp_path).warnings
-    assert warning == "Warning: 'leaf rot.' and 'leaf_rot' are learned as different classes."
 
 
 def test_a_class_may_be_called_outputs_or_report(tmp_path):
@@ -201,8 +195,20 @@ def test_tuning_keeps_the_splits_scores_no_test_image_and_reads_no_file_again(
     assert splits_by_file(read(tmp_path, image_size=16, fit="pad")) == splits_by_file(final)
     monkeypatch.setattr(image_cache, "file_digest", None)
     tuning = read(tmp_path, split="val")
-    assert splits_by_file(tuning) == splits_by_file(final)
+    as_final = {
+        file: split.replace("val", "train") for file, split in splits_by_file(tuning).items()
+    }
+    assert as_final == splits_by_file(final)
     assert {tuning.provenance.origins[i].split for i in tuning.scored["default"].ids.tolist()} == {
         "val"
     }
     assert splits_by_file(read(tmp_path, seed=1)) != splits_by_file(final)
+
+
+@pytest.mark.parametrize("other", ["leaf rot.", "leafrot", "\uff4ceaf_rot", "leaf\u200b_rot"])
+def test_classes_that_are_spelled_nearly_alike_are_refused(tmp_path, other):
+    write_classes(tmp_path, dict.fromkeys(["leaf_rot", "1.5", "15", "1_11", "11_1"], 3))
+    assert len(read(tmp_path).class_names) == 5
+    write_classes(tmp_path, {other: 3})
+    with pytest.raises(UserError, match="may be one class or several"):
+        read(tmp_path)

@@ -217,3 +217,55 @@ def test_new_data_is_read_as_the_earlier_label_type(root):
         folder(path=root, earlier=earlier)
     with pytest.raises(UserError, match="The model is single-label"):
         streamed(root, ["label"], [("a|b",)], earlier=replace(earlier, multi_label=False))
+
+
+def with_column(root, header, *cells, **form):
+    lines = [f"x/{number}.png,{cell}" for number, cell in enumerate(cells)]
+    return listed(root, "\n".join([f"path,{header}", *lines]), **form)
+
+
+@pytest.mark.parametrize(
+    "name", ["lesion_id", "Patient Name", "MRN", "patient-no.", "StudyInstanceUID"]
+)
+def test_a_column_that_names_what_is_shown_is_the_group(root, name):
+    cells = ("a,1", "b,1.0", 'a,"1,000"', "b,")
+    entries = with_column(root, f"label,{name}", *cells).entries
+    assert [entry.group for entry in entries] == ["1", "1", "1,000", ""]
+    ungrouped = with_column(root, f"label,{name}", *cells, group_column="none").entries
+    assert {entry.group for entry in ungrouped} == {""}
+
+
+def test_several_such_columns_link_their_groups_and_a_constant_one_is_none(root):
+    cells = ("a,p,l1,s", "b,,l1,s", "a,q,l2,s", "b,,l3,s", "a,r,l2,s")
+    entries = with_column(root, "label,patient,lesion_id,study_id", *cells).entries
+    assert [entry.group for entry in entries] == ["p", "p", "q", "lesion_id l3", "q"]
+
+
+def test_labels_joined_by_spaces_are_several_and_names_with_spaces_are_one(root):
+    joined = ("rust", "rust scab", "scab rot", "rot", "No Finding")
+    with pytest.raises(UserError, match=r"may be one class or several.*label_separator=space"):
+        with_column(root, "labels", *joined)
+    for form in ({"label_separator": "space"}, {"label_type": "multi_label"}):
+        assert with_column(root, "labels", *joined, **form).class_names == ("rot", "rust", "scab")
+    for names in (["bear", "dog", "hot dog", "teddy bear"], ["a cap", "a hat", "b cap", "b hat"]):
+        listing = with_column(root, "labels", *names, label_type="multi_label")
+        assert listing.class_names == tuple(names)
+
+
+@pytest.mark.parametrize(
+    "header", ["Label,Suggested", "label,reason,priority", "class,suggested,note"]
+)
+def test_an_edited_list_to_label_keeps_its_blanks_out_and_loses_its_apostrophes(root, header):
+    listing = with_column(root, header, "'+ve|x,x", ",x", "'-ve,x", " ,x")
+    assert [entry.positive for entry in listing.entries] == [("+ve", "x"), ("-ve",)]
+
+
+def test_a_formatted_cell_far_out_changes_nothing_and_too_many_columns_are_refused(root):
+    book = Workbook()
+    for row in (("path", "label"), ("x/0.png", "a"), ("x/1.png", "b")):
+        book.active.append(row)
+    book.active["XFD50000"].number_format = "0.0"
+    book.save(root / "far.xlsx")
+    assert read_table(root / "far.xlsx", TableFormat()).class_names == ("a", "b")
+    with pytest.raises(UserError, match="more than 16,384 columns"):
+        listed(root, "path" + ",c" * 20_000)

@@ -152,15 +152,13 @@ def test_a_class_that_is_left_out_leaves_a_multi_label_tables_images_in(root):
     assert [entry.positive for entry in listing.entries] == [("y",), ("y",), ()]
 
 
-def test_a_table_in_the_shape_of_ham10000s_trains_and_warns_of_its_lesions(tmp_path):
+def test_a_table_in_the_shape_of_ham10000s_keeps_its_lesions_together(tmp_path):
     rows = [("lesion_id", "image_id", "dx", "dx_type", "age", "sex")]
     for n in range(20):
         rows.append((f"L{n // 2}", f"I_{n}", "nv" if n < 10 else "mel", "histo", 80.0, "male"))
         write_picture(tmp_path / f"images_part_{n % 2}/I_{n}.jpg", rows[-1][2], n)
     file = write_table(tmp_path / "metadata.csv", *rows)
-    (warning,) = table(path=file, image_size=SIDE).warnings
-    assert "(10 groups). Give dataset.group_column=lesion_id" in warning
-    stream = table(path=file, image_size=SIDE, group_column="lesion_id")
+    stream = table(path=file, image_size=SIDE)
     assert (stream.class_names, stream.warnings) == (("mel", "nv"), ())
     assert (
         len({(origin.group, origin.split) for origin in stream.provenance.origins.values()}) == 10

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import wandb
 from click.testing import CliRunner
+from pictures import TINY, write_classes
 from toys import ROOT, SHORT, Crash, CrashAt, experiment, results, train
 from wandb.cli import cli
 from wandb.util import get_core_path
@@ -182,7 +183,8 @@ def test_an_upload_holds_the_finished_runs_and_the_reports_tables(stored):
     logged = next(stored.glob("*seed0*/log.csv")).read_text().splitlines()[1:]
     sent = [name for row in run.history for name in row if name.startswith(("loss/", "score/"))]
     assert sorted(sent) == sorted(line.split(",")[3] for line in logged)
-    for table in read_tables(stored).tables:
+    shared = [table for table in read_tables(stored).tables if not table.name.endswith("-missing")]
+    for table in shared:
         assert tables.table(f"tables/{table.name}") == {"columns": table.header, "data": table.rows}
 
 
@@ -346,3 +348,25 @@ def test_on_windows_the_clients_paths_stay_short(stored, monkeypatch):
     (file,) = Path().glob(f"wandb/offline-run-*/files/media/table/tables/{name}_*")
     assert len(str(file).replace(f"tables/{name}", longest)) <= 170
     assert table_key("x" * 40 + "y" + "x" * 39 + "-inferred-labels") != longest
+
+
+def test_no_path_and_no_file_name_leaves_this_computer(command, tmp_path):
+    for root in ("SMITH_scans", "JONES_scans"):
+        write_classes(root, {"a": 6, "b": 6})
+        shutil.copy(f"{root}/a/1.png", f"{root}/b/JANE_DOE.png")
+        typed = (
+            "dataset=folder",
+            f"dataset.path={root}",
+            *TINY,
+            "logger=wandb",
+            "logger.mode=offline",
+        )
+        assert "JANE_DOE" in command(*typed).out
+    assert upload.main(["outputs", "--offline"]) == 0
+    sent = [file for pattern in ("*.wandb", "*.table.json") for file in Path().rglob(pattern)]
+    assert len(sent) > 4
+    for file in sent:
+        assert not re.search(rb"JANE_DOE|SMITH|JONES", file.name.encode() + file.read_bytes())
+    for file in Path().rglob("*.table.json"):
+        assert str(tmp_path) not in file.read_text()
+    assert str(tmp_path) not in str(read_back(Path("outputs"))[0].config)

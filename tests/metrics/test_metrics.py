@@ -76,7 +76,8 @@ def test_forgetting_is_noted_where_it_divides_by_nearly_nothing(first, is_noted)
 
 def test_the_two_averages_differ_where_the_tasks_differ_in_size():
     rows = [[[0.9, 0.7, 0.8]], [[0.7, 0.5, 0.6], [0.2]]]
-    summary = scoring.summarise([{"class_il": row, "task_il": row} for row in rows], [1] * 4, ())
+    tasks = [Task((0, 1, 2), torch.zeros(0)), Task((3,), torch.zeros(0))]
+    summary = scoring.summarise([{"class_il": row, "task_il": row} for row in rows], [1] * 4, tasks)
     assert summary["average_incremental"] == pytest.approx((0.8 + 0.5) / 2)
     assert summary["average_by_task"] == pytest.approx((0.8 + 0.4) / 2)
 
@@ -127,3 +128,12 @@ def test_many_medium_and_few_shot_part_at_100_and_20_images():
 
     scores = by_shots([0.9, 0.6, 0.4, 0.1, None], [101, 100, 20, 19, 5])
     assert scores == {"many_shot": 0.9, "medium_shot": 0.5, "few_shot": 0.1}
+
+
+def test_a_class_that_comes_again_counts_once():
+    tasks = [Task(classes, torch.zeros(0)) for classes in ((0, 1), (1, 2), (1,))]
+    row = [[0.2, 1.0], [1.0, 0.6], [1.0]]
+    summary = scoring.summarise([{"class_il": row, "task_il": row}], [5, 200, 50], tasks)
+    assert summary["class_il"] == pytest.approx(0.6)
+    assert [summary[part] for part in ("head", "middle", "tail")] == [1.0, 0.6, 0.2]
+    assert scoring.headlines({"f1": row, scoring.FLOOR: row}, tasks)["f1"] == pytest.approx(0.6)

@@ -1,5 +1,7 @@
 import csv
 import io
+import pickle
+import re
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import torch
 from digit_files import NAMES, digit_run
 from hypothesis import given
 from hypothesis import strategies as st
-from pictures import photograph, write_table
+from pictures import TINY, photograph, write_table
 from PIL import Image
 from scipy.stats import beta
 from sklearn.linear_model import LogisticRegression
@@ -18,13 +20,11 @@ from rcl.base.errors import UserError
 from rcl.discriminant.novelty import Novelty
 from rcl.models.saved import load_model
 from rcl.prediction.calibration_fit import (
-    Rate,
     calibration_error,
-    images_needed,
     platt_scaling,
     temperature_and_biases,
-    threshold_for,
 )
+from rcl.prediction.operating_points import Rate, Target
 from rcl.prediction.predictor import IN_MEMORY, Predictor
 
 
@@ -85,8 +85,6 @@ def test_the_calibration_error_weighs_each_bins_gap():
 
 def test_the_interval_is_clopper_and_pearsons():
     assert Rate(45, 50).interval == pytest.approx((beta.ppf(0.025, 45, 6), beta.ppf(0.975, 46, 5)))
-    needed = images_needed(0.9)
-    assert Rate(needed - 1, needed - 1).interval[0] < 0.9 <= Rate(needed, needed).interval[0]
 
 
 @given(
@@ -97,14 +95,9 @@ def test_the_interval_is_clopper_and_pearsons():
 def test_a_threshold_reaches_its_target_even_with_ties(pairs, target, is_sensitivity):
     probabilities, truth = map(torch.tensor, zip(*pairs, (0.5, True), (0.5, False), strict=True))
     kind = "sensitivity" if is_sensitivity else "specificity"
-    passed = probabilities >= threshold_for(kind, target, probabilities, truth)
+    own = probabilities[truth == is_sensitivity]
+    passed = probabilities >= Target(kind, target).threshold(own, probabilities)
     assert (passed == truth)[truth == is_sensitivity].double().mean() >= target - 1e-6
-
-
-def test_new_positives_reach_the_sensitivity_on_average():
-    truth = torch.ones(39, dtype=torch.bool)
-    lowest = [threshold_for("sensitivity", 0.9, torch.rand(39), truth) for _ in range(500)]
-    assert 0.9 <= 1 - np.mean(lowest) < 0.92
 
 
 def test_probabilities_become_calibrated_on_other_images(single, calibrated, capfd):
@@ -130,13 +123,14 @@ def test_each_class_gets_its_operating_point_as_printed(kind, request, calibrate
     file, outcome = calibrated(trained, "--sensitivity", "0.95", "--specificity", "two=0.99")
     rows = answers(capfd, file, trained[1], "val")
     (sensitivity, _), (_, specificity) = rates(rows, "four"), rates(rows, "two")
-    assert (0.95 <= sensitivity < 0.99, 0.99 <= specificity < 1) == (True, True)
+    assert sensitivity >= 0.95
+    assert specificity >= 0.99
     lines = {line.split()[0]: line for line in outcome.out.splitlines()}
     assert (f"{sensitivity:.3f} (" in lines["four"], f"{specificity:.3f} (" in lines["two"]) == (
         True,
         True,
     )
-    assert "Too few positives to promise a sensitivity of 0.95, which takes 72" in outcome.out
+    assert re.search(r"0.95, with 95% confidence, which takes 59 .*\(only 9\d%\)", outcome.out)
 
 
 def test_a_class_with_an_operating_point_wins_and_the_others_share_the_rest(
@@ -177,7 +171,10 @@ def test_a_calibrated_file_can_be_calibrated_again(single, calibrated, capfd):
         [float(r["two"]) for r in answers(capfd, f, single[1], "test")] for f in (once, twice)
     )
     assert first == pytest.approx(second, abs=0.01)
-    assert not Predictor(twice).has_threshold.any()
+    assert (
+        min(rates(answers(capfd, twice, single[1], "val"), name)[0] for name in NAMES[2:5]) >= 0.9
+    )
+    assert Predictor(twice).record["targets"]["two"] == ["sensitivity", 0.9, 0.95]
 
 
 @pytest.mark.parametrize(
@@ -198,7 +195,7 @@ def test_a_mistake_gets_a_line_and_writes_nothing(single, calibrated, options, w
 
 
 def test_the_runs_own_model_is_never_overwritten(single, calibrated):
-    assert "still needed" in calibrated(single, "--out", single[0] / "model.pt")[1].err
+    assert "would be overwritten" in calibrated(single, "--out", single[0] / "model.pt")[1].err
 
 
 def test_training_images_are_known_by_their_content(single, calibrated, tmp_path):
@@ -259,3 +256,91 @@ def test_pil_images_and_arrays_get_their_files_answers(single, tmp_path, monkeyp
 def test_an_array_that_is_no_image_is_refused(single, array):
     with pytest.raises(UserError, match="is no image"):
         list(Predictor(single[0]).predict(array))
+
+
+@pytest.mark.parametrize(("images", "confidence"), [(29, 0.95), (120, 0.95), (120, 0.6)])
+def test_the_true_sensitivity_meets_its_target_as_often_as_stated(images, confidence):
+    target = Target("sensitivity", 0.9, confidence)
+    samples = torch.rand(1000, images)
+    met = np.mean([1 - target.threshold(own, own) >= 0.9 for own in samples])
+    assert confidence - 0.02 <= met < confidence + 0.2
+    assert Target("sensitivity", 0.9).images_needed == 29  # 0.9 ** 29 is 0.047
+
+
+def val_rows(trained, keep):
+    rows = csv.reader(trained[1].read_text("utf-8").splitlines())
+    return [
+        [trained[1].parent / row[0], row[1]] for row in rows if row[2] == "val" and keep(row[1])
+    ]
+
+
+def test_a_class_that_the_images_lack_keeps_its_answers(single, calibrated, capfd, tmp_path):
+    rows = val_rows(single, lambda label: label != "four")
+    rows = [row for number, row in enumerate(rows) if row[1] != "two" or number % 8 == 0]
+    file, _ = calibrated((single[0], write_table(tmp_path / "t.csv", ["path", "label"], *rows)))
+    before, after = (answers(capfd, model, single[1], "test") for model in (single[0], file))
+    assert [row["prediction"] == "four" for row in before] == [
+        r["prediction"] == "four" for r in after
+    ]
+
+
+@pytest.mark.parametrize("kind", ["single", "multi"])
+def test_a_sensitivity_outlasts_images_that_cannot_renew_it(
+    kind, request, calibrated, capfd, tmp_path
+):
+    trained = request.getfixturevalue(kind)
+    first, _ = calibrated(trained, "--sensitivity", "five=0.95", name="first.pt")
+    table = write_table(tmp_path / "t.csv", ["path", "label"], *val_rows(trained, bool)[::4])
+    second, outcome = calibrated((first, table))
+    assert "five (as it was)" in outcome.out
+    assert rates(answers(capfd, second, trained[1], "val"), "five")[0] >= 0.95
+
+
+def test_training_patients_and_resaved_pictures_are_not_calibrated_on(
+    command, calibrated, tmp_path
+):
+    rows = [(f"{n}.png", "ab"[n % 2], f"P{n}", "train" if n < 8 else "test") for n in range(10)]
+    for number in range(30):
+        photograph(number).save(f"{number}.png")
+    write_table("t.csv", ("path", "label", "patient", "split"), *rows)
+    command("dataset=table", "dataset.path=t.csv", *TINY, "dataset.image_size=32")
+    photograph(0).save("again.jpg"), photograph(29).save("twice.jpg")
+    new = [(f"{n}.png", "ab"[n % 2], "P1" if n < 13 else f"Q{n}") for n in range(10, 30)]
+    new += [("again.jpg", "a", "R"), ("twice.jpg", "b", "S")]
+    table = write_table("new.csv", ("path", "label", "patient"), *new)
+    outcome = calibrated((next((tmp_path / "outputs").iterdir()), table))[1]
+    assert "Calibrated on 17 images" in outcome.out
+
+
+@pytest.mark.parametrize("images", [60, 200])
+def test_few_images_of_many_features_give_the_stated_rate_of_unknowns(images):
+    spreads, centres = torch.arange(1, 1537) ** -0.5, torch.randn(10, 1536) / 20
+
+    def drawn(count):
+        classes = torch.arange(count) % 10
+        return centres[classes] + torch.randn(count, 1536) * spreads, classes
+
+    groups, new = torch.arange(images) // 10, drawn(500)[0]
+    fits = [Novelty.cross_fitted(*drawn(images), groups) for _ in range(20)]
+    marked = np.mean([(fit.typicality(new) <= 0.05).double().mean() for fit in fits])
+    assert marked == pytest.approx(0.05, abs=0.015)
+
+
+def test_a_screened_answer_keeps_its_verdict(single, calibrated):
+    (answer,) = Predictor(calibrated(single)[0], unknown=0.05).predict(photograph(0))
+    for kept in (answer, answer._replace(classes=()), pickle.loads(pickle.dumps(answer))):
+        assert list(kept._asdict().items())[-2:] == [
+            ("is_unknown", True),
+            ("typicality", answer.typicality),
+        ]
+
+
+def test_only_its_own_unedited_file_of_this_model_is_replaced(single, multi, calibrated):
+    file, _ = calibrated(single)
+    assert calibrated(single, "--sensitivity", "0.9")[1].status == 0
+    assert calibrated((file, single[1]))[1].status == 0
+    assert calibrated(multi)[1].status == 2
+    torch.save(torch.load(file) | {"note": "mine"}, file)
+    edited = file.read_bytes()
+    assert calibrated(single)[1].status == 2
+    assert file.read_bytes() == edited

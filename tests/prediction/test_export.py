@@ -3,19 +3,25 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 from digit_files import digit_run
+from hypothesis import given
+from hypothesis import strategies as st
+from pictures import photograph
 from PIL import Image
 from toys import experiment, outcome_of, slow_but, train
 
 from rcl import calibrate, export
 from rcl.base.errors import RclError
 from rcl.conformance.toys import multi_label_stream, single_label_stream
+from rcl.data.images.decode import fitted
 from rcl.models.backbones import BackboneSpec
 from rcl.prediction import onnx_export
 from rcl.prediction.predictor import Predictor
+from rcl.prediction.squaring import squared
 
 VIT = BackboneSpec("timm", model="test_vit", input_size=32)
 # Between them, these have every built-in head and addition.
@@ -114,3 +120,34 @@ def test_without_the_extra_it_says_what_to_install(trained, tmp_path, monkeypatc
     monkeypatch.delitem(sys.modules, "rcl.prediction.onnx_export")
     outcome = outcome_of(export, capfd, trained[0], tmp_path / "model.onnx")
     assert (outcome.status, "pip install onnx" in outcome.err) == (2, True)
+
+
+@given(
+    height=st.integers(1, 90),
+    width=st.integers(1, 90),
+    fit=st.sampled_from(["fill", "pad", "crop", "stretch"]),
+)
+def test_the_graphs_resizing_is_pillows(height, width, fit):
+    pixels = np.random.RandomState(height).randint(256, size=(height, width, 3), dtype=np.uint8)
+    expected = np.float32(fitted(Image.fromarray(pixels), 24, fit))
+    assert np.abs(squared(torch.from_numpy(pixels[None]), 24, fit)[0].numpy() - expected).max() <= 1
+
+
+def test_the_file_takes_any_size_and_marks_unknown_images(trained, tmp_path, capfd):
+    model, file = tmp_path / "calibrated.pt", tmp_path / "digits.onnx"
+    outcome_of(calibrate, capfd, trained[0], "--labels", trained[1], "--out", model)
+    assert outcome_of(export, capfd, model, file, "--unknown", "0.05").status == 0
+    assert [each.version for each in onnx.load(file).opset_import if not each.domain] == [18]
+    session, predictor = session_of(file), Predictor(model, unknown=0.05)
+    digit = Image.open(trained[1].parent / "images/2.png").convert("RGB")
+    images = [photograph(1, (301, 97)), photograph(2, (5, 40)), photograph(3, (1, 1)), digit]
+    for image, answer in zip(images, predictor.predict(images), strict=True):
+        scores, _, is_unknown, typicality = session.run(None, {"images": np.asarray(image)[None]})
+        assert scores[0] == pytest.approx([*answer.scores.values()], abs=0.01)
+        assert (is_unknown[0], answer.is_unknown) == (image is not digit,) * 2
+        assert typicality[0] == pytest.approx(answer.typicality, abs=0.01)
+
+    onnx_export.check_replaceable(file, predictor.maker("export"))
+    before = model.read_bytes()
+    assert outcome_of(export, capfd, trained[0], model).status == 2
+    assert model.read_bytes() == before

@@ -3,19 +3,22 @@ import io
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from pictures import SIDE, pixels_of, write_table
+from pictures import SIDE, photograph, pixels_of, write_table
 from PIL import Image
 from sklearn.metrics import balanced_accuracy_score, precision_score, recall_score
 from toys import Outcome, experiment, train
 
 from rcl.base.errors import UserError
 from rcl.data.own.stream import table
+from rcl.models.backbones import BackboneSpec
 from rcl.predict import main, predict
 from rcl.prediction.predictor import Predictor
 from rcl.prediction.scorecard import Scorecard
@@ -124,7 +127,7 @@ def test_training_pictures_are_known_in_another_format(single, answer, tmp_path)
         (tmp_path / name).mkdir(exist_ok=True)
         Image.open(run.parent / file).save(tmp_path / name / f"{file}.bmp")
     trained_on = [*splits.values()].count("train")
-    assert f"trained on {trained_on} of these" in answer(run, "--labels", tmp_path).err
+    assert f"their groups: {trained_on} images" in answer(run, "--labels", tmp_path).err
 
 
 def test_single_label_scores_equal_scikit_learns(single, answer):
@@ -141,22 +144,24 @@ def test_single_label_scores_equal_scikit_learns(single, answer):
     assert stored == pytest.approx(balanced_accuracy_score(truth, answers))
 
 
-def test_multi_label_scores_skip_unknown_cells_and_warn_of_training_images(multi):
+def test_multi_label_scores_skip_unknown_cells_and_training_images(multi):
     run, rows = multi
     predictor = Predictor(run)
     card, answers = Scorecard(predictor, run.parent / "t.csv"), list(predictor.predict(run.parent))
     for prediction in answers:
         card.count(prediction)
+    splits = {row[1]: row[3] for row in json.loads((run / "images.json").read_bytes())["images"]}
+    held_out = [pair for pair in zip(rows, answers, strict=True) if splits[pair[0][0]] != "train"]
     balanced = []
     for place, name in enumerate(NAMES, start=2):
-        pairs = [(r[place], name in a.classes) for r, a in zip(rows, answers, strict=True)]
+        pairs = [(r[place], name in a.classes) for r, a in held_out]
         known = [*zip(*(pair for pair in pairs if pair[0] != ""), strict=True)]
         expected = (precision_score(*known), recall_score(*known))
         assert card.per_class()[name][1:3] == pytest.approx(expected)
         balanced.append(balanced_accuracy_score(*known))
     assert card.balanced_accuracy == pytest.approx(np.mean(balanced))
-    assert "the run trained on" in card.lines()[-1]
-    assert "the run fitted its thresholds on" in card.lines()[-2]
+    assert "Not scored, as the run trained on" in card.lines()[-2]
+    assert "validation images" in card.lines()[-1]
 
 
 def test_files_are_taken_a_batch_at_a_time(single):
@@ -222,3 +227,15 @@ def test_a_lack_of_memory_is_not_blamed_on_the_model(single, monkeypatch, capfd,
     (line,) = capfd.readouterr().err.splitlines()
     assert line.startswith("Out of memory. ")
     assert remedy in line
+
+
+def test_threads_may_share_a_predictor(tmp_path):
+    backbone = BackboneSpec("timm", model="test_vit", input_size=32)
+    train(replace(experiment("bda"), backbone=backbone), tmp_path)
+    predictor, images = Predictor(tmp_path), [photograph(number) for number in range(40)]
+
+    def logits(image):
+        return next(predictor.predict(image)).logits
+
+    with ThreadPoolExecutor(4) as pool:
+        assert [*pool.map(logits, images)] == [*map(logits, images)]

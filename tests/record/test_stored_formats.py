@@ -125,8 +125,9 @@ def test_a_format_4_model_of_several_layers_gives_its_predictions_and_can_be_con
     assert result["summary"]["class_il"] > 0.6
 
 
-def test_a_calibrated_model_of_format_4_gives_its_answers():
-    folder = STORED.with_name("format4") / "calibrated"
+@pytest.mark.parametrize("version", [4, 6])
+def test_a_calibrated_model_gives_its_answers(version):
+    folder = STORED.with_name(f"format{version}") / "calibrated"
     expected = json.loads((folder / "answers.json").read_bytes())
     answers = list(Predictor(folder / "digits.pt", unknown=0.05).predict(DIGITS.images[:20]))
     assert [[*answer.classes] for answer in answers] == expected["classes"]

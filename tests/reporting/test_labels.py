@@ -171,11 +171,13 @@ def test_times_with_and_without_the_task_hooks_are_not_compared(tmp_path):
 
 
 def test_a_readers_warning_is_called_a_warning_once(tmp_path):
-    write_classes(tmp_path / "images", {"leaf_rot": 5, "leaf rot.": 5})
-    stream = folder(path=tmp_path / "images", image_size=SIDE, cache_root=tmp_path / "cache")
+    write_classes(tmp_path / "images", {"a": 5, "b": 5})
+    stream = folder(
+        path=tmp_path / "images", image_size=SIDE, window=[1, 2], cache_root=tmp_path / "cache"
+    )
     (run,) = save_seeds(tmp_path / "runs", "er", [0.5], parts={"warnings": list(stream.warnings)})
     report = write_report(tmp_path / "runs", figures=False)
-    warning = "'leaf rot.' and 'leaf_rot' are learned as different classes."
+    warning = "dataset.window has no effect, as no image is a deep grey one."
     for text in (shown(report.show), shown(lambda s: Terminal(s).skipped(RunFolder(run)))):
         assert f"Warning: {warning}" in text.splitlines()
     assert table_of(report, "warnings").rows == [[warning, "1", "ER", "0"]]

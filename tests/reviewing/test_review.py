@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from digit_files import DIGITS, NAMES, digit_run, write_digit
-from pictures import write_table
+from pictures import TINY, photograph, write_table
 from PIL import Image
 from sklearn.metrics import confusion_matrix
 from toys import outcome_of, results
@@ -25,13 +25,10 @@ def reviewed(request, tmp_path_factory):
     """With a pool of known digits, of the rare one, and of sevens, which the run never met."""
     root = tmp_path_factory.mktemp("digits")
     run, _ = digit_run(root, "strategy=bda", multi_label=request.param, wrong=WRONG)
-    for row in np.flatnonzero(np.isin(DIGITS.target, [5, 7]))[200:240]:
-        write_digit(root / "pool", row)
-    for row in np.flatnonzero(DIGITS.target < 4)[:300]:
+    rare_and_new = np.flatnonzero(np.isin(DIGITS.target, [5, 7]))[200:240]
+    for row in (*rare_and_new, *np.flatnonzero(DIGITS.target < 4)[:300]):
         file = write_digit(root / "pool", row)
-        pixels = np.array(Image.open(file))
-        pixels[0, 0] += 1  # or it would be known as labelled
-        Image.fromarray(pixels).save(file)
+        Image.fromarray(np.array(Image.open(file)) + 9).save(file)  # or it is known as labelled
     assert (
         review.main([str(run), str(root / "pool"), "--out", str(root / "review"), "--count", "30"])
         == 0
@@ -97,7 +94,7 @@ def test_the_list_goes_into_continue_from_when_partly_filled_in(reviewed, comman
 
     filled = file.read_bytes()
     again = outcome_of(review, capfd, reviewed / "run", "--out", "review")
-    assert (again.status, "has been filled in" in again.err, file.read_bytes()) == (2, True, filled)
+    assert (again.status, "has been edited" in again.err, file.read_bytes()) == (2, True, filled)
 
 
 @pytest.mark.slow
@@ -145,6 +142,8 @@ def test_a_record_chooses_no_code_and_lost_images_cost_only_their_part(reviewed,
         ("images.json", "images/", "gone/"),
     ):
         (run / name).write_text((run / name).read_text("utf-8").replace(old, new), "utf-8")
+    assert "Not judged, as gone" in outcome_of(review, capfd, run, "--out", tmp_path / "review").out
+    (run / "sketches.npz").unlink()
     outcome = outcome_of(review, capfd, run, "--out", tmp_path / "review")
     assert (outcome.status, "not judged. Its reader is 'os.system'" in outcome.out) == (0, True)
     assert "File not found" in (tmp_path / "review" / "index.html").read_text("utf-8")
@@ -165,3 +164,25 @@ def test_doubt_follows_bayes_rule_and_spares_a_class_that_cannot_be_judged():
     doubts, likeliest = single_label_doubts(logits, positive)
     wrong, right = 0.02 / 2 * (0.8 + 0.1), 0.98 * 2 * 0.1
     assert (doubts[0], doubts[3], likeliest[0]) == pytest.approx((wrong / (wrong + right), 0, 1))
+
+
+def test_a_review_knows_every_increment_and_counts_a_picture_once(command, capfd):
+    def write(folder, numbers, suffix="png"):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for number in numbers:
+            photograph(number).save(f"{folder}/{number}.{suffix}")
+
+    write("first/a", range(5)), write("first/b", range(5, 10))
+    write("second/c", range(10, 15)), write("third/b", [15, 16]), write("third/c", [15], "jpg")
+    arguments = [*TINY, "dataset.image_size=32"]
+    for name in ("first", "second", "third"):
+        assert (
+            command("dataset=folder", f"dataset.path={name}", f"out={name}_run", *arguments).status
+            == 0
+        )
+        (run,) = Path(f"{name}_run").iterdir()
+        arguments = [f"continue_from={run}", "dataset.test_share=0"]
+    write("pool", [0, 12, 16, 50, 51], "jpg"), write("pool", [50], "webp")
+    outcome = outcome_of(review, capfd, run, "pool", "--out", "review")
+    assert "Judging 16 training images" in outcome.out
+    assert sorted(Path(row["path"]).stem for row in rows_of("review/to_label.csv")) == ["50", "51"]

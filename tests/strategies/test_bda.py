@@ -60,12 +60,12 @@ def test_blank_labels_do_not_lower_a_classs_probability(tmp_path):
     assert probabilities.mean() == pytest.approx(truth[:1000].numpy().mean(), rel=0.1)
 
 
-def test_its_state_does_not_grow_with_the_images(tmp_path):
+def test_its_state_grows_by_two_checksums_for_an_image(tmp_path):
     sizes = []
     for count in (3, 200):
         model_of(single_label_stream(((count, count),)), tmp_path / str(count))
         sizes.append(tensor_bytes(torch.load(tmp_path / str(count) / "strategy.pt")))
-    assert sizes[0] == sizes[1]
+    assert sizes[1] - sizes[0] == 2 * (200 - 3) * 16
 
 
 def write_table(folder, digits, columns):

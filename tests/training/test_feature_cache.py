@@ -220,3 +220,15 @@ def test_the_command_lists_and_clears_only_what_rcl_cached(run, tmp_path, capsys
     assert cache_command([*place, "--clear"]) == 0
     left = {file.relative_to(root) for file in root.rglob("*") if file.is_file()}
     assert left == {Path("thesis/chapter.tex"), Path("features/mine/notes.txt")}
+
+
+def test_a_damaged_cache_is_closed_before_it_is_deleted(tmp_path, monkeypatch):
+    cache, opened, connect = FeatureCache(tmp_path, lambda _: None), [], sqlite3.connect
+    cache.file.write_bytes(b"no database" * 100)
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda *a, **k: opened.append(connect(*a, **k)) or opened[-1]
+    )
+    assert cache.read([b"digest"]) == {}
+    assert not cache.file.exists()
+    with pytest.raises(sqlite3.ProgrammingError, match="closed"):
+        opened[0].cursor()

@@ -72,7 +72,7 @@ def test_one_answer_for_nearly_all_images_is_a_warning():
 
 def test_plateau_never_chooses_on_the_images_that_are_scored(command):
     write_classes("photos", {"a": 40, "b": 40})
-    data = ["dataset=folder", "dataset.path=photos", "split=val", *TINY]
+    data = ["dataset=folder", "dataset.path=photos", "split=val", "strategy=rclp", *TINY]
     for schedule in ("cosine", "plateau"):
         assert command(*data, f"schedule={schedule}", f"out={schedule}").status == 0
     whole, half = (np.load(*Path(out).glob("*/predictions.npz")) for out in ("cosine", "plateau"))

@@ -17,6 +17,7 @@ from rich import get_console
 from rich.progress import track
 
 from rcl.base.errors import UserError
+from rcl.base.files import DIGEST_DIGITS, file_digest
 from rcl.base.wording import counted, printable, some
 from rcl.data.images.cache_files import INDEX_FORMAT, CacheFiles
 from rcl.data.images.decode import Reading, read_image, why_unreadable
@@ -25,7 +26,6 @@ from rcl.data.images.settings import DEFAULT_DECODING, Decoding
 
 BATCH_IMAGES = 2000
 NAMED_FILES = 5
-DIGEST_DIGITS = 24
 MAX_THREADS = 32
 CLOCK_TICK_NS = 2 * 10**9  # of the coarsest file systems
 MISSING = "No such file"
@@ -38,11 +38,6 @@ class Identity(NamedTuple):
     digest: str  # of the file
     likeness: str  # of its cached pixels, which a copy in another format shares
     patient: str  # of a DICOM file
-
-
-def file_digest(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()[:DIGEST_DIGITS]
 
 
 def likeness_of(pixels: NDArray[np.uint8]) -> str:
