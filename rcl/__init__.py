@@ -4,6 +4,6 @@ import sys
 
 from rcl.base.loaded_code import LoadWatcher
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 sys.meta_path.insert(0, LoadWatcher())

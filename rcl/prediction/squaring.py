@@ -1,6 +1,7 @@
 """`decode.fitted` as tensor operations that take images of any size, for an exported graph.
 
 Runtimes differ in their resizing, so Pillow's triangle filter is written out as two matrices.
+A pixel may differ by one level, as it does between Pillow's own versions.
 """
 
 import torch
@@ -16,8 +17,7 @@ def squared(images: Tensor, side: int, fit: str) -> Tensor:
         axis_filter(centres, own, other, side, fit)
         for centres, own, other in ((rows, height, width), (columns, width, height))
     )
-    maps = images.permute(0, 3, 1, 2).float()
-    maps = rounded(down @ rounded(maps @ across.T))  # in Pillow's order
+    maps = rounded(down @ rounded(images.permute(0, 3, 1, 2).float() @ across.T))
     if fit == "fill":
         is_inside = in_rows[:, None] * in_columns > 0
         maps = maps.where(is_inside, border_median(maps, in_rows, in_columns)[:, :, None, None])
@@ -41,7 +41,8 @@ def axis_filter(
     sources = (length - taken) / 2 + (places + 0.5) * taken / covered
     reach = (taken / covered).clamp_min(1)
     weights = (1 - (centres - sources[:, None]).abs() / reach).clamp_min(0) * is_covered[:, None]
-    return (weights / weights.sum(1, keepdim=True).clamp_min(1e-9)).float(), is_covered.float()
+    weights = weights / weights.sum(1, keepdim=True).clamp_min(1e-9)
+    return weights.float(), is_covered.float()
 
 
 def border_median(maps: Tensor, in_rows: Tensor, in_columns: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from PIL import Image
 
 from rcl.base.errors import UserError
 from rcl.data.images import cache as image_cache
+from rcl.data.images import cache_files
 from rcl.data.images.cache import ImageCache
 from rcl.data.images.decode import decode, read_image
 
@@ -71,9 +72,9 @@ def test_a_changed_file_is_decoded_again_and_a_running_job_keeps_the_old(cache, 
     assert sorted(path.name for path in cache.root.iterdir()) == sorted(NAMES)
 
 
-@pytest.mark.parametrize("tick", [0, image_cache.CLOCK_TICK_NS])
+@pytest.mark.parametrize("tick", [0, cache_files.CLOCK_TICK_NS])
 def test_the_content_decides_where_name_size_and_time_stay(cache, decoded, monkeypatch, tick):
-    monkeypatch.setattr(image_cache, "CLOCK_TICK_NS", tick)
+    monkeypatch.setattr("rcl.data.images.cache_files.CLOCK_TICK_NS", tick)
     names = ["a.bmp", "b.bmp", "c.bmp"]
     a, b, c = files = [cache.root / name for name in names]
 

@@ -189,7 +189,7 @@ def test_a_ratio_thins_only_the_training_images(tmp_path):
 def test_tuning_keeps_the_splits_scores_no_test_image_and_reads_no_file_again(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(image_cache, "CLOCK_TICK_NS", 0)
+    monkeypatch.setattr("rcl.data.images.cache_files.CLOCK_TICK_NS", 0)
     write_classes(tmp_path, {"a": 10, "b": 10})
     final = read(tmp_path)
     assert splits_by_file(read(tmp_path, image_size=16, fit="pad")) == splits_by_file(final)

@@ -369,4 +369,4 @@ def test_no_path_and_no_file_name_leaves_this_computer(command, tmp_path):
         assert not re.search(rb"JANE_DOE|SMITH|JONES", file.name.encode() + file.read_bytes())
     for file in Path().rglob("*.table.json"):
         assert str(tmp_path) not in file.read_text()
-    assert str(tmp_path) not in str(read_back(Path("outputs"))[0].config)
+    assert str(tmp_path) not in str([run.about for run in read_back("outputs")])

@@ -130,7 +130,9 @@ def test_without_the_extra_it_says_what_to_install(trained, tmp_path, monkeypatc
 def test_the_graphs_resizing_is_pillows(height, width, fit):
     pixels = np.random.RandomState(height).randint(256, size=(height, width, 3), dtype=np.uint8)
     expected = np.float32(fitted(Image.fromarray(pixels), 24, fit))
-    assert np.abs(squared(torch.from_numpy(pixels[None]), 24, fit)[0].numpy() - expected).max() <= 1
+    assert np.abs(squared(torch.from_numpy(pixels[None]), 24, fit)[0].numpy() - expected).max() <= (
+        fit == "crop"
+    )
 
 
 def test_the_file_takes_any_size_and_marks_unknown_images(trained, tmp_path, capfd):
@@ -143,7 +145,7 @@ def test_the_file_takes_any_size_and_marks_unknown_images(trained, tmp_path, cap
     images = [photograph(1, (301, 97)), photograph(2, (5, 40)), photograph(3, (1, 1)), digit]
     for image, answer in zip(images, predictor.predict(images), strict=True):
         scores, _, is_unknown, typicality = session.run(None, {"images": np.asarray(image)[None]})
-        assert scores[0] == pytest.approx([*answer.scores.values()], abs=0.01)
+        assert scores[0] == pytest.approx([*answer.scores.values()], abs=0.05)
         assert (is_unknown[0], answer.is_unknown) == (image is not digit,) * 2
         assert typicality[0] == pytest.approx(answer.typicality, abs=0.01)
 

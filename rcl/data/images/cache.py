@@ -3,7 +3,6 @@
 import hashlib
 import math
 import os
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -19,7 +18,7 @@ from rich.progress import track
 from rcl.base.errors import UserError
 from rcl.base.files import DIGEST_DIGITS, file_digest
 from rcl.base.wording import counted, printable, some
-from rcl.data.images.cache_files import INDEX_FORMAT, CacheFiles
+from rcl.data.images.cache_files import INDEX_FORMAT, CacheFiles, Stamp, stamp_of
 from rcl.data.images.decode import Reading, read_image, why_unreadable
 from rcl.data.images.dicom import patient_of
 from rcl.data.images.settings import DEFAULT_DECODING, Decoding
@@ -27,10 +26,8 @@ from rcl.data.images.settings import DEFAULT_DECODING, Decoding
 BATCH_IMAGES = 2000
 NAMED_FILES = 5
 MAX_THREADS = 32
-CLOCK_TICK_NS = 2 * 10**9  # of the coarsest file systems
 MISSING = "No such file"
 
-Stamp = list[int] | None
 Decoded = tuple[NDArray[np.uint8], "Identity", Reading]
 
 
@@ -42,18 +39,6 @@ class Identity(NamedTuple):
 
 def likeness_of(pixels: NDArray[np.uint8]) -> str:
     return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:DIGEST_DIGITS]
-
-
-def stamp_of(file: str) -> Stamp:
-    """What changes with a file's content. None if a further change might leave it as it is.
-
-    Archivers and copiers restore the time of modification, but they cannot restore the last two.
-    """
-    with suppress(OSError, ValueError):
-        stat = os.stat(file)  # noqa: PTH116 (a Path for each file would take longer than this)
-        if abs(time.time_ns() - stat.st_ctime_ns) >= CLOCK_TICK_NS:
-            return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
-    return None
 
 
 class Cached(NamedTuple):

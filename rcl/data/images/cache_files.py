@@ -5,16 +5,19 @@ added at the end, and taken out by writing a new file, so those of a running job
 """
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from rcl.base.files import DamagedFileError, read_json, write_json
+from rcl.base.files import DamagedFileError, file_digest, read_json, write_json
 
 INDEX_FORMAT = 3  # it is part of the folder's name, so each release has its own cache
+CLOCK_TICK_NS = 2 * 10**9  # of the coarsest file systems
 
+Stamp = list[int] | None
 Index = dict[str, list[Any]]  # by file name: its row, stamp, identity and reading
 
 
@@ -50,7 +53,8 @@ class CacheFiles:
     def forget_changed(self, root: Path, present: frozenset[str] = frozenset()) -> bool:
         """Erase the pixels of files that are gone or replaced. Returns whether there were any."""
         for name in self.index.keys() - present:
-            if has_changed(os.path.join(root, name), self.index[name][1]):  # noqa: PTH118
+            _, stamp, (digest, *_), _ = self.index[name]
+            if not is_unchanged(os.path.join(root, name), stamp, digest):  # noqa: PTH118
                 del self.index[name]
         if not self.row_bytes or self.rows_on_disk == len(self.index):
             return False
@@ -70,9 +74,20 @@ class CacheFiles:
         return True
 
 
-def has_changed(file: str, stamp: list[int] | None) -> bool:
-    try:
+def is_unchanged(file: str, stamp: Stamp, digest: str) -> bool:
+    """Where a stamp leaves doubt, the content decides."""
+    with suppress(OSError, ValueError):
+        return bool(stamp and stamp == stamp_of(file)) or file_digest(Path(file)) == digest
+    return False
+
+
+def stamp_of(file: str) -> Stamp:
+    """What changes with a file's content. None if a further change might leave it as it is.
+
+    Archivers and copiers restore the time of modification, but they cannot restore the last two.
+    """
+    with suppress(OSError, ValueError):
         stat = os.stat(file)  # noqa: PTH116 (a Path for each file would take longer than this)
-    except OSError:
-        return True
-    return bool(stamp and stamp[:2] != [stat.st_size, stat.st_mtime_ns])
+        if abs(time.time_ns() - stat.st_ctime_ns) >= CLOCK_TICK_NS:
+            return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
+    return None
