@@ -8,6 +8,7 @@ dataset:
   image_size: 256
   overlap: true  # false: an image joins one of its tasks, and not all
   partial: false  # true: use the images that are present
+  split_indices: null  # the folder with the paper's own splits. null: seed draws them
   one_per_patient: true
   official_test: false  # true: the publisher's own test set
   keep_normal: false  # true: images without a finding take part too

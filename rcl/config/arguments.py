@@ -21,7 +21,8 @@ TEXT_KEYS = (
     "logger.group",
     "logger.save_dir",
     "backbone.weights",
-    *("dataset.path", "dataset.image_root", "dataset.label_separator", "dataset.no_label"),
+    *("dataset.path", "dataset.image_root", "dataset.split_indices"),
+    *("dataset.label_separator", "dataset.no_label"),
     *(f"dataset.{role}_column" for role in ("image", "label", "split", "task", "domain", "group")),
 )
 SWEPT_PATHS = ("dataset.path", "continue_from", "backbone.weights")

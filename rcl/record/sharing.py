@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-PATH_KEYS = re.compile(r"out|continue_from|weights|(\w+_)?(path|root|dir|file|folder)")
+PATH_KEYS = re.compile(
+    r"out|continue_from|weights|split_indices|(\w+_)?(path|root|dir|file|folder)"
+)
 LOCAL_PATH = re.compile(r"[/\\~].|\.\.?[/\\]|[A-Za-z]:[/\\]")
 
 

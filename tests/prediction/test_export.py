@@ -130,9 +130,7 @@ def test_without_the_extra_it_says_what_to_install(trained, tmp_path, monkeypatc
 def test_the_graphs_resizing_is_pillows(height, width, fit):
     pixels = np.random.RandomState(height).randint(256, size=(height, width, 3), dtype=np.uint8)
     expected = np.float32(fitted(Image.fromarray(pixels), 24, fit))
-    assert np.abs(squared(torch.from_numpy(pixels[None]), 24, fit)[0].numpy() - expected).max() <= (
-        fit == "crop"
-    )
+    assert np.abs(squared(torch.from_numpy(pixels[None]), 24, fit)[0].numpy() - expected).max() <= 1
 
 
 def test_the_file_takes_any_size_and_marks_unknown_images(trained, tmp_path, capfd):

@@ -54,10 +54,14 @@ class Recipe:
         return [image for image in images if image.findings or self.keep_normal]
 
 
+def first_frontal(images: list[Radiograph]) -> Radiograph:
+    return min(images, key=lambda image: (not image.frontal, image.line))
+
+
 def representative(
     domain: str, images: list[Radiograph], random: np.random.RandomState
 ) -> Radiograph:
     if domain == "CheXpert":
-        return min(images, key=lambda image: (not image.frontal, image.line))
+        return first_frontal(images)
     preferred = [image for image in images if image.findings] or images
     return preferred[random.randint(len(preferred))]

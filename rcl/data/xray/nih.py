@@ -53,7 +53,14 @@ def read_nih(data_root: Path, *, official_test: bool = False) -> Hospital:
             raise sheet.fault(row, f"{COLUMNS[0]} is empty")
         findings, number = findings_in(sheet, row, labels), patient_in(sheet, row, patient)
         radiographs.append(
-            Radiograph(image, files.get(image), number, findings, official_test=image in listed)
+            Radiograph(
+                image,
+                files.get(image),
+                number,
+                findings,
+                official_test=image in listed,
+                line=row.line,
+            )
         )
     radiographs.sort(key=lambda image: (image.patient, image.name))
     return Hospital("NIH", folder, radiographs, (table, *lists, *image_folders))

@@ -17,7 +17,7 @@ class Radiograph(NamedTuple):
     uncertain: frozenset[str] = frozenset()
     frontal: bool = True
     official_test: bool = False
-    line: int = 0  # in its table, where that order decides which image stands for the patient
+    line: int = 0  # in its table
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from rcl.data.xray.chexpert import read_chexpert
 from rcl.data.xray.cohort import Cohort, Recipe
 from rcl.data.xray.nih import read_nih
 from rcl.data.xray.radiograph import Hospital, Radiograph
+from rcl.data.xray.split_indices import index_files, published_cohort
 
 ACUTE = ("Consolidation", "Pneumonia", "Pneumothorax")
 COMMON = ("Atelectasis", "Cardiomegaly", "Edema", "Effusion")
@@ -89,6 +90,7 @@ def xray_stream(
     image_size: int = 256,
     partial: bool = False,
     overlap: bool = True,
+    split_indices: str | Path | None = None,
     split: str = "test",
     **choices: Any,
 ) -> Stream:
@@ -97,9 +99,22 @@ def xray_stream(
     check_range("dataset.image_size", image_size, at_least=32, at_most=1024)
     recipe, cohorts, remarks = Recipe(**choices), {}, []
     unused_remarks = []
+    indices = Path(split_indices).expanduser().absolute() if split_indices else None
+    if indices and (recipe.official_test or not recipe.one_per_patient):
+        raise UserError(
+            "dataset.split_indices chooses the images and their splits. "
+            "Leave dataset.official_test and dataset.one_per_patient out."
+        )
     for hospital in hospitals:
         present = hospital.present(partial=partial)
-        cohorts[hospital.domain] = roles(recipe.cohort(hospital.domain, present), split)
+        if indices:
+            published = published_cohort(indices, hospital, TASKS).items()
+            cohort = {
+                name: recipe.labelled([i for i in part if i.file]) for name, part in published
+            }
+        else:
+            cohort = recipe.cohort(hospital.domain, present)
+        cohorts[hospital.domain] = roles(cohort, split)
         if partial:
             remarks.append(
                 f"{len(present):,} of the {len(hospital.radiographs):,} {hospital.domain} images "
@@ -152,6 +167,7 @@ def xray_stream(
         provenance=Provenance(
             sources=(
                 *(s for hospital in hospitals for s in hospital.sources),
+                *(index_files(indices, [*cohorts]) if indices else ()),
                 *map(root.joinpath, files),
             ),
             origins=origins,
