@@ -1,5 +1,6 @@
 """The pictures that a finished run has met, and which new images show one of them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from rcl.base.files import file_digest
 from rcl.data.images.decode import decode
 from rcl.data.images.settings import Decoding
 from rcl.data.images.sketch_file import Sketch, read_sketches, stacked
-from rcl.data.images.sketches import PixelsOf, Sketches, copy_sets, sketch
+from rcl.data.images.sketches import MOST_COPIES, PixelsOf, Sketches, copy_sets, sketch
 from rcl.data.split_names import SPLITS
 from rcl.data.stream import Origin
 from rcl.record.folder import RunFolder
@@ -70,6 +71,11 @@ class KnownPictures:
     def file(self, number: int) -> Path:
         return self.root / self.origins[number].file
 
+    def is_learned(self, number: int) -> bool:
+        """Whether the model counts it, and its labels are known here."""
+        is_labelled = number in self.sketches and self.sketches[number].is_learned
+        return is_labelled and self.origins[number].split == "train"
+
     def is_in_place(self, number: int) -> bool:
         file = self.file(number)
         try:
@@ -101,7 +107,17 @@ class KnownPictures:
             lambda row: pixels_of(row) if row < count else self.pixels(others[row - count]),
         )
         known = dict(zip(others, sets[count:], strict=True))
-        return Copies(sets[:count], known | {n: sets[row] for n, row in same.items()})
+        known |= {n: sets[row] for n, row in same.items()}
+        # Copies train once, so many that were learned are a scene. There, only the file counts.
+        learned = Counter(shared for n, shared in known.items() if self.is_learned(n))
+        for number, shared in known.items():
+            if learned[shared] > MOST_COPIES:
+                known[number] = same.get(number, len(sets) + number)
+        new = [
+            rows.get(digests[row], row) if learned[shared] > MOST_COPIES else shared
+            for row, shared in enumerate(sets[:count])
+        ]
+        return Copies(new, known)
 
     def splits_by_set(self, copies: Copies) -> dict[int, str]:
         return {

@@ -29,8 +29,7 @@ class Learned(NamedTuple):
         cls, known: KnownPictures, classes: int, cache_root: Path, *, multi_label: bool
     ) -> "Learned | None":
         """Those that are still in place, with their latest labels."""
-        learned = (number for number, each in known.sketches.items() if each.is_learned)
-        numbers = [n for n in learned if known.origins[n].split == "train" and known.is_in_place(n)]
+        numbers = [n for n in known.origins if known.is_learned(n) and known.is_in_place(n)]
         if not numbers:
             return None
         cache = ImageCache(known.root, cache_root, **known.form._asdict())

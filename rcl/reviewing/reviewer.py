@@ -70,7 +70,7 @@ class Reviewer:
         self.novelty: Novelty | None = None
         self.known = predictor.known_pictures()
         self.learned: Learned | None = None
-        if any(each.is_learned for each in self.known.sketches.values()):
+        if any(map(self.known.is_learned, self.known.origins)):
             self.learned = self._learned_files()
             return
         try:
@@ -84,10 +84,7 @@ class Reviewer:
         known, predictor = self.known, self.predictor
         classes, root = len(predictor.class_names), find_cache_root(self.cache_root)
         learned = Learned.of_files(known, classes, root, multi_label=predictor.multi_label)
-        all_of_them = sum(
-            each.is_learned and known.origins[n].split == "train"
-            for n, each in known.sketches.items()
-        )
+        all_of_them = sum(map(known.is_learned, known.origins))
         if gone := all_of_them - (len(learned.names) if learned else 0):
             self.review.remarks.append(
                 f"Not judged, as gone or changed: {counted(gone, 'training image')}."

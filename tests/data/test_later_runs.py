@@ -133,3 +133,21 @@ def test_a_run_of_the_first_release_keeps_its_readers(tmp_path, monkeypatch):
     stored = np.load(run / "predictions.npz")
     files = [tmp_path / old.stream.provenance.origins[number].file for number in stored["ids"]]
     assert np.allclose([a.logits for a in predict(run, *files)], stored["logits"], atol=1e-2)
+
+
+def test_a_folder_with_a_training_file_among_its_test_images_can_be_given_again(first, tmp_path):
+    shutil.copy(tmp_path / "old/train/a/0.png", tmp_path / "old/test/a/twin.png")
+    splits = splits_by_file(prepared(tmp_path / "old", f"continue_from={first}").stream)
+    assert (splits["train/a/0.png"], splits["test/a/twin.png"]) == ("train", "unused")
+
+
+def test_a_class_that_always_looks_the_same_keeps_its_test_images(tmp_path):
+    for number in range(25):
+        noise = np.random.RandomState(number).randint(2, size=(48, 48, 3), dtype=np.uint8)
+        place = tmp_path / ("old" if number < 20 else "new")
+        save(Image.fromarray(np.asarray(photograph(77)) // 2 + noise), place / f"good/{number}.png")
+        save(photograph(number), place / f"flawed/{number}.png")
+    train(prepared(tmp_path / "old", *NCM), tmp_path / "first")
+    stream = prepared(tmp_path / "new", f"continue_from={tmp_path / 'first'}", *ALL_TRAIN).stream
+    assert stream.scored["default"].labels.positive.sum(0).tolist() == [4, 4]
+    assert stream.past.repeats is None

@@ -25,6 +25,7 @@ SKETCH_BYTES = CELLS + 3
 LUMA = (0.299, 0.587, 0.114)
 BATCH_IMAGES = 256
 NEIGHBOURS = 8
+MOST_COPIES = 8  # more may be a scene that always looks the same
 # In grey levels, between the means of a sixteenth of two pictures.
 COPY_DISTANCE, NEIGHBOUR_DISTANCE = 3, 8
 DETAIL_SHARE = 0.5

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
 from rcl.base.wording import counted, some
+from rcl.data.images.sketches import MOST_COPIES
 from rcl.data.own.listing import Entry
 from rcl.data.split_names import SPLITS, UNUSED
 
-MOST_COPIES, SCENE_SHARE = 8, 0.2
+SCENE_SHARE = 0.2
 
 
 def without_scenes(

@@ -34,8 +34,16 @@ def kept_splits(
     given = {entry.split for entry in entries}
     before: dict[str, set[str]] = defaultdict(set)
     typed: dict[str, set[str]] = defaultdict(set)
+    placed = {(digest, entry.split) for entry, digest in zip(entries, digests, strict=True)}
+    keys = []
     for entry, digest in zip(entries, digests, strict=True):
-        before[entry.group or digest] |= {earlier[k] for k in (entry.group, digest) if k in earlier}
+        # A file that is still in its earlier split may have a twin in another, as it had before.
+        is_twin = (
+            entry.split not in ("", earlier.get(digest)) and (digest, earlier.get(digest)) in placed
+        )
+        keys.append(entry.group or (entry.file if is_twin else digest))
+        names = [entry.group] if is_twin else [entry.group, digest]
+        before[keys[-1]] |= {earlier[name] for name in names if name in earlier}
         typed[entry.group] |= {entry.split} - {""}
     if spanning := [
         f"{group} ({' and '.join(sorted(splits))})"
@@ -48,8 +56,8 @@ def kept_splits(
             "dataset.group_column=none."
         )
     kept, moved = [], {}
-    for entry, digest in zip(entries, digests, strict=True):
-        splits = before[entry.group or digest]
+    for entry, key in zip(entries, keys, strict=True):
+        splits = before[key]
         was, name = " and ".join(sorted(splits)), entry.group or entry.file
         is_lent = entry.split == "train" and was not in given
         if len(splits) > 1:

@@ -1,6 +1,6 @@
 """From class folders or a label table to a stream."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,10 @@ import torch
 from rcl.base.errors import UserError
 from rcl.base.wording import printable
 from rcl.data.examples import Examples
-from rcl.data.images.cache import Identity
 from rcl.data.images.distortions import UNUSED_CONTRAST
-from rcl.data.images.mapped import MappedImages
 from rcl.data.images.settings import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.images.sketch_file import Sketch
-from rcl.data.images.sketches import Sketches, copy_sets, pixels_in, sketch
+from rcl.data.images.sketches import sketch
 from rcl.data.labels import OBSERVED, UNKNOWN, Labels
 from rcl.data.messages import WARNING, printable_errors
 from rcl.data.overlap import without_overlap
@@ -30,15 +28,12 @@ from rcl.data.own.columns import TableFormat
 from rcl.data.own.copies import (
     copy_remarks,
     each_once,
-    following_earlier,
-    without_leaks,
-    without_scenes,
 )
 from rcl.data.own.folders import read_folders
 from rcl.data.own.listing import Earlier, Listing
+from rcl.data.own.placing import chosen_splits, pictures_in
 from rcl.data.own.reading import read_images
 from rcl.data.own.recipe import Recipe
-from rcl.data.own.splits import draw_splits, kept_splits, strata_of, with_drawn_validation_trained
 from rcl.data.own.table import read_table
 from rcl.data.own.tasks import by_frequency, deal, in_order, long_tailed
 from rcl.data.split_names import UNUSED
@@ -175,46 +170,6 @@ def own_stream(
         ),
         messages=tuple(lines),
     )
-
-
-def pictures_in(
-    listing: Listing,
-    images: MappedImages,
-    identities: Sequence[Identity],
-    sketches: Sketches,
-    earlier: Earlier | None,
-) -> tuple[list[Hashable], dict[Hashable, str]]:
-    """For each row, what it shares with its copies alone. And by that, the earlier runs' splits."""
-    splits: dict[Any, str] = {}
-    if known := earlier and earlier.pictures:
-        copies = known.copies(sketches, pixels_in(images), [each.digest for each in identities])
-        sets, splits = copies.new, known.splits_by_set(copies)
-    else:
-        sets = copy_sets(sketches, pixels_in(images))
-    return without_scenes(sets, listing.entries, [each.likeness for each in identities]), splits
-
-
-def chosen_splits(
-    listing: Listing,
-    identities: Sequence[Identity],
-    pictures: Sequence[Hashable],
-    earlier_splits: Mapping[Hashable, str],
-    recipe: Recipe,
-    earlier: Earlier | None,
-) -> tuple[list[str], list[str]]:
-    """Each image's split, and the one that it had in an earlier run or ""."""
-    entries, digests = listing.entries, [each.digest for each in identities]
-    kept = kept_splits(entries, digests, earlier.splits if earlier else {})
-    if recipe.group_copies:
-        kept = following_earlier(entries, kept, pictures, earlier_splits)
-    else:
-        pictures = [each.likeness for each in identities]
-    strata = strata_of(entries, listing.class_names if listing.multi_label else ())
-    splits = draw_splits(entries, kept, pictures, strata, recipe.shares, recipe.seed)
-    # They are drawn all the same, or the test images would not be those that split=val spares.
-    if not recipe.keeps_drawn_validation(multi_label=listing.multi_label):
-        splits = with_drawn_validation_trained(entries, kept, pictures, splits)
-    return without_leaks(splits, pictures, earlier_splits) if recipe.group_copies else splits, kept
 
 
 def form_remarks(earlier: Earlier, recipe: Recipe) -> list[str]:

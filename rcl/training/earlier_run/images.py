@@ -103,7 +103,7 @@ def scored_again(
 
     given_again = {origin.digest for origin in own.origins.values()}
     carried = {n for n, origin in earlier.items() if origin.digest not in given_again}
-    carried |= {*added, *(n for n, sketch in known.sketches.items() if sketch.is_learned)}
+    carried |= {*added, *filter(known.is_learned, earlier)}
     origins = {
         first + n: origin._replace(
             file=str(known.file(n)), split=UNUSED if n in leaks else origin.split

@@ -23,8 +23,7 @@ def with_repeats(
     rows = {
         number: row
         for number, row in copies.known.items()
-        if row < len(train) and known.origins[number].split == "train"
-        if number in sketches and sketches[number].is_learned
+        if row < len(train) and known.is_learned(number)
         # Sketches alone are too coarse to take a label back.
         if known.origins[number].digest in digests or known.is_in_place(number)
     }
