@@ -16,7 +16,8 @@ dataset:
   class_order_seed: null  # instead, a random order
   image_size: 224
   channels: 3  # 1: grey, in a third of the space
-  fit: fill  # made square with the colour of its border. Or pad with black, crop, or stretch
+  # Into a square. halfway: stretched by the root of its aspect ratio, and then as fill.
+  fit: halfway  # or fill with the colour of its border, pad with black, crop, or stretch
   # For grey images of more than 8 bits. With neither, a file's window or the training images' range.
   window: null  # center and width: [40,400]
   percentiles: null  # of each image, those that become black and white: [0.5,99.5]

@@ -13,7 +13,7 @@ dataset:
   overlap: true  # false: an image joins one of its tasks, and not all
   scored: with_seen_class  # or all test images, at every step
   image_size: 224
-  fit: ${own_images:fill,stretch}  # or crop, or pad
+  fit: ${own_images:halfway,stretch}  # or fill, pad or crop
   group_copies: ${own_images:true,false}
   exclude_classes: null
   min_images: null

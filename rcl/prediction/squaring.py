@@ -7,6 +7,8 @@ A pixel may differ by one level, as it does between Pillow's own versions.
 import torch
 from torch import Tensor
 
+from rcl.data.images.decode import KEPT_ASPECT
+
 
 def squared(images: Tensor, side: int, fit: str) -> Tensor:
     """From uint8 [images, height, width, channels], to floats with whole values."""
@@ -18,7 +20,7 @@ def squared(images: Tensor, side: int, fit: str) -> Tensor:
         for centres, own, other in ((rows, height, width), (columns, width, height))
     )
     maps = rounded(down @ rounded(images.permute(0, 3, 1, 2).float() @ across.T))
-    if fit == "fill":
+    if fit in ("fill", "halfway"):
         is_inside = in_rows[:, None] * in_columns > 0
         maps = maps.where(is_inside, border_median(maps, in_rows, in_columns)[:, :, None, None])
     return maps.permute(0, 2, 3, 1)
@@ -34,8 +36,8 @@ def axis_filter(
     """The weights as [side, length], and 1 for each place that the picture covers."""
     taken = length.minimum(other) if fit == "crop" else length
     covered = torch.full_like(length, side)
-    if fit in ("pad", "fill"):
-        covered = (side * length / length.maximum(other)).round().clamp_min(1)
+    if power := KEPT_ASPECT.get(fit):
+        covered = (side * length**power / length.maximum(other) ** power).round().clamp_min(1)
     places = torch.arange(side).double() - ((side - covered) / 2).floor()
     is_covered = ((places >= 0) & (places < covered)).double()
     sources = (length - taken) / 2 + (places + 0.5) * taken / covered

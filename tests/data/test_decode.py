@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pictures import photograph, write_classes, write_dicom
-from PIL import Image
+from PIL import Image, ImageOps
 
 from rcl.base.errors import UserError
 from rcl.data.images.decode import decode, reads_heic
@@ -148,3 +148,6 @@ def test_filling_keeps_the_shape_and_continues_the_ground(tmp_path):
     expected = np.full((8, 8, 3), (250, 240, 230))
     expected[2:5, 3:6] = 0
     assert np.array_equal(decode(file, 8, 3, "fill"), expected)
+    ImageOps.expand(Image.new("L", (62, 14), 200), 1, 100).save(file)
+    is_picture = decode(file, 64, 1, "halfway")[:, 32, 0] > 150
+    assert is_picture.nonzero()[0].tolist() == [*range(18, 46)]  # 14 of 16 rows, in half the square

@@ -103,7 +103,7 @@ def test_own_images_get_bda_unless_a_method_is_chosen(tmp_path):
     for dataset in ("folder", "voc", "coco"):
         own = (f"dataset={dataset}", f"dataset.path={tmp_path}")
         config = load_config(*own)
-        assert (config["strategy"]["name"], config["dataset"]["fit"]) == ("bda", "fill")
+        assert (config["strategy"]["name"], config["dataset"]["fit"]) == ("bda", "halfway")
         assert config["dataset"]["group_copies"]
     with pytest.raises(UserError, match=r"takes no steps.*\n.*strategy=blp_pretrained"):
         load_config(*own, "epochs=3")

@@ -125,7 +125,7 @@ def test_without_the_extra_it_says_what_to_install(trained, tmp_path, monkeypatc
 @given(
     height=st.integers(1, 90),
     width=st.integers(1, 90),
-    fit=st.sampled_from(["fill", "pad", "crop", "stretch"]),
+    fit=st.sampled_from(["halfway", "fill", "pad", "crop", "stretch"]),
 )
 def test_the_graphs_resizing_is_pillows(height, width, fit):
     pixels = np.random.RandomState(height).randint(256, size=(height, width, 3), dtype=np.uint8)

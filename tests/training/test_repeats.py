@@ -130,7 +130,7 @@ def test_what_a_continued_run_cannot_do_is_refused_even_in_a_dry_run(command, on
         ("backbone=vit_b16", "keeps its backbone"),
         ("backbone.input_size=64", "keeps its backbone"),
         (arguments[-1], "backbone.weights has no effect"),
-        ("dataset.fit=crop", "has dataset.fit=fill"),
+        ("dataset.fit=crop", "has dataset.fit=halfway"),
         ("dataset.window=[1,2]", "has dataset.window=None"),
         ("dataset.exclude_classes=[a]", "would still predict"),
     ):

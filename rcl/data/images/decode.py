@@ -26,6 +26,9 @@ HEIC_EXTRA = "rcl's heic extra: pip install pillow-heif"
 BILINEAR = Image.Resampling.BILINEAR
 GREY_SPREAD = 8  # between the channels of a pixel that still counts as grey
 NEARLY_WHITE = 224
+# The power of the aspect ratio that each way of padding keeps. Padding all of it leaves the picture
+# fewer pixels, which costs accuracy, and half of it still tells round from long.
+KEPT_ASPECT = {"pad": 1, "fill": 1, "halfway": 0.5}
 # TIFF's tags, and their values
 BITS, COMPRESSION, PHOTOMETRIC, SAMPLE_FORMAT = 258, 259, 262, 339
 UNCOMPRESSED, WHITE_IS_ZERO, SIGNED = 1, 0, 2
@@ -153,9 +156,10 @@ def fitted(image: Image.Image, side: int, fit: str) -> Image.Image:
     if fit == "stretch":
         return image.resize((side, side), BILINEAR)
     # ImageOps.pad fails on a strip so thin that it rounds to no pixel.
-    width, height = (max(1, round(side * length / max(image.size))) for length in image.size)
+    power, longest = KEPT_ASPECT[fit], max(image.size)
+    width, height = (max(1, round(side * length**power / longest**power)) for length in image.size)
     small = image.resize((width, height), BILINEAR)
-    square = Image.new(image.mode, (side, side), border_colour(small) if fit == "fill" else 0)
+    square = Image.new(image.mode, (side, side), 0 if fit == "pad" else border_colour(small))
     square.paste(small, ((side - width) // 2, (side - height) // 2))
     return square
 

@@ -27,7 +27,7 @@ class Recipe:
     is_published: bool = False  # a benchmark, whose protocol is not the user's to mend
     image_size: int = 224
     channels: Literal[1, 3] = 3
-    fit: Literal["fill", "stretch", "crop", "pad"] = "fill"
+    fit: Literal["halfway", "fill", "pad", "crop", "stretch"] = "halfway"
     window: Sequence[float] | None = None  # these two are those of Decoding
     percentiles: Sequence[float] | None = None
     exclude_classes: Sequence[str] | None = None  # and these of ClassChoice
