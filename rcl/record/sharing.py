@@ -8,7 +8,7 @@ from typing import Any
 PATH_KEYS = re.compile(
     r"out|continue_from|weights|split_indices|(\w+_)?(path|root|dir|file|folder)"
 )
-LOCAL_PATH = re.compile(r"[/\\~].|\.\.?[/\\]|[A-Za-z]:[/\\]")
+LOCAL_PATH = re.compile(r"~|(\.{0,2}|[A-Za-z]:)[/\\].")
 
 
 def without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -235,7 +235,7 @@ def test_lucirs_further_views_are_scaled_like_the_image_itself():
     learner, batch = second_task("lucir_lws_muon")
     net, images = learner.net, batch.images
     scales = net.additions[0].scale.detach().copy_(torch.arange(7) + 1)
-    further = torch.stack([net.embed(view) for view in further_views(images)]).mean(0)
+    further = torch.stack([net.embed(view) for view in further_views(images, mirror=True)]).mean(0)
     expected = scales * (net.head(net.embed(images)) / 4 + 3 * net.head(further) / 4)
     torch.testing.assert_close(net.score(images), expected)
 

@@ -1,7 +1,6 @@
 """The built-in feature extractors, and the plain data from which any backbone is built."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
@@ -17,12 +16,12 @@ from rcl.base.rules import check_choice, check_range
 from rcl.base.settings import check_input_size
 from rcl.models.backbones.base import USUAL_SIDE, custom_backbone
 from rcl.models.backbones.base import Backbone as Backbone
+from rcl.record.sharing import LOCAL_PATH
 
 # Narrower channels-last networks corrupt torch's heap on AVX2 processors.
 MIN_WIDTH = 8
 OWN_KEYS = ("frozen", "input_size", "mean", "std")
 LIBRARIES = ("timm", "transformers")
-PATH_START = re.compile(r"~|(\.{0,2}|[A-Za-z]:)[/\\]")
 
 
 class BatchNorm(nn.BatchNorm2d):
@@ -241,6 +240,6 @@ def without_paths(value: Any) -> Any:
         return {key: without_paths(value[key]) for key in kept}
     if isinstance(value, list):
         return [without_paths(part) for part in value]
-    if isinstance(value, str) and PATH_START.match(value):
+    if isinstance(value, str) and LOCAL_PATH.match(value):
         return PureWindowsPath(value).name  # which splits at both kinds of slash
     return value
