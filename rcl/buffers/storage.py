@@ -109,7 +109,9 @@ class Buffer:
         order = torch.arange(len(examples), device=self.device)
         free = self.count + order
         slots = torch.where(free < limit, free, slots.masked_fill(slots >= limit, self.capacity))
-        slots = slots.masked_fill(is_repeated_later(slots), self.capacity)
+        turns = order.float()  # as MPS cannot scatter a maximum of int64 before macOS 15
+        last = turns.new_zeros(self.capacity + 1).scatter_reduce_(0, slots, turns, "amax")
+        slots = slots.masked_fill(last[slots] != turns, self.capacity)
 
         self.count.add_(len(examples)).clamp_max_(limit)
         self.drawable = min(self.drawable + len(examples), self.draw_size, limit)
@@ -167,13 +169,3 @@ class Buffer:
             column.zero_()[:count] = rows[name]
         self.count.fill_(count)
         self.drawable = min(count, self.draw_size)
-
-
-def is_repeated_later(slots: Tensor) -> Tensor:
-    """By sorting, since MPS cannot scatter a maximum of int64 before macOS 15."""
-    order = torch.arange(len(slots), device=slots.device)
-    places = (slots * len(slots) + order).argsort()  # no ties, so any sort gives this order
-    ranked = slots[places]
-    repeated = torch.zeros_like(slots, dtype=torch.bool)
-    repeated[places[:-1]] = ranked[:-1] == ranked[1:]
-    return repeated
