@@ -10,6 +10,7 @@ from rcl.base.parts import described
 from rcl.base.rules import check_choice, check_range
 
 AUGMENTATION_NAMES = ("none", "flip", "crop", "crop_flip", "flip_rotate")
+LIBRARIES = ("timm", "transformers")  # whose models a backbone may name
 SCHEDULE_NAMES = ("constant", "cosine", "linear", "plateau", "step")
 # What a stage may set for itself, and what a continued run takes over.
 TRAINING_KEYS = (

@@ -12,7 +12,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_allowed, check_choice, check_range
-from rcl.base.settings import FirstTask, HardwareSettings, TrainingSettings, check_input_size
+from rcl.base.settings import (
+    LIBRARIES,
+    FirstTask,
+    HardwareSettings,
+    TrainingSettings,
+    check_input_size,
+)
 from rcl.config.catalog import explained
 from rcl.config.continuing import check_continuing
 from rcl.config.own_data import check_own, is_own, survey
@@ -162,7 +168,7 @@ def idle_keys(config: Config, choices: Mapping[str, str]) -> dict[str, str]:
         idle |= dict.fromkeys(["threshold", *FITTING_KEYS], reason)
     elif config["threshold"] is not None:
         idle |= dict.fromkeys(FITTING_KEYS, "threshold is the same for all classes and tasks")
-    if (library := config["backbone"].get("architecture")) in ("timm", "transformers"):
+    if (library := config["backbone"].get("architecture")) in LIBRARIES:
         idle["backbone.width"] = f"a {library} model has its own"
     is_thinned = (
         is_own(config["dataset"]) and config["dataset"]["traits"]["labels"] != "multi_label"

@@ -8,7 +8,7 @@ from typing import Any
 from rcl.base.config_dirs import CONF_FOLDER
 from rcl.base.errors import UserError
 from rcl.base.parts import registered_name
-from rcl.base.settings import TRAINING_KEYS
+from rcl.base.settings import LIBRARIES, TRAINING_KEYS
 from rcl.config.arguments import quoted
 from rcl.config.pairing import shipped_with
 from rcl.config.schema import OPEN_GROUPS, Config, own_settings
@@ -16,7 +16,6 @@ from rcl.record.folder import RunFolder
 
 METHOD_GROUPS = ("strategy", "buffer", "loss", "backbone")
 SHAPE_KEYS = ("image_size", "channels", "fit", "window", "percentiles")
-LIBRARIES = ("timm", "transformers")
 PLAIN_OVERRIDE = re.compile(r"[\w.]+=([\w.+-]+|\[[\d.,e+-]*\])")
 
 

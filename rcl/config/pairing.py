@@ -8,6 +8,7 @@ from omegaconf import OmegaConf
 
 from rcl.base.config_dirs import CONF_FOLDER
 from rcl.base.errors import LabelTypeError, UserError
+from rcl.base.settings import LIBRARIES
 from rcl.config.catalog import Catalog, Choices, explained
 from rcl.config.schema import DECLARATIONS, OPEN_GROUPS, Config
 
@@ -134,7 +135,7 @@ def untuned_backbone(
     with explained():
         own, theirs = (cast(Config, OmegaConf.to_container(c.backbone)) for c in (plain, tuned))
     # A library's option leaves the model open, so a file may well choose it.
-    is_open = groups.get("backbone") in ("timm", "transformers")
+    is_open = groups.get("backbone") in LIBRARIES
     naming = [key for key in NAMING_KEYS if not (is_open and key == "model")]
     if "backbone" not in typed or all(own.get(key) == theirs.get(key) for key in naming):
         return [], []

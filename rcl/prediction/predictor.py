@@ -25,7 +25,6 @@ from rcl.base.settings import MAX_PASS_SIZE, HardwareSettings
 from rcl.base.wording import printable
 from rcl.data.images.decode import Reading, picture_of, read_image, squared, why_unreadable
 from rcl.data.images.distortions import Distortions
-from rcl.data.images.settings import Decoding
 from rcl.data.known_pictures import Form, KnownPictures
 from rcl.data.location import find_cache_root
 from rcl.data.own.files import LeftOut
@@ -137,8 +136,7 @@ class Predictor:
                     raise UserError(
                         f"{file} is refused. {model['refusal']}\nThen train again, with rerun=true."
                     )
-                preprocessing = model["preprocessing"]
-                self.side, _, self.channels = preprocessing["image_shape"]
+                self.form = Form.of(model)
                 with torch.random.fork_rng(devices=[]):  # building a network draws its weights
                     self.net = network_from(model, TrustedCode(config_dir, parts))
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -146,11 +144,9 @@ class Predictor:
         with shortage_explained(f"The model does not fit on {self.device}. Use --device cpu."):
             self.net.to(self.device)
         self.record = {key: part for key, part in model.items() if key != "weights"}
+        self.side, self.channels, self.fit, self.decoding = self.form
         self.image_shape, self.unknown = (self.side, self.side, self.channels), unknown
         self.novelty = None if unknown is None else novelty_of(self.record, unknown, file)
-        self.fit: str = preprocessing["fit"]
-        self.decoding = Decoding(**preprocessing["decoding"])
-        self.form = Form.of(model)
         self._one_pass = Lock()  # a pass hooks into the network's layers, and sets its modes
         self._left_out = LeftOut()
         self._distortions = Distortions(self.fit, self.decoding, is_fixed=True)

@@ -82,16 +82,17 @@ class Experiment:
             raise UserError(f"{folder} is the run that is continued. Choose another folder.")
         told = Watchers([Terminal()] if watchers is None else watchers)
         watcher = Watchers([told, *(LightningView(logger, told.tell) for logger in self.loggers)])
+        inputs = self.inputs
         with run_folder.locked(), closing(watcher):
             if not run_folder.take_replacement() and rerun:
-                again = Rerun(run_folder, config, self.inputs)
-                self._train(again, config, hardware, watcher, not again.has_begun)
+                again = Rerun(run_folder, config, inputs)
+                self._train(again, config, inputs, hardware, watcher, not again.has_begun)
                 return run_folder.read_result()
-            run_folder.check_same_run(config, self.inputs)
+            run_folder.check_same_run(config, inputs)
             if run_folder.finished:
                 watcher.skipped(run_folder)
             else:
-                self._train(run_folder, config, hardware, watcher, rerun=False)
+                self._train(run_folder, config, inputs, hardware, watcher, rerun=False)
             return run_folder.read_result()
 
     def learner(self, hardware: Hardware | None = None) -> Learner:
@@ -168,6 +169,7 @@ class Experiment:
         self,
         folder: RunFolder,
         config: dict[str, Any],
+        inputs: Inputs,
         hardware: Hardware,
         watcher: Watcher,
         rerun: bool,
@@ -200,7 +202,7 @@ class Experiment:
                 del checkpoint
 
             with deferred_signals() as signals, folder.recording_failure(), shortages_explained():
-                manifest = self.stream.manifest() | {"weights": self.inputs.weights}
+                manifest = self.stream.manifest() | {"weights": inputs.weights}
                 folder.begin(config, manifest, afresh=rerun)
                 outline, log = self.stream.outline(), loop.history.log
                 watcher.opened(Opening(folder, config, outline, origin["hardware"], log))

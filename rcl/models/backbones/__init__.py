@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from rcl.base.errors import UserError
 from rcl.base.parts import Part
 from rcl.base.rules import check_choice, check_range
-from rcl.base.settings import check_input_size
+from rcl.base.settings import LIBRARIES, check_input_size
 from rcl.models.backbones.base import USUAL_SIDE, custom_backbone
 from rcl.models.backbones.base import Backbone as Backbone
 from rcl.record.sharing import LOCAL_PATH
@@ -21,7 +21,6 @@ from rcl.record.sharing import LOCAL_PATH
 # Narrower channels-last networks corrupt torch's heap on AVX2 processors.
 MIN_WIDTH = 8
 OWN_KEYS = ("frozen", "input_size", "mean", "std")
-LIBRARIES = ("timm", "transformers")
 
 
 class BatchNorm(nn.BatchNorm2d):
