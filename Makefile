@@ -69,8 +69,8 @@ $(PEER)/installed: benchmarks/peer-requirements.txt constraints.txt
 
 $(FLOORS)/installed: pyproject.toml constraints.txt
 	$(FLOORS_PYTHON) -m venv --clear $(FLOORS)
-	$(FLOORS)/bin/python -m pip install -c constraints.txt uv hatchling hypothesis pytest pytest-xdist
-	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e ".[dicom,heic,onnx,optuna,slurm,tensorboard,transformers]"
+	$(FLOORS)/bin/python -m pip install -c constraints.txt uv datasets hatchling hypothesis pytest pytest-xdist
+	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e ".[dicom,heic,onnx,optuna,parquet,slurm,tensorboard,transformers]"
 	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt

@@ -6,7 +6,7 @@ from sklearn.metrics import balanced_accuracy_score
 from torch.nn import functional as F
 
 from rcl.prediction.predictor import Predictor
-from rcl.reviewing.reviewer import stream_of_run
+from rcl.reviewing.of_run import stream_of_run
 
 
 def nearest_mean_accuracy(run: str) -> float:

@@ -15,11 +15,11 @@ import torch
 
 from rcl.data.cifar import CIFAR100, read_cifar
 from rcl.data.location import find_data_root
+from rcl.metrics.operating_points import Rate
 from rcl.prediction.calibrating import calibrate
 from rcl.prediction.calibration_fit import calibration_error
 from rcl.prediction.labels import labelled_files
 from rcl.prediction.onnx_export import export_onnx
-from rcl.prediction.operating_points import Rate
 from rcl.prediction.predictor import Predictor, attach_cache, backbone_is_frozen, use_cache
 
 CLASS, SENSITIVITY, FALSE_ALARMS = "mel", 0.9, 0.05

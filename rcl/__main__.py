@@ -1,4 +1,4 @@
-"""rcl COMMAND ...: the same as python -m rcl.COMMAND ..."""
+"""rcl COMMAND ..., or python -m rcl COMMAND ..."""
 
 import sys
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from rcl import __version__
-from rcl.base.command_line import COMMANDS
+from rcl.base.command_line import COMMANDS, KEPT_MODEL_COMMANDS, exit_status
 from rcl.base.errors import suggestion
 
 
@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if name not in COMMANDS:
         print(f"rcl has no command {name!r}. {suggestion(name, COMMANDS)}", file=sys.stderr)
         return 2
+    if name in KEPT_MODEL_COMMANDS:
+        return exit_status(lambda: import_module(f"rcl.commands.{name}").command(arguments))
     if name in ("run", "check"):
         sys.path.append(str(Path.cwd()))  # as under python -m, for a `_target_` in this folder
     return import_module(f"rcl.{name}").main(arguments)

@@ -1,4 +1,4 @@
-"""python -m rcl.calibrate: a new model file, with calibrated probabilities and thresholds."""
+"""python -m rcl.calibrate: calibrated probabilities, and thresholds that meet a target."""
 
 import sys
 from collections.abc import Sequence
@@ -7,24 +7,26 @@ from pathlib import Path
 from rcl.base.command_line import exit_status
 from rcl.base.errors import UserError
 from rcl.base.wording import printable
+from rcl.commands.targets import set_lasting
 from rcl.prediction.options import (
     ModelParser,
     open_predictor,
     require_paths,
     table_format,
 )
+from rcl.record.model_folder import is_kept
 
 
 def build_parser() -> ModelParser:
     parser = ModelParser(
         "python -m rcl.calibrate",
-        description="Fit a model's probabilities and thresholds to labelled images, without "
-        "training. The new file can also mark unknown images, under rcl predict --unknown.",
+        description="Give a kept model a target that lasts. Or, with --labels and --out, fit any "
+        "model's probabilities and thresholds to labelled images, and write a new file.",
     )
     add = parser.add_argument
-    add("run", metavar="RUN_FOLDER", help="a finished run, or a model file")
-    add("--labels", required=True, metavar="PATH", help="a label table or class folders")
-    add("--out", required=True, metavar="FILE.pt", help="the new model file")
+    parser.add_model()
+    add("--labels", metavar="PATH", help="a label table or class folders")
+    add("--out", metavar="FILE.pt", help="the new model file")
     for name in ("sensitivity", "specificity"):
         meaning = f"the {name} of every class, or of one; may be repeated"
         add(f"--{name}", action="append", default=[], metavar="[CLASS=]RATE", help=meaning)
@@ -39,8 +41,9 @@ def build_parser() -> ModelParser:
         action="append",
         default=[],
         metavar="CLASS=SHARE",
-        help="a class's share of the images in use, or the word equal; by default as in the labels",
+        help="a class's share of the images in use, or the word equal or labelled",
     )
+    add("--reset", action="store_true", help="take away a kept model's targets and shares")
     parser.add_label_options("by default, all images but those for training and testing")
     parser.add_hardware_options()
     add("--cache-root", metavar="DIR", help="as the run's cache_root")
@@ -63,12 +66,21 @@ def by_class(option: str, typed: Sequence[str]) -> dict[str, float]:
 
 
 def command(argv: Sequence[str] | None) -> None:
-    options = build_parser().parse_args(argv)
+    parser = build_parser()
+    options = parser.parse_args(argv)
     require_paths(options.run, options.labels)
     rates = {
         kind: by_class(kind, getattr(options, kind)) for kind in ("sensitivity", "specificity")
     }
-    shares = "equal" if options.shares == ["equal"] else by_class("shares", options.shares)
+    is_word = options.shares in (["equal"], ["labelled"])
+    shares = options.shares[0] if is_word else by_class("shares", options.shares)
+    if is_kept(options.run) and not options.labels:
+        if options.split or options.table:
+            parser.error("--split and --table have no effect without --labels")
+        set_lasting(options, rates, shares)
+        return
+    if not options.labels or not options.out or options.reset:
+        parser.error("This calibration needs both --labels and --out, and takes no --reset")
     from rcl.prediction.calibrating import calibrate
     from rcl.prediction.predictor import use_cache
 

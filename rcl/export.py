@@ -15,13 +15,13 @@ def command(argv: Sequence[str] | None) -> None:
         description="Write a model as ONNX. It takes uint8 images of any size as [N, H, W, C], and "
         "gives the scores that rcl predict prints and the classes that it chooses.",
     )
-    parser.add_argument("run", metavar="RUN_FOLDER", help="a finished run, or a model file")
+    parser.add_model()
     parser.add_argument("file", metavar="FILE.onnx")
     parser.add_argument(
         "--unknown",
         type=float,
         metavar="RATE",
-        help="also mark unfamiliar images, as rcl predict does; needs a calibrated model",
+        help="also mark unfamiliar images, as rcl predict does; needs a kept or calibrated model",
     )
     parser.add_config_dir()
     options = parser.parse_args(argv)

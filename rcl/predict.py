@@ -1,4 +1,4 @@
-"""python -m rcl.predict: a run's answers for image files, as CSV."""
+"""python -m rcl.predict: a model's answers for image files, as CSV."""
 
 import argparse
 import csv
@@ -15,12 +15,13 @@ from rcl.base.wording import as_text, printable, some
 from rcl.prediction.options import ModelParser, open_predictor, require_paths, table_format
 
 if TYPE_CHECKING:
+    from rcl.prediction.drift import Drift
     from rcl.prediction.predictor import Prediction, Predictor, ScreenedPrediction
     from rcl.prediction.scorecard import Scorecard
 
 
 def predict(run: str | Path, *paths: Any, **options: Any) -> Iterator["Prediction"]:
-    """The answers for files, folders, PIL images and arrays. `options` are those of `Predictor`."""
+    """The answers for what `Predictor.predict` takes. `options` are those of `Predictor`."""
     from rcl.prediction.predictor import Predictor  # here, so that --help does not wait for torch
 
     return Predictor(run, **options).predict(*paths)
@@ -32,13 +33,13 @@ def build_parser() -> ModelParser:
         description="Write CSV to stdout: each image's path, prediction and class scores.",
     )
     add = parser.add_argument
-    add("run", metavar="RUN_FOLDER", help="a finished run, or a model file")
+    parser.add_model()
     add("paths", nargs="*", metavar="IMAGE_OR_FOLDER", help="subfolders are searched too")
     add(
         "--unknown",
         type=float,
         metavar="RATE",
-        help="mark unfamiliar images, at this rate of false alarms; needs a calibrated model",
+        help="mark unfamiliar images, at this rate of false alarms; not for a plain run",
     )
     add("--labels", metavar="PATH", help="a label table or class folders: add the truth, and score")
     parser.add_label_options("only this split of the labels")
@@ -51,29 +52,31 @@ def command(argv: Sequence[str] | None) -> None:
     parser = build_parser()
     options = parser.parse_intermixed_args(argv)
     if not options.paths and not options.labels:
-        parser.error("Give the images or folders to predict, after the run's folder")
+        parser.error("Give the images or folders to predict, after the model")
     if (options.split or options.table) and not options.labels:
         parser.error("--split and --table have no effect without --labels")
     require_paths(options.run, *options.paths, options.labels)
-    from rcl.prediction.inputs import Unreadable
+    from rcl.data.sources import Unreadable
+    from rcl.prediction.drift import Drift
 
     predictor = open_predictor(options, unknown=options.unknown)
     card = open_scorecard(predictor, options) if options.labels else None
-    unreadable = Unreadable()
+    unreadable, drift = Unreadable(), Drift(predictor)
     if card and not options.paths:
         predictions = predictor.predict_files(card.files, unreadable)
     else:
         predictions = predictor.predict(*options.paths, on_unreadable=unreadable)
-    written = write_csv(predictor.class_names, predictions, card, screens=bool(predictor.novelty))
+    write_csv(predictor.class_names, predictions, card, drift, screens=bool(options.unknown))
     remarks = [*unreadable.lines(), *predictor.remarks()]
-    if not written and not unreadable.count:
+    if not drift.images and not unreadable.count:
         raise UserError(
             " ".join([f"No image is in {some(options.paths)}. Check the path.", *remarks])
         )
-    for line in remarks + [line for line in (card.lines() if card else ()) if line not in remarks]:
+    remarks += [line for line in (card.lines() if card else ()) if line not in remarks]
+    for line in [*remarks, *map(printable, drift.lines())]:
         print(line, file=sys.stderr)
     if count := unreadable.count:
-        raise UserError(f"Unreadable files have no row: {count:,}, beside {written:,} done.")
+        raise UserError(f"Unreadable files have no row: {count:,}, beside {drift.images:,} done.")
 
 
 def open_scorecard(predictor: "Predictor", options: argparse.Namespace) -> "Scorecard":
@@ -87,15 +90,16 @@ def write_csv(
     class_names: Sequence[str],
     predictions: Iterator["Prediction"],
     card: "Scorecard | None",
+    drift: "Drift",
     *,
     screens: bool = False,
-) -> int:
-    """Returns the number of rows. Further columns come last, so the others keep their places."""
+) -> None:
+    """Further columns come last, so the others keep their places."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # A terminal would obey the control characters in a name.
     text = (lambda name: as_text(printable(name))) if sys.stdout.isatty() else as_text
-    table, written = csv.writer(sys.stdout, lineterminator="\n"), 0
+    table = csv.writer(sys.stdout, lineterminator="\n")
     try:
         further = ["is_unknown", "typicality"] * screens + ["true_label"] * bool(card)
         table.writerow(["path", "prediction", *map(text, class_names), *further])
@@ -106,7 +110,7 @@ def write_csv(
                 screened = cast("ScreenedPrediction", answer)
                 row += ["yes" if screened.is_unknown else "no", f"{screened.typicality:.4g}"]
             table.writerow([*row, text(card.truth(answer.path))] if card else row)
-            written += 1
+            drift.count(answer)
             if card:
                 card.count(answer)
     except OSError as error:
@@ -115,7 +119,6 @@ def write_csv(
         if isinstance(error, BrokenPipeError):  # as under `| head`
             raise Interrupted(SIGPIPE) from None
         raise UserError(f"Cannot write the predictions: {error.strerror}.") from error
-    return written
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -80,3 +80,13 @@ def command(capfd, tmp_path, monkeypatch):
         return Outcome(status, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture
+def rcl(capfd, tmp_path, monkeypatch):
+    """Runs any command in this process, in an empty folder and with an empty cache."""
+    from kept import Shell
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("RCL_CACHE", str(tmp_path / "cache"))
+    return Shell(capfd)

@@ -13,10 +13,20 @@ from rcl.base.errors import Interrupted, RclError, UserError, system_refusal
 from rcl.base.wording import printable_lines
 
 SIGPIPE = 13  # which the signal module lacks on Windows
+KEPT_MODEL_COMMANDS = {
+    "learn": "make a model, add images to it, or correct their labels",
+    "forget": "erase images, a class or a source from a model",
+    "rename": "rename a class, or join two",
+    "history": "a model's versions",
+    "compare": "whether one model is better or worse than another",
+    "share": "a model's sums, for another site",
+    "merge": "add other sites' sums to a model",
+}
 COMMANDS = {
+    **KEPT_MODEL_COMMANDS,
     "run": "train one run, or a sweep of runs",
-    "predict": "a run's answers for image files",
-    "calibrate": "a model with true probabilities, a chosen sensitivity, and 'none of these'",
+    "predict": "a model's answers for image files",
+    "calibrate": "true probabilities, a chosen sensitivity, and 'none of these'",
     "review": "a page of mistakes, suspect labels, and images to label next",
     "export": "a model as an ONNX file",
     "report": "tables, figures and a page from a folder of runs",

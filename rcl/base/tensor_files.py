@@ -12,6 +12,7 @@ import torch
 
 from rcl.base.errors import is_out_of_memory
 from rcl.base.files import DamagedFileError, atomic_write, with_known_format
+from rcl.base.outputs import SEAL_BYTES, write_sealed
 from rcl.base.state import moved
 
 
@@ -25,6 +26,11 @@ def tensor_file(record: Mapping[str, Any], version: int) -> bytes:
     content = io.BytesIO()
     torch.save(moved({"format": version, **record}, torch.device("cpu")), content)
     return content.getvalue()
+
+
+def save_sealed(record: Mapping[str, Any], file: Path, version: int, maker: str) -> None:
+    # A zip file ends in the length of its comment, which the seal becomes.
+    write_sealed(file, tensor_file(record, version)[:-2] + SEAL_BYTES.to_bytes(2, "little"), maker)
 
 
 def save_arrays(arrays: Mapping[str, Any], path: Path, version: int) -> None:
@@ -42,12 +48,17 @@ def load_arrays(path: Path, version: int) -> dict[str, Any]:
     return with_known_format(arrays, path, version)
 
 
-def load_tensors(path: Path, version: int) -> dict[str, Any]:
+def load_tensors(path: Path, version: int, content: bytes | None = None) -> dict[str, Any]:
+    """With a `content`, the path only says where that came from."""
+
+    def source() -> Path | io.BytesIO:
+        return path if content is None else io.BytesIO(content)
+
     try:
-        with zipfile.ZipFile(path) as archive:  # torch.load ignores the checksums that it wrote
+        with zipfile.ZipFile(source()) as archive:  # torch.load ignores the checksums that it wrote
             if archive.testzip():
                 raise zipfile.BadZipFile("its checksum is wrong")
-        record = torch.load(path, map_location="cpu", weights_only=True)
+        record = torch.load(source(), map_location="cpu", weights_only=True)
     except (MemoryError, PermissionError):
         raise
     except Exception as error:  # damage surfaces as many kinds of error

@@ -25,7 +25,9 @@ def survey(composed: DictConfig) -> None:
     with explained():
         settings = cast(dict[str, Any], OmegaConf.to_container(dataset, resolve=True))
     if settings["path"] is None:
-        what = "FILE, a CSV, TSV or xlsx table" if dataset.traits.reads == "table" else "DIR"
+        what = (
+            "FILE, a CSV, TSV, xlsx or Parquet table" if dataset.traits.reads == "table" else "DIR"
+        )
         raise UserError(f"dataset={dataset.traits.reads} needs its data. Give dataset.path={what}.")
     path, known, was_multi = absolute(settings["path"]), [], None
     if composed.continue_from:
@@ -43,13 +45,19 @@ def survey(composed: DictConfig) -> None:
         folders = class_folders(Path(path), for_multi_label=bool(was_multi))
         multi_label, names = False, tuple(name for _, name in folders.values())
     if settings.get("exclude_classes") or settings.get("min_images") is not None:
-        names = chosen_classes(settings, dataset.traits.reads, known, multi_label)
+        names = chosen_classes(
+            settings, dataset.traits.reads, known, multi_label, composed.cache_root
+        )
     dataset.traits.labels = "multi_label" if multi_label else "single_label"
     dataset.traits.classes = max(1, len({*known, *names}))
 
 
 def chosen_classes(
-    settings: dict[str, Any], reads: str, known: list[str], multi_label: bool
+    settings: dict[str, Any],
+    reads: str,
+    known: list[str],
+    multi_label: bool,
+    cache_root: str | None,
 ) -> tuple[str, ...]:
     """Those that are not left out, which takes a count of the images."""
     from rcl.data.own.choice import ClassChoice
@@ -58,13 +66,13 @@ def chosen_classes(
     from rcl.data.own.table import read_table
 
     choice = ClassChoice(**{key.name: settings.get(key.name) for key in fields(ClassChoice)})
-    path, earlier = Path(absolute(settings["path"])), None
-    if known:  # a listing needs only the classes
-        form: dict[str, Any] = {key: settings[key] for key in ("image_size", "channels", "fit")}
-        earlier = Earlier(class_names=tuple(known), multi_label=multi_label, splits={}, **form)
+    path = Path(absolute(settings["path"]))
+    earlier = Earlier(class_names=tuple(known), multi_label=multi_label) if known else None
     if reads != "table":
         return read_folders(path, earlier, choice).class_names
-    return read_table(path, table_format(settings), earlier, choice).class_names
+    return read_table(
+        path, table_format(settings), earlier, choice, cache_root=cache_root
+    ).class_names
 
 
 def table_format(settings: dict[str, Any]) -> TableFormat:

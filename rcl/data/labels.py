@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 UNKNOWN, INFERRED, OBSERVED = 0, 1, 2
@@ -63,3 +65,59 @@ class Labels:
 
     def __getitem__(self, rows: Tensor | slice) -> "Labels":
         return Labels(self.values[rows], self.states[rows])
+
+
+@dataclass(frozen=True)
+class PackedLabels:
+    """Observed labels at a bit for each cell, for more images and classes than `Labels` holds."""
+
+    positive_bits: NDArray[np.uint8]  # [images, bytes]
+    known_bits: NDArray[np.uint8] | None  # None: single-label, so every cell is known
+    columns: NDArray[np.int64]  # each class's bit
+
+    @classmethod
+    def of(cls, labels: Labels, *, multi_label: bool) -> "PackedLabels":
+        positive, known = (
+            np.packbits(table.numpy(), axis=1, bitorder="little")
+            for table in (labels.positive, labels.known)
+        )
+        return cls(positive, known if multi_label else None, np.arange(labels.values.shape[1]))
+
+    @property
+    def multi_label(self) -> bool:
+        return self.known_bits is not None
+
+    @property
+    def positive(self) -> Tensor:
+        return self._unpacked(self.positive_bits)
+
+    @property
+    def known(self) -> Tensor:
+        if self.known_bits is None:
+            return torch.tensor(True).expand(len(self), len(self.columns))
+        return self._unpacked(self.known_bits)
+
+    def positive_cells(self) -> tuple[Tensor, Tensor]:
+        """Their rows and their classes."""
+        rows, places = self.positive_bits.nonzero()
+        bits = np.unpackbits(self.positive_bits[rows, places, None], axis=1, bitorder="little")
+        cells, bit = bits.nonzero()
+        class_of = np.full(8 * self.positive_bits.shape[1], -1)
+        class_of[self.columns] = np.arange(len(self.columns))
+        rows, classes = rows[cells], class_of[8 * places[cells] + bit]
+        return torch.from_numpy(rows[classes >= 0]), torch.from_numpy(classes[classes >= 0])
+
+    def of_classes(self, classes: Tensor) -> "PackedLabels":
+        return PackedLabels(self.positive_bits, self.known_bits, self.columns[classes.numpy()])
+
+    def __getitem__(self, rows: Tensor | slice) -> "PackedLabels":
+        places = rows.numpy() if isinstance(rows, Tensor) else rows
+        known = None if self.known_bits is None else self.known_bits[places]
+        return PackedLabels(self.positive_bits[places], known, self.columns)
+
+    def __len__(self) -> int:
+        return len(self.positive_bits)
+
+    def _unpacked(self, bits: NDArray[np.uint8]) -> Tensor:
+        cells = (bits.take(self.columns // 8, axis=1) >> (self.columns % 8).astype(np.uint8)) & 1
+        return torch.from_numpy(cells.view(np.bool_))

@@ -11,7 +11,7 @@ from rcl.data.examples import Examples
 from rcl.data.images.mapped import Images
 from rcl.discriminant.counted import changes_by
 from rcl.discriminant.moments import IMAGES_AT_A_TIME, Moments
-from rcl.discriminant.multi_label import fit_detectors
+from rcl.discriminant.multi_label import Detectors
 from rcl.discriminant.readout import Fit, Readout
 from rcl.discriminant.single_label import Discriminant, Rule, folds_for
 from rcl.discriminant.solver import SHRINKAGES
@@ -78,7 +78,7 @@ class IncrementalDiscriminant:
             return None
         shrinkages = SHRINKAGES if shrinkage is None else [shrinkage]
         if self.multi_label:
-            fit = fit_detectors(self.moments, self.unlabelled, shrinkages)
+            fit = Detectors(self.moments, self.unlabelled).fit(shrinkages)
         else:
             fit = Discriminant(self.moments).fit(shrinkages, rule)
         present = self.moments.present.to(thresholds.device)

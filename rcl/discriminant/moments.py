@@ -116,6 +116,10 @@ class Moments(ClassSums):
         mean = weighted(features, weights).sum(0) / total if self.centred else self.mean
         deviations = features - mean
         self.scatter.addmm_(weighted(deviations, weights).T, deviations)
+        self.count_in(total, mean)
+
+    def count_in(self, total: float, mean: Tensor) -> None:
+        """For images whose scatter about their own `mean` has been added."""
         if self.centred:
             shift, share = mean - self.mean, total / (self.images + total)
             self.scatter.addr_(shift, shift, alpha=self.images * share)

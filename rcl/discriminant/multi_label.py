@@ -42,33 +42,40 @@ def held_out(
     return HeldOut(error, positives, variance.clamp_min(1e-9))
 
 
-def fit_detectors(moments: Moments, unlabelled: Tensor, shrinkages: Sequence[float]) -> Fit:
-    """`unlabelled` counts each class's images that should have had its label, and had none."""
-    images, (means, sizes) = moments.images, moments.class_means()
-    spectrum = Spectrum.of(moments.scatter / images)
-    means = (means - moments.mean) @ spectrum.axes
-    shares = sizes.double() / (sizes + 1).clamp_min(images)
-    trials = {each: held_out(means, shares, spectrum, each, images) for each in shrinkages}
-    shrinkage = min(trials, key=lambda each: float(trials[each].error.mean()))
-    _, positives, variance = trials[shrinkage]
+class Detectors:
+    """Works in the eigenbasis of the covariance of all images, about their mean."""
 
-    prevalences = sizes.double() / torch.maximum(images - unlabelled[moments.present], sizes + 1)
-    positives = positives.clamp_min(0)
-    negatives = -positives * prevalences / (1 - prevalences)
-    deviation = torch.maximum(variance + positives * negatives, 1e-3 * variance).sqrt()
-    separations = (positives - negatives) / deviation
-    slopes, offsets, thresholds = calibration(separations, prevalences)
-    factors = (slopes / deviation).float()[:, None]
-    weight = (factors * means * spectrum.precisions(shrinkage)) @ spectrum.axes.T
-    bias = (offsets - slopes * negatives / deviation).float() - weight @ moments.mean
-    return Fit(weight, bias, shrinkage, thresholds.float())
+    def __init__(self, moments: Moments, unlabelled: Tensor) -> None:
+        """`unlabelled` counts each class's images that should have had its label, and had none."""
+        means, self.sizes = moments.class_means()
+        self.images, self.centre = moments.images, moments.mean
+        self.spectrum = Spectrum.of(moments.scatter / self.images)
+        self.means = (means - self.centre) @ self.spectrum.axes
+        self.labelled = self.images - unlabelled[moments.present]
+
+    def fit(self, shrinkages: Sequence[float]) -> Fit:
+        images, means, sizes, spectrum = self.images, self.means, self.sizes, self.spectrum
+        shares = sizes.double() / (sizes + 1).clamp_min(images)
+        trials = {each: held_out(means, shares, spectrum, each, images) for each in shrinkages}
+        shrinkage = min(trials, key=lambda each: float(trials[each].error.mean()))
+        _, positives, variance = trials[shrinkage]
+
+        prevalences = sizes.double() / torch.maximum(self.labelled, sizes + 1)
+        positives = positives.clamp_min(0)
+        negatives = -positives * prevalences / (1 - prevalences)
+        deviation = torch.maximum(variance + positives * negatives, 1e-3 * variance).sqrt()
+        separations = (positives - negatives) / deviation
+        slopes, offsets, thresholds = calibration(separations, prevalences)
+        self.factors = (slopes / deviation).float()
+        self.offsets = (offsets - slopes * negatives / deviation).float()
+        weight = (self.factors[:, None] * means * spectrum.precisions(shrinkage)) @ spectrum.axes.T
+        return Fit(weight, self.offsets - weight @ self.centre, shrinkage, thresholds.float())
 
 
 def calibration(separations: Tensor, prevalences: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """For scores in standard deviations above the negatives: slopes, offsets and thresholds.
 
-    The offset makes the mean probability the prevalence, and the threshold has the best expected
-    F1, which is half of that F1 (Lipton et al., 2014).
+    The offset makes the mean probability the prevalence.
     """
     normal = torch.special.ndtri((torch.arange(QUANTILES).double() + 0.5) / QUANTILES)[:, None]
     slopes = separations.clamp(*SLOPES)
@@ -83,7 +90,12 @@ def calibration(separations: Tensor, prevalences: Tensor) -> tuple[Tensor, Tenso
         is_high = (weights * (logits + offsets).sigmoid()).sum(0) > prevalences
         low, high = torch.where(is_high, low, offsets), torch.where(is_high, offsets, high)
 
-    probabilities, order = (logits + offsets).sigmoid().sort(dim=0, descending=True)
+    return slopes, offsets, best_thresholds((logits + offsets).sigmoid(), weights, prevalences)
+
+
+def best_thresholds(probabilities: Tensor, weights: Tensor, positives: Tensor) -> Tensor:
+    """For each column, half of the best expected F1 (Lipton et al., 2014)."""
+    probabilities, order = probabilities.sort(dim=0, descending=True)
     weights = weights.gather(0, order)
-    f1 = 2 * (weights * probabilities).cumsum(0) / (weights.cumsum(0) + prevalences)
-    return slopes, offsets, f1.amax(0) / 2
+    f1 = 2 * (weights * probabilities).cumsum(0) / (weights.cumsum(0) + positives)
+    return f1.amax(0) / 2

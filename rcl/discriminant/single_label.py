@@ -56,7 +56,8 @@ class Discriminant:
 
     def fit(self, shrinkages: Sequence[float], only: Rule | None = None) -> Fit:
         rules = [only] if only else [by_distance, by_angle]
-        _, shrinkage, rule, scale = self.choose(shrinkages, rules)
+        self.choice = self.choose(shrinkages, rules)
+        _, shrinkage, rule, scale = self.choice
         precisions = self.spectrum.precisions(shrinkage)
         lengths = self.means.square() @ precisions
         factors, offsets = rule(lengths, self.noise(precisions) / self.sizes)

@@ -45,7 +45,10 @@ class Spectrum(NamedTuple):
         return cls(values.square(), axes.T)
 
     def precisions(self, shrinkage: float) -> Tensor:
-        return 1 / (self.variances + shrinkage * self.variances.mean().clamp_min(LEAST_VARIANCE))
+        return 1 / (self.variances + self.penalty(shrinkage))
+
+    def penalty(self, shrinkage: float) -> Tensor:
+        return shrinkage * self.variances.mean().clamp_min(LEAST_VARIANCE)
 
 
 def best_penalty(hidden: Tensor, targets: Tensor, fitted: int, penalties: Sequence[float]) -> float:

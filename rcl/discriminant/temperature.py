@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.optimize import brentq, minimize
+from scipy.special import expit, logit
 from torch import Tensor
 
 SHIFT_PENALTY = 0.05  # as from a prior with a deviation of 3 logits
@@ -58,3 +59,22 @@ def scale_and_shifts(logits: Tensor, targets: Tensor) -> tuple[float, Tensor]:
     scale = likeliest_scale(centred / spread, targets, weights, SCALES_OF_UNIT_SPREAD, shifts_for)
     scale /= spread
     return scale, (shifts_for(scale * centred) - scale * centre).float()
+
+
+def platt_scaling(logits: Tensor, truth: Tensor) -> tuple[float, float]:
+    """One class's positive scale and its shift, with the smoothed targets of Platt (1999)."""
+    positives, negatives = int(truth.sum()), int((~truth).sum())
+    targets = np.where(truth.numpy(), (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    values = logits.double().numpy()
+    centre, spread = values.mean(), max(values.std(), 1e-9)
+    scores = (values - centre) / spread
+
+    def loss(line: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        mapped = line[0] * scores + line[1]
+        excess = expit(mapped) - targets
+        total = (np.logaddexp(0, mapped) - targets * mapped).sum()
+        return total, np.array([(excess * scores).sum(), excess.sum()])
+
+    start, bounds = [1, logit(targets.mean())], [SCALES_OF_UNIT_SPREAD, (None, None)]
+    scale, shift = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return float(scale / spread), float(shift - scale * centre / spread)

@@ -14,13 +14,19 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from rcl.data.own.parquet import TABLES_FOLDER
+
 FEATURES_FOLDER = "features"  # under cache_root
 CACHE_FORMAT = 1  # it is part of the file's name, so each format has its own cache
 TABLE = "CREATE TABLE IF NOT EXISTS features (digest BLOB PRIMARY KEY, checksum INT, row BLOB)"
 BUSY_SECONDS = 600
 DIGESTS_PER_QUERY = 500
 SHARES = 64  # of all digests. One job at a time embeds the images of a share
-KINDS = {"images": "*/pixels.u8", "features": f"{FEATURES_FOLDER}/*/features*.sqlite"}
+KINDS = {
+    "images": "*/pixels.u8",
+    "features": f"{FEATURES_FOLDER}/*/features*.sqlite",
+    "tables": f"{TABLES_FOLDER}/*/*",
+}
 
 
 class FeatureCache:
@@ -51,6 +57,18 @@ class FeatureCache:
             self.folder.mkdir(parents=True, exist_ok=True)
             with self._connected() as database, database:
                 database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", entries)
+
+    def erase(self, digests: Sequence[bytes]) -> None:
+        """The file is written anew, as SQLite leaves old copies of a row in its free space."""
+        if held := self.held(digests):
+            try:
+                with self._connected() as database:
+                    database.execute("PRAGMA secure_delete=ON")
+                    with database:
+                        database.executemany("DELETE FROM features WHERE digest = ?", zip(held))
+                    database.execute("VACUUM")
+            except sqlite3.Error:
+                self.file.unlink()
 
     @contextmanager
     def claimed(self, digests: Sequence[bytes], wait: float) -> Iterator[bool]:

@@ -35,6 +35,7 @@ class FrozenFeatures:
     ) -> None:
         self.net, self.image_shape = net, tuple(image_shape)
         self.cache_root, self.tell = cache_root, tell
+        self.stores = True  # or it only reads the cache
         self.embedded_images = 0
         self._weights_stamp: list[Any] | None = None
 
@@ -108,7 +109,7 @@ class FrozenFeatures:
             values = torch.cat(self.net.summaries(batch), dim=1).cpu().numpy().astype("<f4")
         rows = {digest: row.tobytes() for digest, row in zip(digests, values, strict=False)}
         self.embedded_images += len(rows)
-        if self.cache:
+        if self.cache and self.stores:
             self.cache.write(rows)
         return rows
 

@@ -10,6 +10,7 @@ from rcl.base.config_dirs import ConfigDirs
 from rcl.base.errors import UserError
 from rcl.base.settings import MAX_PASS_SIZE
 from rcl.base.tensor_files import load_tensors
+from rcl.data.known_pictures import Form
 from rcl.data.stream import Stream
 from rcl.models.adapters import Adapter, LoRA
 from rcl.models.addition import Addition, described_additions
@@ -40,26 +41,36 @@ def model_record(
     net: Network, stream: Stream, *, needs_task: bool, took_steps: bool
 ) -> dict[str, Any]:
     """All that predicting needs."""
-    trained = stream.class_mask(stream.tasks).tolist()
+    side, _, channels = stream.train.images.shape[1:]
+    record = network_record(
+        net, Form(side, channels, stream.provenance.fit, stream.provenance.decoding)
+    )
+    trained = list(compress(net.class_names, stream.class_mask(stream.tasks).tolist()))
+    record["scored_with"] |= {"trained": trained, "took_steps": took_steps}
+    return record | {"needs_task": needs_task}
+
+
+def network_record(net: Network, form: Form) -> dict[str, Any]:
+    """Of a network that has learned no class yet."""
     return {
-        "needs_task": needs_task,
+        "needs_task": False,
         "refusal": None,  # or why this is not the model that was scored
         "backbone": net.backbone_spec.shareable(),
         "head": net.head_spec.describe(),
         "class_names": list(net.class_names),
         "multi_label": net.multi_label,
         "preprocessing": {
-            "image_shape": list(stream.train.images.shape[1:]),
-            "fit": stream.provenance.fit,
-            "decoding": stream.provenance.decoding.saved(),
+            "image_shape": [form.side, form.side, form.channels],
+            "fit": form.fit,
+            "decoding": form.decoding.saved(),
             "mean": net.mean.tolist(),
             "std": net.std.tolist(),
         },
         "scored_with": {
             "bf16": net.bf16,
             "pass_size": min(net.pass_size, MAX_PASS_SIZE),
-            "trained": list(compress(net.class_names, trained)),
-            "took_steps": took_steps,
+            "trained": [],
+            "took_steps": False,
         },
         "modes": modes_of(net),
         "weights": net.state_dict(),

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rcl.base.errors import UserError, suggestion
-from rcl.base.outputs import SEAL_BYTES, check_replaceable, write_sealed
+from rcl.base.outputs import check_replaceable
 from rcl.base.rules import check_range
-from rcl.base.tensor_files import tensor_file
+from rcl.base.tensor_files import save_sealed
 from rcl.base.wording import counted
+from rcl.classifier.settling import check_shares
 from rcl.data.own.columns import TableFormat
+from rcl.metrics.operating_points import CONFIDENCE, Target
 from rcl.prediction.calibration_fit import CalibrationFit
 from rcl.prediction.calibration_set import CalibrationSet
-from rcl.prediction.operating_points import CONFIDENCE, Target
 from rcl.prediction.predictor import Predictor
 from rcl.record.migrations import MODEL_FORMAT
 
@@ -47,9 +48,7 @@ def calibrate(
     fit.correct_shares(wanted)
     fit.set_thresholds(targets)
     lines += [*fit.table(), *fit.remarks]
-    archive = tensor_file(fit.record(), MODEL_FORMAT)
-    # A zip file ends in the length of its comment, which the seal becomes.
-    write_sealed(file, archive[:-2] + SEAL_BYTES.to_bytes(2, "little"), maker)
+    save_sealed(fit.record(), file, MODEL_FORMAT, maker)
     return lines
 
 
@@ -83,11 +82,11 @@ def shares_in_use(
 ) -> dict[int, float]:
     classes = len(predictor.class_names)
     if isinstance(shares, str):
+        if shares == "labelled":
+            return {}
         if shares != "equal":
-            raise UserError(f"shares={shares} is not known. Give equal, or CLASS=SHARE.")
+            raise UserError(f"shares={shares} is not known. Give equal, labelled or CLASS=SHARE.")
         return dict.fromkeys(range(classes), 0.5 if predictor.multi_label else 1 / classes)
     wanted = by_index(predictor, "shares", shares or {})
-    total, is_whole = sum(wanted.values()), len(wanted) == classes
-    if not predictor.multi_label and (abs(total - 1) > 0.02 if is_whole else total >= 1):
-        raise UserError(f"The shares add up to {total:g}. Those of all classes must add up to 1.")
+    check_shares(shares or {}, classes, multi_label=predictor.multi_label)
     return wanted

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Mapping
 from itertools import compress
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -13,11 +12,11 @@ from rcl.base.errors import UserError
 from rcl.base.wording import some
 from rcl.data.own.account import aligned
 from rcl.discriminant.novelty import Novelty, rarest_classes
-from rcl.discriminant.temperature import scale_and_shifts
+from rcl.discriminant.temperature import platt_scaling, scale_and_shifts
 from rcl.losses.classification import MASKED_LOGIT
+from rcl.metrics.operating_points import Rate, Target
 from rcl.models.calibration import Calibration
 from rcl.prediction.calibration_set import CalibrationSet
-from rcl.prediction.operating_points import Rate, Target
 from rcl.prediction.predictor import Predictor
 from rcl.training.carried_thresholds import carried
 
@@ -98,27 +97,19 @@ class CalibrationFit:
         probabilities, wanted = self.probabilities(), self.targets | dict(asked)
         outcomes: dict[Target, list[str]] = {}
         for index, target in wanted.items():
-            rows, name = self._independent_rows(index, target), self.names[index]
+            name, groups = self.names[index], self.images.held_out.groups
+            rows = target.independent_rows(self.truth[:, index], self.known[:, index], groups)
             if index not in asked and len(rows) < target.images_needed:
                 outcome = f"{name} (as it was)"
             elif not len(rows) or not self.predictor.trained[index]:
-                outcome = f"{name} (not set)"
+                outcome = target.outcome(name, 0)
             else:
                 own = probabilities[:, index]
                 self.thresholds[index] = target.threshold(own[rows], own[self.known[:, index]])
                 self.map.has_threshold[index], self.targets[index] = True, target
-                is_enough = len(rows) >= target.images_needed
-                outcome = (
-                    name if is_enough else f"{name} (only {target.confidence_with(len(rows)):.0%})"
-                )
+                outcome = target.outcome(name, len(rows))
             outcomes.setdefault(target, []).append(outcome)
-        for target, names in outcomes.items():
-            images = "positives" if target.kind == "sensitivity" else "negatives"
-            self.remarks.append(
-                f"A {target.kind} of at least {target.rate:g}, with {100 * target.confidence:g}% "
-                f"confidence, which takes {target.images_needed} {images} of different groups: "
-                f"{some(names)}."
-            )
+        self.remarks += [target.remark(names) for target, names in outcomes.items()]
         net = self.predictor.net
         net.calibration = copy.deepcopy(self.map).to(net.thresholds.device)
         net.thresholds.copy_(self.thresholds)
@@ -134,12 +125,6 @@ class CalibrationFit:
         for index in self.earlier.has_threshold.nonzero().flatten().tolist():
             threshold = float(self.thresholds[index])
             self.thresholds[index] = carried(threshold, before[:, index], after[:, index])
-
-    def _independent_rows(self, index: int, target: Target) -> Tensor:
-        """One of each group, as a patient's images fail together."""
-        is_own = self.known[:, index] & (self.truth[:, index] == (target.kind == "sensitivity"))
-        rows = is_own.nonzero().flatten()
-        return rows[np.unique(self.images.held_out.groups[rows].numpy(), return_index=True)[1]]
 
     def table(self) -> list[str]:
         chosen = self.predictor.decide(self.map(self.logits))[1]
@@ -191,15 +176,6 @@ def temperature_and_biases(logits: Tensor, classes: Tensor) -> tuple[float, Tens
     doubt = 1 / (len(classes) + 2)  # or images that are all right would ask for certainty
     targets = F.one_hot(classes, logits.shape[1]) * (1 - doubt) + doubt / logits.shape[1]
     return scale_and_shifts(logits, targets)
-
-
-def platt_scaling(logits: Tensor, truth: Tensor) -> tuple[float, float]:
-    """For one class, with the smoothed targets of Platt (1999)."""
-    positives, negatives = int(truth.sum()), int((~truth).sum())
-    targets = torch.where(truth, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    both = torch.stack([torch.zeros_like(logits), logits], dim=1)
-    scale, shifts = scale_and_shifts(both, torch.stack([1 - targets, targets], dim=1))
-    return scale, float(shifts[1] - shifts[0])
 
 
 def calibration_error(confidences: Tensor, is_right: Tensor) -> float:

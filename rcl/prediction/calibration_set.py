@@ -37,9 +37,9 @@ class CalibrationSet:
             raise UserError("A model is too sure of its training images. Use --split val.")
         listing, _ = labelled_files(predictor, labels, form, split)
         self.predictor, self.listing, known = predictor, listing, {*predictor.class_names}
-        pictures, groups = predictor.known_pictures(), groups_of(listing, listing.entries)
+        groups = groups_of(listing, listing.entries)
         files = [listing.root / entry.file for entry in listing.entries]
-        sets, run_splits = pictures.splits_of(files, groups)
+        sets, run_splits = predictor.splits_of(files, groups)
         held_out, trained, met, left_out = [], [], set(), Counter[str]()
         for entry, group, picture, was in zip(
             listing.entries, groups, sets, run_splits, strict=True
@@ -64,7 +64,8 @@ class CalibrationSet:
                 f"{' '.join(self.remarks)}\nGive labelled images that the model has not trained "
                 "on, or train it with dataset.val_share=0.1."
             )
-        if not pictures.origins and not trained and split is None:
+        knows_images = predictor.kept or predictor.folder.origins.exists()
+        if not knows_images and not trained and split is None:
             self.remarks.append("The model's training images are not known here. Leave them out.")
         if strange := [name for name in listing.class_names if name not in known]:
             self.remarks.append(f"The model lacks these classes: {some(strange)}.")

@@ -1,16 +1,16 @@
 """A user's labels for a trained model: a table or class folders, as for training."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from rcl.base.errors import UserError
 from rcl.base.wording import some
+from rcl.classifier.lessons import read_listing
 from rcl.data.images.dicom import patient_of
 from rcl.data.own.columns import TableFormat
-from rcl.data.own.folders import read_folders
 from rcl.data.own.listing import Earlier, Entry, Listing
-from rcl.data.own.table import read_table
 from rcl.prediction.predictor import Predictor
 
 
@@ -30,19 +30,10 @@ def labelled_files(
 ) -> tuple[Listing, dict[Path, Entry]]:
     """All that the labels say, and the files of the split if one is given."""
     path = Path(labels).expanduser()
-    model = Earlier(
-        class_names=predictor.class_names,
-        multi_label=predictor.multi_label,
-        image_size=predictor.side,
-        channels=predictor.channels,
-        fit=predictor.fit,
-        splits={},
-    )
-    listing = (
-        read_folders(path, model)
-        if path.is_dir()
-        else read_table(path, form or TableFormat(), model)
-    )
+    model = Earlier(class_names=predictor.class_names, multi_label=predictor.multi_label)
+    listing = read_listing(path, form or TableFormat(), model)
+    if predictor.kept:
+        listing = with_new_names(listing, predictor.kept.version.renamed)
     entries = {listing.root / e.file: e for e in listing.entries if split in (None, e.split)}
     if not entries:
         raise UserError(f"{path} has no {split} split. Leave --split out.")
@@ -52,3 +43,15 @@ def labelled_files(
             f"the model {some(model.class_names, 5)}."
         )
     return listing, entries
+
+
+def with_new_names(listing: Listing, renamed: Mapping[str, str]) -> Listing:
+    def new(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted({renamed.get(name, name) for name in names}))
+
+    entries = []
+    for entry in listing.entries:
+        positive = new(entry.positive)
+        unknown = tuple(name for name in new(entry.unknown) if name not in positive)
+        entries.append(entry._replace(positive=positive, unknown=unknown))
+    return replace(listing, entries=entries, class_names=new(listing.class_names))

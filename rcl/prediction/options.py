@@ -10,20 +10,30 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice, check_range
+from rcl.record.model_folder import is_kept
 
 if TYPE_CHECKING:
     from rcl.data.own.columns import TableFormat
     from rcl.prediction.predictor import Predictor
 
-TABLE_KEY = re.compile(r"(?<![\w/])dataset\.(?=[a-z]+_[a-z]+\b|encoding|blank|uncertain)")
+TABLE_KEY = re.compile(
+    r"(?<![\w/])dataset\.(?=[a-z]+_[a-z]+\b|encoding|blank|uncertain|unannotated|year)"
+)
 
 
 class ModelParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. --help shows the usage.")
 
+    def add_model(self) -> None:
+        meaning = "a kept model, one of its versions as MODEL@3, a finished run, or a model file"
+        self.add_argument("run", metavar="MODEL", help=meaning)
+
     def add_label_options(self, split_help: str) -> None:
         self.add_argument("--split", choices=["train", "val", "test"], help=split_help)
+        self.add_table_option()
+
+    def add_table_option(self) -> None:
         self.add_argument(
             "--table",
             action="append",
@@ -51,20 +61,26 @@ class ModelParser(argparse.ArgumentParser):
 
 def require_paths(*paths: str | None) -> None:
     for path in filter(None, paths):
-        if not Path(path).expanduser().exists():
+        if not Path(path).expanduser().exists() and not is_kept(path):
             raise UserError(f"{path} does not exist. Check the path.")
 
 
-def open_predictor(options: argparse.Namespace, **further: Any) -> "Predictor":
+def set_threads(options: argparse.Namespace) -> None:
     import torch
-
-    from rcl.prediction.predictor import Predictor
 
     if options.threads is not None:
         check_range("--threads", options.threads, at_least=1, at_most=1024)
         torch.set_num_threads(options.threads)
+
+
+def open_predictor(
+    options: argparse.Namespace, run: str | None = None, **further: Any
+) -> "Predictor":
+    from rcl.prediction.predictor import Predictor
+
+    set_threads(options)
     keys = ("device", "precision", "batch_size", "config_dir")
-    return Predictor(options.run, **{key: getattr(options, key) for key in keys}, **further)
+    return Predictor(run or options.run, **{key: getattr(options, key) for key in keys}, **further)
 
 
 @contextmanager
@@ -81,4 +97,11 @@ def table_format(options: argparse.Namespace) -> Iterator["TableFormat"]:
     try:
         yield TableFormat(**settings)
     except UserError as error:
-        raise UserError(TABLE_KEY.sub("--table ", str(error))) from error
+        raise UserError(in_options(str(error))) from error
+
+
+def in_options(message: str) -> str:
+    """A reader's message, which names its settings as a run takes them."""
+    message = re.sub(r"dataset\.(window|percentiles)=\[(.*?)\]", r"--\1=\2", message)
+    message = re.sub(r"dataset\.(window|percentiles)\b", r"--\1", message)
+    return TABLE_KEY.sub("--table ", message.replace("use dataset=table", "give a label table"))

@@ -3,8 +3,7 @@
 import hashlib
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import compress, islice
 from pathlib import Path
@@ -14,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 from torch import Tensor
 
 from rcl.base.config_dirs import ConfigDirs
@@ -22,27 +20,28 @@ from rcl.base.errors import UserError, is_out_of_memory
 from rcl.base.files import DamagedFileError
 from rcl.base.rules import check_range
 from rcl.base.settings import MAX_PASS_SIZE, HardwareSettings
+from rcl.base.tensor_files import load_arrays
 from rcl.base.wording import printable
-from rcl.data.images.decode import Reading, picture_of, read_image, squared, why_unreadable
+from rcl.classifier.kept import KeptModel
 from rcl.data.images.distortions import Distortions
 from rcl.data.known_pictures import Form, KnownPictures
 from rcl.data.location import find_cache_root
 from rcl.data.own.files import LeftOut
+from rcl.data.sources import Source, all_decoded, name_of, sources_in
 from rcl.discriminant.novelty import Novelty
 from rcl.features.frozen import FrozenFeatures, scored_and_described
 from rcl.models.calibration import chosen_classes, probabilities_of
 from rcl.models.network import Network
 from rcl.models.saved import network_from, read_model, require_no_task
 from rcl.models.trusted import TrustedCode
-from rcl.prediction.inputs import Source, sources_in
 from rcl.record.folder import RunFolder
+from rcl.record.migrations import PREDICTIONS_FORMAT
+from rcl.record.model_folder import is_kept
 from rcl.training.device.hardware import choose_device, computes_bf16, without_tf32
-
-IN_MEMORY = Path("(in memory)")
 
 
 class Prediction(NamedTuple):
-    path: Path  # IN_MEMORY for a PIL image or an array
+    path: Path  # "(in memory)" for bytes, a PIL image or an array
     classes: tuple[str, ...]  # the best one, or all that reach their thresholds
     scores: dict[str, float]  # from 0 to 1
     logits: list[float]  # as in a run's predictions.npz, unless the model was calibrated
@@ -97,14 +96,15 @@ def novelty_of(model: dict[str, Any], rate: float, file: Path) -> Novelty:
     if rate * (novelty.images + 1) < 1:
         raise UserError(
             f"{file} was calibrated on {novelty.images:,} images, which is too few for false "
-            f"alarms at {rate:g}. Calibrate on at least {math.ceil(1 / rate) - 1:,}."
+            f"alarms at {rate:g}. It needs at least {math.ceil(1 / rate) - 1:,}."
         )
     return novelty
 
 
 class Predictor:
-    """`run` is a run's folder or its model.pt. Precision and batch size default to the run's.
+    """`run` is a kept model, a run's folder or a model file.
 
+    Precision and batch size default to those with which it was scored.
     A model's custom parts must be named by the files under `config_dir`, or be among `parts`.
     `unknown` is a rate of false alarms, at which a calibrated model marks unfamiliar images.
     Threads may share one.
@@ -124,13 +124,17 @@ class Predictor:
         HardwareSettings(device=device, precision=precision)
         run = Path(run).expanduser()
         self.folder = RunFolder(run.parent if run.is_file() else run)
-        self.file = file = run if run.is_file() else self.folder.model
-        if not file.is_file():
-            raise UserError(f"{run} holds no model.pt. Give a finished run's folder, or that file.")
+        self.kept = kept = KeptModel(run) if is_kept(run) else None
+        self.file = file = run if kept or run.is_file() else self.folder.model
+        if not kept and not file.is_file():
+            raise UserError(
+                f"{run} holds no model.pt. Give a finished run's folder, that file, or a model "
+                "that rcl learn has made."
+            )
         self.device = choose_device(device)
         try:
             with shortage_explained("The model does not fit this machine. Close other programs."):
-                model = read_model(file)
+                model = kept.record(needs_novelty=bool(unknown)) if kept else read_model(file)
                 require_no_task(model, file)
                 if model["refusal"]:
                     raise UserError(
@@ -163,7 +167,7 @@ class Predictor:
     def predict(
         self, *paths: Any, on_unreadable: Callable[[Path, str], None] = refuse
     ) -> Iterator[Prediction]:
-        """For image files, all those under folders, PIL images, arrays, and lists of these."""
+        """For files, folders, bytes, PIL images, arrays, and lists or columns of these."""
         return self.predict_files(self.sources(paths), on_unreadable)
 
     def sources(self, inputs: Iterable[Any]) -> Iterator[Source]:
@@ -216,8 +220,32 @@ class Predictor:
             return KnownPictures.of_run(self.folder, self.form)
         return KnownPictures(Path(), {}, {}, self.form)
 
+    def splits_of(
+        self, files: Sequence[Path], groups: Sequence[str]
+    ) -> tuple[list[int], list[str]]:
+        """Each file's number among its copies, and the split that had it or its group, or ""."""
+        return (self.kept or self.known_pictures()).splits_of(files, groups)
+
+    @property
+    def is_run(self) -> bool:
+        return self.file == self.folder.model and self.folder.finished
+
+    def scored(self) -> dict[str, Tensor]:
+        """The run's `ids`, `logits` and `truth` of its scored images, and where that is `known`."""
+        stored = load_arrays(self.folder.predictions, PREDICTIONS_FORMAT)
+        stored.setdefault("known", np.ones_like(stored["truth"]))
+        return {key: torch.from_numpy(stored[key]) for key in ("ids", "logits", "truth", "known")}
+
+    def watch_unknown(self, rate: float) -> None:
+        """Mark unknown images from now on, if the model knows enough usual ones."""
+        novelty = Novelty.from_saved(self.record["novelty"] or [])
+        if not self.novelty and rate * (novelty.images + 1) >= 1:
+            self.novelty, self.unknown = novelty, rate
+
     def maker(self, command: str) -> str:
-        """Names what a command makes of this network, however that is calibrated."""
+        """Names what a command makes of this network, however that is calibrated or edited."""
+        if self.kept:
+            return f"{command} {self.kept.id}"
         digest = hashlib.sha256()
         for name, tensor in self.net.state_dict().items():
             if name != "thresholds" and not name.startswith("calibration."):
@@ -242,27 +270,12 @@ class Predictor:
     def _decoded(
         self, files: Iterator[Source], on_unreadable: Callable[[Path, str], None]
     ) -> Iterator[tuple[Path, NDArray[np.uint8]]]:
-        def attempt(source: Source) -> tuple[NDArray[np.uint8], Reading] | str:
-            try:
-                if isinstance(source, Image.Image):
-                    with one_at_a_time:  # the same image may come twice, and loads when it is used
-                        picture, traits = picture_of(source, self.decoding.version)
-                    return squared(picture, traits, *self.form)
-                return read_image(source, *self.form)
-            except Exception as error:  # each format's decoder has errors of its own
-                return why_unreadable(error)
-
-        one_at_a_time = Lock()
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            while batch := list(islice(files, self.net.pass_size)):
-                for source, image in zip(batch, pool.map(attempt, batch), strict=True):
-                    file = IN_MEMORY if isinstance(source, Image.Image) else source
-                    if isinstance(image, str):
-                        on_unreadable(file, image)
-                        continue
-                    pixels, reading = image
-                    self._distortions.add(file, reading)
-                    yield file, pixels
+        for source, image in all_decoded(files, self.form, self.net.pass_size):
+            if isinstance(image, str):
+                on_unreadable(name_of(source), image)
+            else:
+                self._distortions.add(name_of(source), image[1])
+                yield name_of(source), image[0]
 
 
 def backbone_is_frozen(predictor: Predictor) -> bool:

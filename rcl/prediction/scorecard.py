@@ -52,7 +52,7 @@ class Scorecard:
         self.class_names: Sequence[str] = [name for name in predictor.class_names if name in named]
         self._unnamed = [name for name in predictor.class_names if name not in named]
         groups = groups_of(listing, entries.values())
-        splits = predictor.known_pictures().splits_of(self.files, groups)[1]
+        splits = predictor.splits_of(self.files, groups)[1]
         self._run_splits = {file.resolve(): s for file, s in zip(self.files, splits, strict=True)}
         self._scores_training = split == "train"
         self._cells: Counter[tuple[str, bool, bool]] = Counter()  # by class, truth and answer

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+Names = tuple[str, ...]
+
 
 class Picture(NamedTuple):
     path: str  # for a data set that has no files, its name and the image's id
@@ -15,20 +17,25 @@ class Mistake(NamedTuple):
     picture: Picture
     about: str  # the class under which it is listed
     kind: str  # missed, or false alarm
-    label: str
-    prediction: str
+    label: Names
+    prediction: Names
     confidence: float  # in the wrong answer
 
 
 class Suspect(NamedTuple):
     picture: Picture
-    label: str
-    suggested: str
+    label: Names
+    suggested: Names
     doubt: float  # the probability that the label is wrong
 
 
 class Candidate(NamedTuple):
     picture: Picture
-    suggested: str
+    suggested: Names
     reason: str
     priority: float
+
+
+class Neighbour(NamedTuple):
+    picture: Picture
+    label: Names

@@ -1,4 +1,4 @@
-"""What a run got wrong on the images that it scored, the surest mistake first."""
+"""What a model got wrong on images that it had not seen, the surest mistake first."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from rcl.reviewing.findings import Mistake, Picture
+from rcl.reviewing.findings import Mistake, Names, Picture
 
 MISSED, FALSE_ALARM = "missed", "false alarm"
 NAMED_CONFUSIONS = 3
@@ -40,7 +40,7 @@ def mistakes_in(
     if not multi_label:
         confidences = probabilities.amax(1, keepdim=True).expand_as(truth)
     rows, classes = wrong.nonzero().T
-    labels, answers = (joined_names(table, rows.unique(), names) for table in (truth, chosen))
+    labels, answers = (names_by_row(table, rows.unique(), names) for table in (truth, chosen))
     cells = zip(
         *(x.tolist() for x in (rows, classes, truth[wrong], confidences[wrong])), strict=True
     )
@@ -58,12 +58,12 @@ def mistakes_in(
     return sorted(mistakes, key=lambda mistake: -mistake.confidence)
 
 
-def joined_names(table: Tensor, rows: Tensor, names: Sequence[str]) -> dict[int, str]:
+def names_by_row(table: Tensor, rows: Tensor, names: Sequence[str]) -> dict[int, Names]:
     found: dict[int, list[str]] = {row: [] for row in rows.tolist()}
     for row, index in table.nonzero().tolist():
         if row in found:
             found[row].append(names[index])
-    return {row: "|".join(own) for row, own in found.items()}
+    return {row: tuple(own) for row, own in found.items()}
 
 
 def by_class(

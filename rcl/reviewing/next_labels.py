@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rcl.reviewing.findings import Candidate, Picture
+from rcl.reviewing.findings import Candidate, Names, Picture
 
 REASONS = ("may be a new class", "may be a rare class", "the model is unsure")
 UNUSUAL = 0.05  # the typicality below which an image may show a new class
@@ -17,7 +17,7 @@ RARE_WEIGHT, UNSURE_WEIGHT = 1.5, 0.5
 
 class Appraisal(NamedTuple):
     picture: Picture
-    suggested: str
+    suggested: Names
     worths: list[float]  # for each reason
 
 
@@ -43,7 +43,7 @@ def most_useful(appraisals: Sequence[Appraisal], count: int) -> list[Candidate]:
     """Each choice lowers the worth of the images with its reason and answer, so the list varies."""
     queue = [(-sum(each.worths), 0, row) for row, each in enumerate(appraisals)]
     heapq.heapify(queue)
-    taken: Counter[tuple[str, str]] = Counter()
+    taken: Counter[tuple[str, Names]] = Counter()
     chosen: list[Candidate] = []
     while queue and len(chosen) < count:
         priority, alike, row = heapq.heappop(queue)

@@ -2,9 +2,9 @@
 
 import base64
 import csv
+import hashlib
 import io
 from collections.abc import Iterable, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,8 @@ from rcl.base.pages import page_templates
 from rcl.base.wording import as_text
 from rcl.data.images.decode import fitted, read_image
 from rcl.data.images.settings import Decoding
-from rcl.reviewing.findings import Picture
-from rcl.reviewing.reviewer import Review
+from rcl.reviewing.findings import Candidate, Picture
+from rcl.reviewing.reviewer import SHOWN_PER_LIST, Review
 
 PAGE = "index.html"
 HEADERS = {
@@ -25,9 +25,7 @@ HEADERS = {
     "suspect_labels.csv": ("path", "label", "suggested", "doubt"),
     "to_label.csv": ("path", "label", "suggested", "reason", "priority"),
 }
-THUMBNAIL_SIDE = 96
-# What the page shows. The CSV files have all rows.
-SHOWN_MISTAKES, MOST_PER_CLASS, SHOWN_PER_LIST = 2000, 12, 200
+CARD_SIDE, NEIGHBOUR_SIDE = 224, 96
 
 
 def check_out(out: Path) -> None:
@@ -53,38 +51,54 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     table = csv.writer(text, lineterminator="\n")
     table.writerow(header)
     for picture, *cells in rows:
-        table.writerow(
-            as_text(x) if isinstance(x, str) else f"{x:.4g}" for x in (picture.path, *cells)
-        )
+        joined = ("|".join(x) if isinstance(x, tuple) else x for x in (picture.path, *cells))
+        table.writerow(as_text(x) if isinstance(x, str) else f"{x:.4g}" for x in joined)
     return text.getvalue()
 
 
 def page(review: Review, title: str, decoding: Decoding) -> str:
-    @cache
-    def of_file(file: Path) -> str:
-        try:
-            return as_jpeg(Image.fromarray(read_image(file, THUMBNAIL_SIDE, 3, "pad", decoding)[0]))
-        except Exception:  # it is gone or damaged, and each decoder has errors of its own
-            return ""
+    """Each picture is in it once, as data that the script puts wherever it shows."""
+    pictures: dict[str, dict[str, Any]] = {}
 
-    def thumbnail(picture: Picture) -> str:
-        if isinstance(picture.source, Path):
-            return of_file(picture.source)
-        if picture.source is None:
-            return ""
-        image = Image.fromarray(picture.source.squeeze(2).numpy())
-        return as_jpeg(fitted(image, THUMBNAIL_SIDE, "pad"))
+    def add(picture: Picture, side: int, label: Sequence[str] | None) -> None:
+        if picture.path not in pictures:
+            jpeg = thumbnail(picture, side, decoding)
+            has_file = isinstance(picture.source, Path) and bool(jpeg)
+            pictures[picture.path] = {"jpeg": jpeg, "has_file": has_file, "label": label}
 
+    for finding in review.shown():
+        add(finding.picture, CARD_SIDE, None if isinstance(finding, Candidate) else finding.label)
+    for neighbours in review.neighbours.values():
+        for picture, label in neighbours:
+            add(picture, NEIGHBOUR_SIDE, label)
+    places = {path: place for place, path in enumerate(pictures)}
+    for path, facts in pictures.items():
+        near = [places[each.picture.path] for each in review.neighbours.get(path, ())]
+        facts |= {"path": path, "near": near}
+    data = {
+        "id": hashlib.sha256(repr((title, pictures)).encode()).hexdigest()[:16],
+        "title": title,
+        "classes": review.class_names,
+        "multi_label": review.multi_label,
+        "pictures": [*pictures.values()],
+    }
     templates = page_templates(__package__)
-    templates.filters |= {"thumbnail": thumbnail, "grouped": "{:,}".format}
-    with_mistakes = max(1, sum(bool(each.mistakes) for each in review.classes))
-    per_class = max(1, min(MOST_PER_CLASS, SHOWN_MISTAKES // with_mistakes))
+    templates.filters |= {"grouped": "{:,}".format, "listed": lambda x: ", ".join(x) or "none"}
     return templates.get_template("page.html").render(
-        review=review, title=title, per_class=per_class, per_list=SHOWN_PER_LIST
+        review=review, title=title, per_list=SHOWN_PER_LIST, places=places, data=data
     )
 
 
-def as_jpeg(image: Image.Image) -> str:
+def thumbnail(picture: Picture, side: int, decoding: Decoding) -> str:
+    if isinstance(picture.source, Path):
+        try:
+            image = Image.fromarray(read_image(picture.source, side, 3, "pad", decoding)[0])
+        except Exception:  # it is gone or damaged, and each decoder has errors of its own
+            return ""
+    elif picture.source is None:
+        return ""
+    else:
+        image = fitted(Image.fromarray(picture.source.squeeze(2).numpy()), NEIGHBOUR_SIDE, "pad")
     content = io.BytesIO()
     image.save(content, "JPEG", quality=75)
     return base64.b64encode(content.getvalue()).decode()

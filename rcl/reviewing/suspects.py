@@ -5,50 +5,12 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from rcl.data.labels import Labels
-from rcl.discriminant.moments import Moments
-from rcl.discriminant.multi_label import fit_detectors
-from rcl.discriminant.novelty import rarest_classes
-from rcl.discriminant.single_label import Discriminant, folds_for
-from rcl.discriminant.solver import SHRINKAGES
+from rcl.data.labels import PackedLabels
 from rcl.reviewing.findings import Picture, Suspect
 
-FOLDS = 5
 WRONG_SHARE = 0.02  # of all labels, before the images are looked at
 LEAST_DOUBT = 0.02
-
-
-def out_of_fold_logits(
-    features: Tensor, labels: Labels, groups: Tensor, *, multi_label: bool
-) -> Tensor:
-    """A group's images share a fold. A class that the other folds lack gets NaN."""
-    positive, classes = labels.positive, labels.values.shape[1]
-    logits, folds = torch.full(positive.shape, torch.nan), stratified_folds(positive, groups)
-    for fold in folds.unique():
-        others = (folds != fold).nonzero().flatten()
-        moments = Moments(features.shape[1], classes, 1 if multi_label else folds_for(classes))
-        for rows in others.split(8192):
-            moments.add_images(features[rows])
-            images, shown = positive[rows].nonzero().T
-            moments.add_positives(features[rows[images]], shown, rows[images])
-        if not len(moments.present):
-            continue
-        if multi_label:
-            fit = fit_detectors(moments, (~labels.known[others]).sum(0), SHRINKAGES)
-        else:
-            fit = Discriminant(moments).fit(SHRINKAGES)
-        own = (folds == fold).nonzero()
-        logits[own, moments.present] = F.linear(features[own.flatten()], fit.weight, fit.bias)
-    return logits
-
-
-def stratified_folds(positive: Tensor, groups: Tensor) -> Tensor:
-    """The groups are dealt in the order of their classes, so a small class is spread over folds."""
-    in_order = dict.fromkeys(groups[rarest_classes(positive).argsort(stable=True)].tolist())
-    folds = {group: place % FOLDS for place, group in enumerate(in_order)}
-    return torch.tensor([folds[group] for group in groups.tolist()])
 
 
 def single_label_doubts(logits: Tensor, positive: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,7 +25,7 @@ def single_label_doubts(logits: Tensor, positive: Tensor) -> tuple[Tensor, Tenso
     return doubts.masked_fill(logits[positive].isnan(), 0).nan_to_num(0), others.argmax(1)
 
 
-def multi_label_doubts(logits: Tensor, labels: Labels) -> Tensor:
+def multi_label_doubts(logits: Tensor, labels: PackedLabels) -> Tensor:
     """For each cell. As many labels are taken to be wrongly set as are wrongly missing."""
     prevalences = labels.positive.sum(0) / labels.known.sum(0).clamp_min(1)
     against = torch.where(labels.positive, prevalences.logit(1e-6) - logits, logits)
@@ -73,13 +35,12 @@ def multi_label_doubts(logits: Tensor, labels: Labels) -> Tensor:
 
 def suspects_in(
     logits: Tensor,
-    labels: Labels,
+    labels: PackedLabels,
     names: Sequence[str],
     picture: Callable[[int], Picture],
-    *,
-    multi_label: bool,
 ) -> list[Suspect]:
     """The most doubtful first, and one for each image at most."""
+    multi_label = labels.multi_label
     if multi_label:
         doubts, classes = multi_label_doubts(logits, labels).max(1)
     else:
@@ -93,6 +54,6 @@ def suspects_in(
             int(classes[row]),
         )
         suggested = given ^ {index} if multi_label else {index}
-        texts = ("|".join(names[each] for each in sorted(part)) for part in (given, suggested))
-        suspects.append(Suspect(picture(row), next(texts), next(texts), float(doubts[row])))
+        label, likelier = (tuple(names[n] for n in sorted(part)) for part in (given, suggested))
+        suspects.append(Suspect(picture(row), label, likelier, float(doubts[row])))
     return suspects

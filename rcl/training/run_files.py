@@ -26,12 +26,11 @@ from rcl.models.addition import described_additions
 from rcl.models.network import Network
 from rcl.models.saved import model_record, network_from
 from rcl.models.trusted import TrustedCode
-from rcl.record.migrations import MODEL_FORMAT, STATE_FORMAT
+from rcl.record.migrations import MODEL_FORMAT, PREDICTIONS_FORMAT, STATE_FORMAT
 from rcl.record.provenance import software
 from rcl.training.learner import Learner
 from rcl.training.task_loop import TaskLoop
 
-PREDICTIONS_FORMAT = 1
 COMPARED_IMAGES = 64  # of each domain
 TOLERANCES = {"fp32": 1e-4, "bf16": 2e-2}  # of the logits' size. A GPU's sums vary in their order
 REMEDY = "Put all that decides a prediction into the network, with net.add or a head of your own."

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, precision_recall_curve
 
 from rcl.discriminant.moments import Moments
-from rcl.discriminant.multi_label import fit_detectors, held_out
+from rcl.discriminant.multi_label import Detectors, held_out
 from rcl.discriminant.single_label import Discriminant, by_angle, by_distance
 from rcl.discriminant.solver import SHRINKAGES, Spectrum
 
@@ -125,7 +125,7 @@ def test_the_fewest_images_give_finite_scores_and_are_recognised(sizes, noise):
     moments = moments_of(features, positive)
     for fit in (
         Discriminant(moments).fit(SHRINKAGES),
-        fit_detectors(moments, 0 * means[:, 0], [1]),
+        Detectors(moments, 0 * means[:, 0]).fit([1]),
     ):
         scores = features @ fit.weight.T + fit.bias
         assert scores.isfinite().all()
@@ -140,7 +140,7 @@ def tagged(images, directions):
 
 def test_a_detector_has_the_direction_of_a_ridge_regression():
     features, positive = tagged(300, torch.randn(3, 8))
-    fit = fit_detectors(moments_of(features, positive, 1), torch.zeros(3), [2.0])
+    fit = Detectors(moments_of(features, positive, 1), torch.zeros(3)).fit([2.0])
     penalty = 2 * 300 * float(features.var(0, correction=0).mean())
     theirs = torch.tensor(Ridge(penalty).fit(features, positive.float()).coef_).float()
     assert torch.cosine_similarity(fit.weight, theirs).tolist() == pytest.approx([1] * 3, abs=1e-4)
@@ -162,7 +162,7 @@ def test_the_moments_foretell_the_scores_of_new_images():
 
 def test_detectors_are_calibrated_and_their_thresholds_are_near_the_best():
     directions = 0.25 * torch.randn(3, 30)
-    fit = fit_detectors(moments_of(*tagged(4000, directions), 1), torch.zeros(3), SHRINKAGES)
+    fit = Detectors(moments_of(*tagged(4000, directions), 1), torch.zeros(3)).fit(SHRINKAGES)
     features, truth = tagged(20_000, directions)
     probabilities = (features @ fit.weight.T + fit.bias).sigmoid()
     for low in (0.0, 0.2, 0.4, 0.6):

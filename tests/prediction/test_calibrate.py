@@ -18,13 +18,13 @@ from toys import outcome_of
 from rcl import calibrate, predict
 from rcl.base.errors import UserError
 from rcl.discriminant.novelty import Novelty
+from rcl.discriminant.temperature import platt_scaling
+from rcl.metrics.operating_points import Rate, Target
 from rcl.models.saved import load_model
 from rcl.prediction.calibration_fit import (
     calibration_error,
-    platt_scaling,
     temperature_and_biases,
 )
-from rcl.prediction.operating_points import Rate, Target
 from rcl.prediction.predictor import IN_MEMORY, Predictor
 
 

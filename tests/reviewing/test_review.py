@@ -12,10 +12,9 @@ from sklearn.metrics import confusion_matrix
 from toys import outcome_of, results
 
 from rcl import review
-from rcl.data.labels import Labels
 from rcl.prediction.predictor import Predictor
-from rcl.reviewing.reviewer import Reviewer
-from rcl.reviewing.suspects import out_of_fold_logits, single_label_doubts
+from rcl.reviewing.of_run import RunReviewer
+from rcl.reviewing.suspects import single_label_doubts
 
 WRONG = [row for row in range(0, 1797, 3) if DIGITS.target[row] < 5][5::40]  # training images
 
@@ -110,7 +109,7 @@ def test_the_page_works_in_a_browser_and_names_stay_text(reviewed):
         page.on("pageerror", lambda error: errors.append(error))
         page.goto((reviewed / "review" / "index.html").as_uri())
         first = page.locator("img").first
-        assert first.evaluate("image => image.decode().then(() => image.naturalWidth)") == 96
+        assert first.evaluate("image => image.decode().then(() => image.naturalWidth)") == 224
         page.fill("#filter", "<B>")
         assert page.locator("details:visible summary b").all_inner_texts() == ["<b>zero</b>"]
     assert (errors, len([url for url in fetched if not url.startswith("data:")])) == ([], 1)
@@ -127,7 +126,7 @@ def test_a_built_in_data_set_is_reviewed_by_its_ids(command, capfd):
     saved = np.load(run / "predictions.npz")
     matrix = confusion_matrix(saved["truth"].argmax(1), saved["logits"].argmax(1))
     np.fill_diagonal(matrix, 0)
-    reviewer = Reviewer(Predictor(run))
+    reviewer = RunReviewer(Predictor(run))
     reviewer.find_mistakes()
     for each in reviewer.review.classes:
         row = matrix[int(each.name)]
@@ -147,15 +146,6 @@ def test_a_record_chooses_no_code_and_lost_images_cost_only_their_part(reviewed,
     outcome = outcome_of(review, capfd, run, "--out", tmp_path / "review")
     assert (outcome.status, "not judged. Its reader is 'os.system'" in outcome.out) == (0, True)
     assert "File not found" in (tmp_path / "review" / "index.html").read_text("utf-8")
-
-
-def test_no_label_of_an_images_group_reaches_its_judgement():
-    features, classes = torch.randn(60, 5), torch.arange(60) // 2 % 3
-    groups, labels = torch.arange(60) // 2, Labels.observe(classes[:, None] == torch.arange(3))
-    before = out_of_fold_logits(features, labels, groups, multi_label=False)
-    features[1] += 100
-    after = out_of_fold_logits(features, labels, groups, multi_label=False)
-    assert (before[0].equal(after[0]), before.equal(after)) == (True, False)
 
 
 def test_doubt_follows_bayes_rule_and_spares_a_class_that_cannot_be_judged():

@@ -10,6 +10,7 @@ from rcl.base.wording import counted, some
 from rcl.data.detection.coco import annotation_files, read_coco, splits_of_year
 from rcl.data.detection.voc import read_voc
 from rcl.data.messages import printable_errors
+from rcl.data.own.choice import ALL_CLASSES, ClassChoice
 from rcl.data.own.listing import Entry, Listing, refuse_lookalikes
 from rcl.data.own.locate import locate
 from rcl.data.own.published import PublishedSet
@@ -49,10 +50,7 @@ def voc(
     recipe = recipe_for(path, **settings, fits_thresholds=fits_thresholds, validates=validates)
     root = VOC.find(path, data_root)
     with VOC.pointing_to_source(is_published=path is None):
-        entries, sources, unlisted = read_voc(root)
-        left_out = f"Left out, as in no split's list ({counted(len(unlisted), 'image')})"
-        remarks = [f"{left_out}: {some(unlisted, 3)}."] if unlisted else []
-        listing = listing_of(root, entries, sources, remarks, recipe)
+        listing = voc_listing(root, recipe.choice)
     if path is None:
         VOC.check_whole(listing)
     return own_stream("voc", listing, recipe, None, cache_root)
@@ -75,21 +73,43 @@ def coco(
 
     Images without an annotation may be unlabelled, so only `unannotated="negative"` takes them in.
     """
-    if unannotated is not None:
-        check_choice("dataset.unannotated", unannotated, ["negative"])
     recipe = recipe_for(path, **settings, fits_thresholds=fits_thresholds, validates=validates)
     given = COCO.find(path, data_root)
-    root = given.parents[given.parent.name == "annotations"] if given.is_file() else given
+    year = year or (2014 if path is None else None)
     with COCO.pointing_to_source(is_published=path is None):
-        found = [] if given.is_file() else annotation_files(root)
-    files = splits_of_year(found, year or (2014 if path is None else None)) or {given: ""}
-    root = Path(image_root).expanduser().absolute() if image_root else root
-    with COCO.pointing_to_source(is_published=path is None):
-        entries, remarks = images_in(files, root, with_bare=bool(unannotated))
-        listing = listing_of(root, entries, list(files), remarks, recipe)
+        listing = coco_listing(
+            given, recipe.choice, year=year, unannotated=unannotated, image_root=image_root
+        )
     if path is None and not unannotated:
         COCO.check_whole(listing)
     return own_stream("coco", listing, recipe, None, cache_root)
+
+
+def voc_listing(
+    root: Path, choice: ClassChoice = ALL_CLASSES, known: Sequence[str] = ()
+) -> Listing:
+    entries, sources, unlisted = read_voc(root)
+    left_out = f"Left out, as in no split's list ({counted(len(unlisted), 'image')})"
+    remarks = [f"{left_out}: {some(unlisted, 3)}."] if unlisted else []
+    return listing_of(root, entries, sources, remarks, choice, known)
+
+
+def coco_listing(
+    given: Path,
+    choice: ClassChoice = ALL_CLASSES,
+    known: Sequence[str] = (),
+    *,
+    year: int | None = None,
+    unannotated: str | None = None,
+    image_root: str | Path | None = None,
+) -> Listing:
+    if unannotated is not None:
+        check_choice("dataset.unannotated", unannotated, ["negative"])
+    root = given.parents[given.parent.name == "annotations"] if given.is_file() else given
+    files = splits_of_year([] if given.is_file() else annotation_files(root), year) or {given: ""}
+    root = Path(image_root).expanduser().absolute() if image_root else root
+    entries, remarks = images_in(files, root, with_bare=bool(unannotated))
+    return listing_of(root, entries, list(files), remarks, choice, known)
 
 
 def recipe_for(path: str | Path | None, **settings: Any) -> Recipe:
@@ -129,13 +149,14 @@ def listing_of(
     entries: list[Entry],
     sources: Sequence[Path],
     remarks: Sequence[str],
-    recipe: Recipe,
+    choice: ClassChoice,
+    known: Sequence[str],
 ) -> Listing:
     found = locate({entry.file for entry in entries}, root)
     entries = [entry._replace(file=found.get(entry.file, entry.file)) for entry in entries]
     names = sorted({name for entry in entries for name in entry.positive})
-    entries, class_names, chosen = recipe.choice.apply(entries, names, (), multi_label=True)
-    refuse_lookalikes(class_names, "class", root)
+    entries, class_names, chosen = choice.apply(entries, names, (), multi_label=True)
+    refuse_lookalikes(class_names, "class", root, known)
     return Listing(
         path=sources[0],
         root=root,

@@ -6,6 +6,7 @@ added at the end, and taken out by writing a new file, so those of a running job
 
 import os
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -56,14 +57,21 @@ class CacheFiles:
             _, stamp, (digest, *_), _ = self.index[name]
             if not is_unchanged(os.path.join(root, name), stamp, digest):  # noqa: PTH118
                 del self.index[name]
+        return self.erase_unlisted()
+
+    def read_rows(self, rows: Iterable[int]) -> Iterator[bytes]:
+        with self.pixels.open("rb") as file:
+            for row in rows:
+                file.seek(row * self.row_bytes)
+                yield file.read(self.row_bytes)
+
+    def erase_unlisted(self) -> bool:
         if not self.row_bytes or self.rows_on_disk == len(self.index):
             return False
         partial = self.pixels.with_suffix(".partial")
         try:
-            with self.pixels.open("rb") as old, partial.open("wb") as new:
-                for row, *_ in self.index.values():
-                    old.seek(row * self.row_bytes)
-                    new.write(old.read(self.row_bytes))
+            with partial.open("wb") as new:
+                new.writelines(self.read_rows(row for row, *_ in self.index.values()))
             partial.replace(self.pixels)
         except OSError:  # the disk is full, or a job on Windows has it open: the next run does it
             partial.unlink(missing_ok=True)

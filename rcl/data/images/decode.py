@@ -1,7 +1,9 @@
 """From an image file to a square of uint8 pixels."""
 
+import re
 from contextlib import suppress
 from functools import cache, partial
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,7 +57,7 @@ def decode(
 
 
 def read_image(
-    file: Path, side: int, channels: int, fit: str, decoding: Decoding
+    file: Path | bytes, side: int, channels: int, fit: str, decoding: Decoding
 ) -> tuple[NDArray[np.uint8], Reading]:
     return squared(*open_picture(file, decoding.version), side, channels, fit, decoding)
 
@@ -87,16 +89,17 @@ def squared(
     return np.asarray(square).reshape(side, side, channels), reading
 
 
-def open_picture(file: Path, version: int) -> tuple[Image.Image | DeepImage, list[str]]:
+def open_picture(file: Path | bytes, version: int) -> tuple[Image.Image | DeepImage, list[str]]:
     """The upright picture, and its traits so far."""
     if is_dicom(file):
         scan = read_header(file)
         check_size(scan.get("Columns") or 0, scan.get("Rows") or 0)
         picture = picture_in(scan, version)
         return picture if isinstance(picture, DeepImage) else Image.fromarray(picture), []
-    if suffix_of(file.name) in HEIC_SUFFIXES and not reads_heic():
+    if isinstance(file, Path) and suffix_of(file.name) in HEIC_SUFFIXES and not reads_heic():
         raise ValueError(f"it needs {HEIC_EXTRA}")
-    with Image.open(file, formats=FORMATS + ("HEIF",) * reads_heic()) as opened:
+    content = BytesIO(file) if isinstance(file, bytes) else file
+    with Image.open(content, formats=FORMATS + ("HEIF",) * reads_heic()) as opened:
         return picture_of(opened, version)
 
 
@@ -174,7 +177,7 @@ def border_colour(image: Image.Image) -> tuple[int, ...]:
 def why_unreadable(error: Exception) -> str:
     if isinstance(error, Image.DecompressionBombError):
         return f"it has more than {MAX_PIXELS:,} pixels, which is the limit"
-    cause = getattr(error, "strerror", None) or str(error).partition(" file '")[0]
+    cause = getattr(error, "strerror", None) or re.split(" file ['<]", str(error))[0]
     return " ".join(cause.split())[:300] or type(error).__name__
 
 

@@ -1,6 +1,7 @@
 """A DICOM file as a viewer shows it."""
 
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,9 @@ PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 NEEDS_EXTRA = "it needs rcl's dicom extra: pip install pydicom python-gdcm"
 
 
-def is_dicom(file: Path) -> bool:
+def is_dicom(file: Path | bytes) -> bool:
+    if isinstance(file, bytes):
+        return file.startswith(b"DICM", PREAMBLE)
     if file.suffix.lower() in (".dcm", ".dicom"):
         return True
     try:
@@ -51,18 +54,21 @@ def is_document(file: Path) -> bool:
     return False
 
 
-def read_header(file: Path) -> "Dataset":
+def read_header(file: Path | bytes) -> "Dataset":
     """The pixels are read only when they are asked for."""
     try:
         from pydicom import dcmread
         from pydicom.uid import UID, ImplicitVRLittleEndian
     except ImportError:
         raise ValueError(NEEDS_EXTRA) from None
-    with file.open("rb") as opened:
+    with BytesIO(file) if isinstance(file, bytes) else file.open("rb") as opened:
         start = opened.read(PREAMBLE + 4)
     if start[PREAMBLE:] != b"DICM" and start[:2] not in (b"\x02\0", b"\x08\0", b"\0\x08"):
         raise ValueError("it is no DICOM file")  # which at least begins with an early tag
-    scan = dcmread(file, defer_size=1024, force=True)
+    if isinstance(file, bytes):
+        scan = dcmread(BytesIO(file), force=True)
+    else:
+        scan = dcmread(file, defer_size=1024, force=True)
     if not scan.file_meta.get("TransferSyntaxUID"):
         is_implicit, is_little = scan.original_encoding
         explicit = UID(f"{ImplicitVRLittleEndian}.{1 if is_little else 2}")
@@ -70,7 +76,7 @@ def read_header(file: Path) -> "Dataset":
     return scan
 
 
-def patient_of(file: Path) -> str:
+def patient_of(file: Path | bytes) -> str:
     return str(read_header(file).get("PatientID") or "").strip() if is_dicom(file) else ""
 
 

@@ -50,6 +50,12 @@ def sketch(images: Images) -> Sketches:
     return np.concatenate(parts)
 
 
+def outlines(sketches: Sketches) -> NDArray[np.float64]:
+    """The mean of each sixteenth of a picture, and its mean colour."""
+    blocks = sketches[:, :CELLS].reshape(-1, 4, SIDE // 4, 4, SIDE // 4).mean((2, 4))
+    return np.hstack([blocks.reshape(-1, 16), sketches[:, CELLS:]])
+
+
 def pixels_in(images: Images) -> PixelsOf:
     return lambda row: images[row : row + 1][0].numpy()
 
@@ -79,8 +85,7 @@ def likely_pairs(sketches: Sketches) -> Iterator[tuple[int, int, bool]]:
     for row in np.flatnonzero(first[places] != np.arange(len(sketches))).tolist():
         yield int(first[places[row]]), row, True
     distinct = sketches[first]
-    blocks = distinct[:, :CELLS].reshape(-1, 4, SIDE // 4, 4, SIDE // 4).mean((2, 4))
-    tree = KDTree(np.hstack([blocks.reshape(-1, 16), distinct[:, CELLS:]]))
+    tree = KDTree(outlines(distinct))
     starts = range(BATCH_IMAGES, len(distinct), BATCH_IMAGES)
     for rows in np.split(np.arange(len(distinct)), starts):
         ones, others, stand_out = near_sketches(rows, distinct, tree)

@@ -29,6 +29,7 @@ USUAL_NAMES = {
     "domain": ("domain",),
     "group": ("group groupid patient patientid subject subjectid",),
 }
+IMAGE_NAMES = " ".join(USUAL_NAMES["image"]).split()
 # These give the label only where no column of marks does.
 LAST_LABEL_NAMES = ("dx", "choice", "choices")
 # What annotation tools and data frames record of their own. None is taken for a class.
@@ -75,20 +76,22 @@ class TableFormat:
             raise UserError("dataset.label_column and dataset.class_columns clash. Give only one.")
 
 
-def open_table(file: Path, form: TableFormat) -> Sheet:
+def open_table(file: Path, form: TableFormat, least_columns: int = 2) -> Sheet:
     if not file.is_file():
         remedy = "For class folders, use dataset=folder." if file.exists() else "Check the path."
         raise UserError(f"{file} is not a file. {remedy}")
     if file.suffix.lower() in (".xls", ".ods", ".numbers", ".xlsm"):
         raise UserError(f"Cannot read {file}, by its format. Save it as xlsx or CSV.")
-    names = " ".join(USUAL_NAMES["image"]).split()
+    names = IMAGE_NAMES
     wanted = "a column named path, file or image (dataset.image_column names another) and labels"
     if form.image_column:
         names, wanted = [column_key(form.image_column)], f"{form.image_column} and labels"
     is_utf8 = codecs.lookup(form.encoding).name == "utf-8"
     sheet = read_sheet(
         file,
-        lambda cells: any(name in cells for name in names) and sum(map(bool, cells)) > 1,
+        lambda cells: (
+            any(name in cells for name in names) and sum(map(bool, cells)) >= least_columns
+        ),
         wanted=wanted,
         encoding="utf-8-sig" if is_utf8 else form.encoding,
         if_undecodable="Name its encoding, as in dataset.encoding=cp1252, or save it as UTF-8.",

@@ -12,14 +12,14 @@ SCENE_SHARE = 0.2
 
 
 def without_scenes(
-    sets: Sequence[int], entries: Sequence[Entry], likenesses: Sequence[str]
+    sets: Sequence[int], classes: Sequence[Hashable], likenesses: Sequence[Hashable]
 ) -> list[Hashable]:
     """Where much of a class is one picture, that is how it looks, as good parts on a belt do.
 
     Of such images, only identical ones count as copies.
     """
-    of_class = Counter(entry.positive for entry in entries)
-    within = Counter(zip(sets, (entry.positive for entry in entries), strict=True))
+    of_class = Counter(classes)
+    within = Counter(zip(sets, classes, strict=True))
     distinct = Counter(shared for shared, _ in {*zip(sets, likenesses, strict=True)})
     scenes = {
         shared

@@ -13,6 +13,7 @@ from rcl.data.images.decode import HEIC_EXTRA, HEIC_SUFFIXES, IMAGE_SUFFIXES, re
 from rcl.data.images.dicom import is_dicom, is_document
 from rcl.data.images.settings import READER_VERSION
 from rcl.data.messages import WARNING, Tally
+from rcl.record.model_folder import LEDGER
 
 SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "dicomdir", "icon\r"}
 REASONS = {  # each with what it counts
@@ -117,7 +118,7 @@ def is_image(
 
 
 def is_output(folder: Path, depth: int = 0) -> bool:
-    """A run, a sweep's files, an image cache, or a folder that is there to hold such ones."""
+    """A run, a model, a sweep's files, a cache, or a folder that is there to hold such ones."""
     if is_written_whole(folder):
         return True
     with suppress(OSError):
@@ -141,8 +142,8 @@ def is_written_whole(folder: Path) -> bool:
     with suppress(OSError):
         if folder.name == "sweeps":
             return any(JOB_LIST.fullmatch(file.name) for file in folder.iterdir())
-        pairs = (("config.yaml", "stream.json"), ("pixels.u8", "index.json"))
+        marks = (("config.yaml", "stream.json"), ("pixels.u8", "index.json"), (LEDGER,))
         return bool(RUN_NAME.fullmatch(folder.name)) or any(
-            all((folder / name).exists() for name in pair) for pair in pairs
+            all((folder / name).exists() for name in names) for names in marks
         )
     return False

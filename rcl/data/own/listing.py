@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -104,10 +104,11 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 class Earlier:
     class_names: tuple[str, ...]
     multi_label: bool
-    image_size: int
-    channels: int
-    fit: str
-    splits: Mapping[str, str]  # of all earlier runs, by Origin.group and by Origin.digest
+    image_size: int = 224
+    channels: int = 3
+    fit: str = "halfway"
+    splits: Mapping[str, str] = field(default_factory=dict)  # by Origin.group and by Origin.digest
+    files: Container[str] = ()  # the absolute paths by which a table may name images that are gone
     tasks: int = 0
     decoding: Decoding = DEFAULT_DECODING
     pictures: "KnownPictures | None" = None

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -20,11 +20,15 @@ ELSEWHERE = re.compile(r"/|[A-Za-z][A-Za-z0-9+.-]*:/")  # a root, a drive or an 
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which Label Studio gives to each file's name
 
 
-def locate(names: Collection[str], root: Path) -> dict[str, str]:
-    """The path under `root` for each name that is not one already, where it is found."""
+def locate(names: Collection[str], root: Path, learned: Container[str] = ()) -> dict[str, str]:
+    """The path under `root` for each name that is not one already, where it is found.
+
+    A path among the `learned` means the picture that was there, and no namesake elsewhere.
+    """
     start = str(root)
     # A Path for each of 100,000 images would take seconds.
-    present = {name for name in names if os.path.isfile(os.path.join(start, name))}  # noqa: PTH113, PTH118
+    paths = ((name, os.path.join(start, name)) for name in names)  # noqa: PTH118
+    present = {n for n, path in paths if os.path.normpath(path) in learned or os.path.isfile(path)}  # noqa: PTH113
     in_use = {posixpath.dirname(name) for name in present}
     search, found = Search(root), {}
     for name in (name for name in names if name not in present):

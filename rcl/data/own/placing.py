@@ -26,7 +26,8 @@ def pictures_in(
         sets, splits = copies.new, known.splits_by_set(copies)
     else:
         sets = copy_sets(sketches, pixels_in(images))
-    return without_scenes(sets, listing.entries, [each.likeness for each in identities]), splits
+    classes = [entry.positive for entry in listing.entries]
+    return without_scenes(sets, classes, [each.likeness for each in identities]), splits
 
 
 def chosen_splits(

@@ -1,4 +1,4 @@
-"""A table as people save it: CSV, TSV or xlsx, with each row's line number for messages."""
+"""A table as people save it: CSV, TSV, xlsx or Parquet, with each row's line for messages."""
 
 import csv
 import re
@@ -15,6 +15,7 @@ from zipfile import BadZipFile
 
 from rcl.base.errors import UserError
 from rcl.base.wording import from_text, printable, some
+from rcl.data.own.parquet import parquet_rows
 
 MAX_ROWS, MAX_COLUMNS = 2_000_000, 16_384  # the columns of a workbook
 MAX_CELLS = 600_000_000
@@ -59,9 +60,9 @@ def read_sheet(
     if_undecodable: str = "Save it as CSV in UTF-8.",
 ) -> Sheet:
     """The rows below the first that `is_header` accepts. `wanted` says what that looks for."""
-    is_workbook = file.suffix.lower() == ".xlsx"
+    read = BINARY_READERS.get(file.suffix.lower())
     try:
-        rows = workbook_rows(file) if is_workbook else text_rows(file, is_header, encoding)
+        rows = read(file) if read else text_rows(file, is_header, encoding)
         filled = (Row(line, cleaned(cells)) for line, cells in rows)
         filled = (row for row in filled if any(row.cells))
         top = islice(filled, TITLE_LINES)
@@ -96,8 +97,8 @@ def cleaned(cells: list[str]) -> list[str]:
 
 def first_cells(file: Path, encoding: str) -> list[str]:
     """Those of the first row that has several, for a user whose header was not recognised."""
-    if file.suffix.lower() == ".xlsx":
-        rows = [cells for _, cells in islice(workbook_rows(file), TITLE_LINES)]
+    if read := BINARY_READERS.get(file.suffix.lower()):
+        rows = [cells for _, cells in islice(read(file), TITLE_LINES)]
     else:
         with file.open(encoding=encoding, errors="replace") as lines:
             rows = [re.split(f"[{SEPARATORS}]", line) for line in islice(lines, TITLE_LINES)]
@@ -115,7 +116,9 @@ def text_rows(file: Path, is_header: IsHeader, encoding: str) -> Iterator[tuple[
                     "Name each image's classes in one column."
                 )
             if fitting := [s for s in SEPARATORS if is_header([*map(column_key, line.split(s))])]:
-                separator = csv.Sniffer().sniff(line, "".join(fitting)).delimiter
+                separator = ","
+                if any(each in line for each in fitting):
+                    separator = csv.Sniffer().sniff(line, "".join(fitting)).delimiter
                 # An open quote would take in all rows below it. The added empty one shows that.
                 rest = chain([line], lines, ["\n"])
                 table = csv.reader(rest, delimiter=separator, skipinitialspace=True)
@@ -137,3 +140,6 @@ def workbook_rows(file: Path) -> Iterable[tuple[int, list[str]]]:
         for line, cells in enumerate(sheet.iter_rows(values_only=True), start=1):
             if cells := [*dropwhile(partial(is_, None), reversed(cells))]:
                 yield line, ["" if cell is None else str(cell) for cell in reversed(cells)]
+
+
+BINARY_READERS = {".xlsx": workbook_rows, ".parquet": parquet_rows}

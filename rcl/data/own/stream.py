@@ -68,7 +68,9 @@ def table(
     form = {key.name: settings.pop(key.name) for key in fields(TableFormat) if key.name in settings}
     recipe = Recipe(**settings, fits_thresholds=fits_thresholds, validates=validates)
     file = Path(path).expanduser().absolute()
-    listing = read_table(file, TableFormat(**form), earlier, recipe.choice, recipe.reader_version)
+    listing = read_table(
+        file, TableFormat(**form), earlier, recipe.choice, recipe.reader_version, cache_root
+    )
     return own_stream("table", listing, recipe, earlier, cache_root)
 
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from rcl.base.errors import UserError
 from rcl.base.files import stamp_names
 from rcl.base.wording import counted, some
 from rcl.data.images.settings import READER_VERSION
+from rcl.data.location import find_cache_root
 from rcl.data.messages import printable_errors
 from rcl.data.own.cells import TableLabels, class_places, marked_labels, named_labels, no_labels
 from rcl.data.own.choice import ALL_CLASSES, ClassChoice
@@ -25,10 +26,12 @@ from rcl.data.own.listing import (
     without_zero_fraction,
 )
 from rcl.data.own.locate import locate, location_remarks
+from rcl.data.own.parquet import EMBEDDED, unpack, unpacked_folder
 from rcl.data.own.sheet import Row, Sheet, column_key
 from rcl.data.split_names import SPLIT_NAMES
 
 ParsedTable = tuple[Sheet, dict[str, int], TableLabels]  # with each role's column
+ABSENT_COLUMN = "absentlabels"
 _latest: dict[str, ParsedTable] = {}
 
 
@@ -66,7 +69,13 @@ def parse_labels(file: Path, form: TableFormat, was_multi: bool | None) -> Parse
         if len(places) == 1 and not class_places(sheet, roles.values(), form):
             roles["label"] = places[0]
     if "label" in roles:
-        labels = named_labels(sheet, roles["label"], form, multi)
+        keys = [*map(column_key, sheet.header.cells)]
+        has_absent = ABSENT_COLUMN in keys and multi is not False
+        labels = named_labels(sheet, roles["label"], form, has_absent or multi)
+        if has_absent:
+            labels = with_absent(
+                labels, named_labels(sheet, sheet.column(ABSENT_COLUMN), form, True)
+            )
     else:
         labels = marked_labels(sheet, roles.values(), form, multi)
         is_guess = not form.class_columns and was_multi is None
@@ -75,6 +84,17 @@ def parse_labels(file: Path, form: TableFormat, was_multi: bool | None) -> Parse
     if not labels.multi_label:
         check_one_class_a_row(sheet, labels, has_model=was_multi is not None)
     return sheet, roles, labels
+
+
+def with_absent(present: TableLabels, absent: TableLabels) -> TableLabels:
+    """A class that a row names in neither column is unknown there."""
+    names = sorted({*present.class_names, *absent.class_names})
+    rows = [
+        (shown, tuple(name for name in names if name not in shown + lacking))
+        for (shown, _), (lacking, _) in zip(present.rows, absent.rows, strict=True)
+    ]
+    reading = f"{present.reading}; {absent.reading} that are absent"
+    return TableLabels([*rows], names, True, present.columns + absent.columns, reading)
 
 
 def columns_named_like_labels(sheet: Sheet, roles: dict[str, int]) -> list[int]:
@@ -92,19 +112,19 @@ def read_table(
     earlier: Earlier | None = None,
     choice: ClassChoice = ALL_CLASSES,
     version: int = READER_VERSION,
+    cache_root: str | Path | None = None,
 ) -> Listing:
     sheet, roles, labels = read_labels(file, form, earlier.multi_label if earlier else None)
-    root = Path(form.image_root).expanduser().absolute() if form.image_root else file.parent
-    if not root.is_dir():
-        raise UserError(f"dataset.image_root={root} is not a folder. Check the path.")
-    typed = [entry_of(sheet, row, roles, root) for row in sheet.rows]
+    root, typed = entries_in(sheet, roles, form, cache_root)
     grouping = [roles["group"]] if "group" in roles else []
     if form.group_column is None and version > 2:
         grouping += group_like_places(sheet, {*roles.values(), *labels.columns})
     if grouping:
         groups = groups_in(sheet, grouping)
         typed = [entry._replace(group=group) for entry, group in zip(typed, groups, strict=True)]
-    found = locate(dict.fromkeys(entry.file for entry in typed), root)
+    found = locate(
+        dict.fromkeys(entry.file for entry in typed), root, earlier.files if earlier else ()
+    )
     by_row = [
         entry._replace(file=found.get(entry.file, entry.file), positive=positive, unknown=unknown)
         for entry, (positive, unknown) in zip(typed, labels.rows, strict=True)
@@ -136,6 +156,32 @@ def read_table(
     for role in ("task", "domain", "group"):
         refuse_lookalikes((getattr(entry, role) for entry in listing.entries), role, file)
     return listing
+
+
+def entries_in(
+    sheet: Sheet, roles: dict[str, int], form: TableFormat, cache_root: str | Path | None
+) -> tuple[Path, list[Entry]]:
+    """Without their labels and groups, and with the folder in which their paths start."""
+    root = Path(form.image_root).expanduser().absolute() if form.image_root else sheet.file.parent
+    if not root.is_dir():
+        raise UserError(f"dataset.image_root={root} is not a folder. Check the path.")
+    typed = [entry_of(sheet, row, roles, root) for row in sheet.rows]
+    if not any(row.cells[roles["image"]] == EMBEDDED.format(row.line) for row in sheet.rows):
+        return root, typed
+    folder = unpacked_folder(sheet.file, find_cache_root(cache_root))
+    files = unpack(sheet.file, roles["image"], folder)
+    return folder, [e._replace(file=files.get(e.file) or str(root / e.file)) for e in typed]
+
+
+@printable_errors()
+def listed_files(
+    file: Path, form: TableFormat, learned: Container[str], cache_root: str | Path | None
+) -> list[Path]:
+    """Of a table that needs no labels."""
+    sheet = open_table(file, form, least_columns=1)
+    root, entries = entries_in(sheet, {"image": find_roles(sheet, form)["image"]}, form, cache_root)
+    found = locate(dict.fromkeys(entry.file for entry in entries), root, learned)
+    return [root / found.get(entry.file, entry.file) for entry in entries]
 
 
 def refuse_joined_names(class_names: Sequence[str], known: Collection[str], file: Path) -> None:

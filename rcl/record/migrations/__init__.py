@@ -23,6 +23,9 @@ MODEL_FORMAT = 6
 STATE_FORMAT = 2
 CHECKPOINT_FORMAT = 3
 SKETCHES_FORMAT = 2
+PREDICTIONS_FORMAT = 1
+LEDGER_FORMAT = 1
+SUMS_FORMAT = 1
 # The data sets whose files an earlier release read by other rules.
 VERSIONED_READERS = ("folder", "table", "chest_xray", "voc", "coco", "preset")
 

@@ -20,8 +20,8 @@ from rcl.data.labels import Labels
 from rcl.data.split_names import UNUSED
 from rcl.data.stream import Stream
 from rcl.record.folder import RunFolder
+from rcl.record.migrations import PREDICTIONS_FORMAT
 from rcl.training.earlier_run.repeats import with_repeats
-from rcl.training.run_files import PREDICTIONS_FORMAT
 
 
 def with_earlier_images(

@@ -4,8 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binom, binomtest
+from scipy.special import bdtr, betaincinv
 from torch import Tensor
+
+from rcl.base.wording import some
 
 CONFIDENCE = 0.95
 
@@ -25,8 +27,26 @@ class Target(NamedTuple):
 
     def misses_allowed(self, images: int) -> int:
         """The most for which the binomial bound on the true rate holds (Wilks, 1941)."""
-        chances = binom.cdf(np.arange(images), images, 1 - self.rate)
+        chances = bdtr(np.arange(images), images, 1 - self.rate)
         return max(0, int((chances <= 1 - self.confidence).sum()) - 1)
+
+    def independent_rows(self, truth: Tensor, known: Tensor, groups: Tensor) -> Tensor:
+        """Of the images that it is about, one per group, as a patient's images fail together."""
+        rows = (known & (truth == (self.kind == "sensitivity"))).nonzero().flatten()
+        return rows[np.unique(groups[rows].numpy(), return_index=True)[1]]
+
+    def outcome(self, name: str, images: int) -> str:
+        if not images:
+            return f"{name} (not set)"
+        is_enough = images >= self.images_needed
+        return name if is_enough else f"{name} (only {self.confidence_with(images):.0%})"
+
+    def remark(self, outcomes: list[str]) -> str:
+        images = "positives" if self.kind == "sensitivity" else "negatives"
+        return (
+            f"A {self.kind} of at least {self.rate:g}, with {100 * self.confidence:g}% confidence, "
+            f"which takes {self.images_needed} {images} of different groups: {some(outcomes)}."
+        )
 
     def threshold(self, own: Tensor, probabilities: Tensor) -> float:
         """`own` are those of independent images of the kind that the target is about.
@@ -47,14 +67,22 @@ class Target(NamedTuple):
 class Rate(NamedTuple):
     right: int
     images: int
+    design_effect: float = 1.0  # how many of them count as one independent image
+
+    @property
+    def share(self) -> float:
+        return self.right / self.images if self.images else math.nan
 
     @property
     def interval(self) -> tuple[float, float]:
         """Clopper and Pearson's."""
-        low, high = binomtest(self.right, self.images).proportion_ci(CONFIDENCE)
+        right, wrong = (n / self.design_effect for n in (self.right, self.images - self.right))
+        tail = (1 - CONFIDENCE) / 2
+        low = betaincinv(right, wrong + 1, tail) if right else 0
+        high = betaincinv(right + 1, wrong, 1 - tail) if wrong else 1
         return float(low), float(high)
 
     def __str__(self) -> str:
         if not self.images:
             return "-"
-        return "{:.3f} ({:.3f} to {:.3f})".format(self.right / self.images, *self.interval)
+        return "{:.3f} ({:.3f} to {:.3f})".format(self.share, *self.interval)

@@ -1,0 +1,181 @@
+"""From a version's contents to its classifier. All that is measured leaves the image's unit out."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rcl.classifier.contents import Contents
+from rcl.classifier.ledger import Version
+from rcl.classifier.scores import Tally
+from rcl.discriminant.left_out import left_out
+from rcl.discriminant.moments import IMAGES_AT_A_TIME
+from rcl.discriminant.multi_label import best_thresholds
+from rcl.discriminant.novelty import Novelty
+from rcl.discriminant.sample import Sample, ranks_in_class
+from rcl.discriminant.temperature import likeliest_scale, platt_scaling
+from rcl.metrics.operating_points import Target
+from rcl.models.calibration import chosen_classes
+
+SCALES = (0.05, 20.0)  # by which held-out images may change the discriminant's temperature
+MOST_SCALING_CELLS, LEAST_SCALING_IMAGES = 2**20, 2048
+LEAST_FOR_PLATT = 5  # positives, and negatives. With fewer, the closed form's own calibration stays
+
+
+@dataclass
+class Fitted:
+    """What a version stores, so that it answers the same under a later release."""
+
+    class_names: list[str]
+    multi_label: bool
+    weight: Tensor
+    bias: Tensor
+    thresholds: Tensor
+    has_threshold: Tensor
+    sizes: list[int]  # of the classes, with the sites' images
+    held_out: Tally
+    tested: Tally
+    remarks: list[str]
+
+    def logits(self, features: Tensor) -> Tensor:
+        return F.linear(features.float(), self.weight, self.bias)
+
+    def decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """The probabilities, and which classes are chosen. A class with NaN is ruled out."""
+        logits = logits.nan_to_num(-torch.inf)
+        scores = logits.sigmoid() if self.multi_label else logits.softmax(1)
+        return scores, chosen_classes(scores, self.thresholds, self.has_threshold)
+
+    def saved(self) -> dict[str, Any]:
+        return vars(self) | {"held_out": [*self.held_out], "tested": [*self.tested]}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> "Fitted":
+        tallies: dict[str, Any] = {name: Tally(*saved[name]) for name in ("held_out", "tested")}
+        return cls(**saved | tallies)
+
+
+class Fitting(NamedTuple):
+    fitted: Fitted
+    novelty: Novelty
+    logits: Tensor  # of the training images, each without its unit
+    shifts: Tensor  # the part of those that is due to the shares in use
+
+
+def fit_contents(contents: Contents) -> Fitting:
+    """It must have a class."""
+    sample, names, version = contents.trained, contents.roster.class_names, contents.roster.version
+    fit, logits, novelty = left_out(sample)
+    sizes = sample.labels.positive_cells()[1].bincount(minlength=len(names))
+    sizes += sample.foreign.counts.sum(1).long() if sample.foreign else 0
+    if fit.thresholds is None:
+        scales, offsets = torch.full_like(fit.bias, temperature_scale(logits, sample)), 0 * fit.bias
+        thresholds, shifts = torch.full_like(fit.bias, 0.5), class_shifts(version, names, sizes)
+    else:
+        scales, offsets, thresholds = platt_scalings(logits, sample, fit.thresholds)
+        shifts = prevalence_shifts(version, names, sample)
+        thresholds = (thresholds.logit() + shifts).sigmoid()
+    logits.mul_(scales).add_(offsets + shifts)
+    multi_label, nothing = sample.labels.multi_label, Tally.empty(len(names))
+    fitted = Fitted(
+        names,
+        multi_label,
+        scales[:, None] * fit.weight,
+        scales * fit.bias + offsets + shifts,
+        thresholds,
+        torch.full([len(names)], multi_label),
+        sizes.tolist(),
+        nothing,
+        nothing,
+        [],
+    )
+    meet_targets(fitted, logits, sample, version)
+    fitted.held_out = Tally.of(sample, lambda rows: logits[rows], fitted.decide)
+    tested = contents.tested
+    fitted.tested = Tally.of(tested, lambda r: fitted.logits(tested.features[r]), fitted.decide)
+    return Fitting(fitted, novelty, logits, shifts)
+
+
+def temperature_scale(logits: Tensor, sample: Sample) -> float:
+    """Under which the labels are likeliest, with every class weighing the same."""
+    rows, classes = sample.labels.positive_cells()
+    is_judged, count = ~logits[rows, classes].isnan(), logits.shape[1]
+    rows, classes = rows[is_judged], classes[is_judged]
+    if count < 2 or not len(rows):
+        return 1.0
+    turns = ranks_in_class(rows, classes, count)[0].argsort(stable=True)
+    some = turns[: max(LEAST_SCALING_IMAGES, MOST_SCALING_CELLS // count)]
+    scores, classes = logits[rows[some]], classes[some]
+    scores = scores.where(~scores.isnan(), scores.nan_to_num(torch.inf).amin(1, keepdim=True))
+    doubt = 1 / (len(classes) + 2)  # or images that are all right would ask for certainty
+    targets = F.one_hot(classes, count) * (1 - doubt) + doubt / count
+    return likeliest_scale(scores, targets, 1 / classes.bincount()[classes], SCALES)
+
+
+def judged(logits: Tensor, sample: Sample, index: int) -> tuple[Tensor, Tensor]:
+    """One class's truth, and where that is known and has a held-out answer."""
+    labels = sample.labels.of_classes(torch.tensor([index]))
+    return labels.positive[:, 0], labels.known[:, 0] & ~logits[:, index].isnan()
+
+
+def platt_scalings(
+    logits: Tensor, sample: Sample, thresholds: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each class's scale and offset, and the threshold with the best expected F1."""
+    scales, offsets = torch.ones_like(thresholds), torch.zeros_like(thresholds)
+    thresholds = thresholds.clone()
+    for index in range(len(scales)):
+        truth, known = judged(logits, sample, index)
+        own, truth = logits[known, index], truth[known]
+        if min(int(truth.sum()), int((~truth).sum())) >= LEAST_FOR_PLATT:
+            scales[index], offsets[index] = platt_scaling(own, truth)
+            chances = (scales[index] * own + offsets[index]).sigmoid()
+            thresholds[index] = best_thresholds(chances, torch.ones_like(chances), chances.sum())
+    return scales, offsets, thresholds
+
+
+def class_shifts(version: Version, names: list[str], sizes: Tensor) -> Tensor:
+    """By Bayes' rule, from equal classes. Those without a share divide the rest equally."""
+    if version.shares == "labelled":
+        return (sizes / sizes.float().mean()).log()
+    given = version.shares if isinstance(version.shares, dict) else {}
+    given = {name: given[name] for name in names if name in given}
+    rest = max(1 - sum(given.values()), 0.01) / max(1, len(names) - len(given))
+    return torch.tensor([math.log(given.get(name, rest) / rest) for name in names])
+
+
+def prevalence_shifts(version: Version, names: list[str], sample: Sample) -> Tensor:
+    shifts, given = torch.zeros(len(names)), version.shares
+    if given == "equal":
+        given = dict.fromkeys(names, 0.5)
+    for index, name in enumerate(names):
+        if isinstance(given, dict) and name in given:
+            labels = sample.labels.of_classes(torch.tensor([index]))
+            positives, known = labels.positive.sum(), labels.known.sum()
+            if sample.foreign:
+                positives = positives + sample.foreign.counts[index].sum()
+                known = known + sample.foreign.labelled[index]
+            prevalence = positives / known.maximum(positives + 1)
+            shifts[index] = torch.tensor(given[name]).logit() - prevalence.logit()
+    return shifts
+
+
+def meet_targets(fitted: Fitted, logits: Tensor, sample: Sample, version: Version) -> None:
+    outcomes: dict[Target, list[str]] = {}
+    if version.targets and not fitted.multi_label:
+        parts = logits.split(IMAGES_AT_A_TIME)
+        totals = torch.cat([part.nan_to_num(-torch.inf).logsumexp(1) for part in parts])
+    for index, name in enumerate(fitted.class_names):
+        if not (stored := version.targets.get(name) or version.targets.get("")):
+            continue
+        target, (truth, known) = Target(*stored), judged(logits, sample, index)
+        rows, own = target.independent_rows(truth, known, sample.units), logits[:, index]
+        if len(rows):
+            chances = own.sigmoid() if fitted.multi_label else (own - totals).exp()
+            fitted.thresholds[index] = target.threshold(chances[rows], chances[known])
+            fitted.has_threshold[index] = True
+        outcomes.setdefault(target, []).append(target.outcome(name, len(rows)))
+    fitted.remarks = [target.remark(names) for target, names in outcomes.items()]

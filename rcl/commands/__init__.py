@@ -1,0 +1,1 @@
+"""The commands on a kept model. Their help and their usage errors need no torch."""
