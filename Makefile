@@ -38,7 +38,7 @@ test-simulated: $(VENV)/installed
 		$(RUN) -m pytest -n 2 -p simulated_cuda tests/simulated/on_gpu.py
 
 test-slurm: $(VENV)/installed /usr/sbin/slurmctld
-	$(SUDO) tests/slurm/with_slurm.sh $(RUN) -B -m pytest -p no:cacheprovider tests/slurm/sweeps.py
+	$(SUDO) tests/slurm/with_slurm.sh $(RUN) -B -m pytest -p no:cacheprovider tests/slurm/sweeps.py tests/slurm/shards.py
 
 /usr/sbin/slurmctld:
 	$(SUDO) apt-get update
@@ -52,6 +52,8 @@ bench: $(VENV)/installed $(PEER)/installed
 	$(RUN) -m benchmarks.gpu_calls
 	$(RUN) -m benchmarks.step_cost --peer $(abspath $(PEER))/bin/python $(OPTIONS)
 	$(if $(OPTIONS),,$(RUN) -m benchmarks.frozen_features)
+	$(if $(OPTIONS),,$(RUN) -m benchmarks.kept_edits)
+	$(if $(OPTIONS),,$(RUN) -m benchmarks.kept_accuracy)
 
 gpu-check: $(VENV)/installed
 	$(RUN) -m benchmarks.gpu_check $(OPTIONS)

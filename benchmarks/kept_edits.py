@@ -22,8 +22,8 @@ COMMAND = """
 import sys
 from rcl.__main__ import main
 if sys.argv[1] == "embeds":
-    from benchmarks.wide_backbone import register
-    register()
+    from benchmarks.wide_backbone import in_place_of_convnet
+    in_place_of_convnet()
 sys.exit(main(sys.argv[2:]))
 """
 
@@ -56,7 +56,7 @@ def regression_seconds(model: Path, columns: int) -> float:
     from rcl.classifier.kept import KeptModel
 
     sample = KeptModel(model).contents()[0].trained
-    features, classes = sample.features[:, -columns:].float(), sample.labels.positive_cells()[1]
+    features, classes = sample.features[:][:, -columns:].double(), sample.labels.positive_cells()[1]
     standardised, start = scale(features.numpy()), time.perf_counter()
     LogisticRegression(class_weight="balanced", max_iter=1000).fit(standardised, classes.numpy())
     return time.perf_counter() - start

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from rcl.models.backbones import ARCHITECTURES, Backbone
+
 FEATURES = 6 * 384
 
 
@@ -17,3 +19,10 @@ class WideBackbone(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         return (maps.flatten(1) @ self.weight).relu()
+
+
+def in_place_of_convnet() -> None:
+    """For a kept model, which takes no backbone of one's own. Its images must have 8 px."""
+    ARCHITECTURES["convnet"] = lambda channels, width: Backbone(
+        [WideBackbone(channels, 8)], nn.Identity(), middle_depth=1, features=FEATURES
+    )

@@ -8,6 +8,7 @@ from pathlib import Path
 from rcl import __version__
 from rcl.base.command_line import COMMANDS, KEPT_MODEL_COMMANDS, exit_status
 from rcl.base.errors import suggestion
+from rcl.base.heap import rare_collections
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"rcl has no command {name!r}. {suggestion(name, COMMANDS)}", file=sys.stderr)
         return 2
     if name in KEPT_MODEL_COMMANDS:
-        return exit_status(lambda: import_module(f"rcl.commands.{name}").command(arguments))
+        with rare_collections():
+            return exit_status(lambda: import_module(f"rcl.commands.{name}").command(arguments))
     if name in ("run", "check"):
         sys.path.append(str(Path.cwd()))  # as under python -m, for a `_target_` in this folder
     return import_module(f"rcl.{name}").main(arguments)

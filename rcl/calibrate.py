@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rcl.base.command_line import exit_status
 from rcl.base.errors import UserError
+from rcl.base.heap import rare_collections
 from rcl.base.wording import printable
 from rcl.commands.targets import set_lasting
 from rcl.prediction.options import (
@@ -108,7 +109,8 @@ def command(argv: Sequence[str] | None) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
-    return exit_status(lambda: command(argv))
+    with rare_collections():
+        return exit_status(lambda: command(argv))
 
 
 if __name__ == "__main__":

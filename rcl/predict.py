@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from rcl.base.command_line import SIGPIPE, exit_status
 from rcl.base.errors import Interrupted, UserError
+from rcl.base.heap import rare_collections
 from rcl.base.wording import as_text, printable, some
 from rcl.prediction.options import ModelParser, open_predictor, require_paths, table_format
 
@@ -123,7 +124,8 @@ def write_csv(
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
-    return exit_status(lambda: command(argv))
+    with rare_collections():
+        return exit_status(lambda: command(argv))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from rcl.base.command_line import exit_status
 from rcl.base.errors import UserError
+from rcl.base.heap import rare_collections
 from rcl.base.rules import check_range
 from rcl.base.wording import counted, printable
 from rcl.prediction.options import ModelParser, open_predictor, require_paths
@@ -74,7 +75,8 @@ def command(argv: Sequence[str] | None) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
-    return exit_status(lambda: command(argv))
+    with rare_collections():
+        return exit_status(lambda: command(argv))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,27 @@
-"""Steer glibc's allocator, in a process that runs jobs. Without glibc this does nothing."""
+"""Steer Python's garbage collector and, where there is one, glibc's allocator."""
 
+import atexit
 import ctypes
 import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+OBJECTS_PER_COLLECTION = 1_000_000
 LARGEST_HEAP_BLOCK = 32 * 2**20  # glibc allows no more
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Or a fifth of a short command goes into searching torch's objects for cycles."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # which spares the exit its own collections
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def keep_freed_memory() -> None:

@@ -8,12 +8,12 @@ import numpy as np
 
 from rcl.base.errors import UserError
 from rcl.base.wording import counted, some
-from rcl.classifier.embedder import Embedder
 from rcl.classifier.ledger import Embedding, Files, Label
 from rcl.classifier.recipe import RANDOM_BACKBONE, Choices, name_in
 from rcl.classifier.recognising import Looks, linked_copies
 from rcl.classifier.versions import Edit
 from rcl.data.images.sketches import outlines
+from rcl.data.known_pictures import Form
 from rcl.data.location import find_cache_root
 from rcl.data.messages import WARNING
 from rcl.data.sources import Source
@@ -55,6 +55,8 @@ def add_features(
         )
         edit.changes.append(f"changed to {name_in(recipe)}")
     if wanted:
+        from rcl.classifier.embedder import Embedder  # here, as a correction needs no network
+
         sources = Picked([*wanted.values()])
         if number:
             embedder = Embedder.stored(ledger, number, edit.machine)
@@ -66,7 +68,7 @@ def add_features(
             edit.remarks.append(f"{WARNING}this backbone is random, and serves only for trials.")
         number = number or embedder.add_to(ledger, recipe)
         looks = Looks(sources, likenesses, sketches)
-        new = with_copies(edit, looks, embeddings, files, embedder)
+        new = with_copies(edit, looks, embeddings, files, embedder.form)
         ledger.add_embeddings(number, dict(zip(wanted, new, strict=True)), features)
         root = str(find_cache_root(edit.machine.cache_root).absolute())
         ledger.set_fact("cache_roots", sorted({*(ledger.fact("cache_roots") or ()), root}))
@@ -109,10 +111,10 @@ def still_there(
 
 
 def with_copies(
-    edit: Edit, looks: Looks, known: Mapping[str, Embedding], files: Files, embedder: Embedder
+    edit: Edit, looks: Looks, known: Mapping[str, Embedding], files: Files, form: Form
 ) -> list[Embedding]:
     """A new picture may join two known sets of copies."""
-    first, sets = edit.ledger.next_embedding(), linked_copies(looks, known, files, embedder.form)
+    first, sets = edit.ledger.next_embedding(), linked_copies(looks, known, files, form)
     met: dict[int, str] = {}
     for digest in [member for member in sets if isinstance(member, str)]:
         sets.merge(digest, met.setdefault(known[digest].copies, digest))

@@ -1,23 +1,27 @@
 """One version as arrays: what it trains on, what it only scores, and the sites' sums."""
 
+import hashlib
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from rcl.base.tensor_files import load_tensors
+from rcl.base.tensor_files import load_tensors, tensor_file
 from rcl.classifier.ledger import Embedding, Label, Ledger, Site, Version
 from rcl.classifier.marks import names_in
 from rcl.data.labels import PackedLabels
 from rcl.data.own.copies import without_scenes
 from rcl.data.own.listing import natural_order
 from rcl.data.own.splits import linked_rows
-from rcl.discriminant.sample import Sample, Sums, empty_moments
-from rcl.record.migrations import SUMS_FORMAT
+from rcl.discriminant.sample import Sample, Spread, Sums, empty_moments
+from rcl.record.migrations import LEDGER_FORMAT, SUMS_FORMAT
+
+MOST_LOADED = 2**27  # values of features
 
 
 class Roster:
@@ -51,6 +55,10 @@ class Roster:
         names = {*names_in(shown, self.class_ids)}.union(*(s.class_names for s in self.sites))
         self.class_names = sorted(names, key=natural_order)
 
+    def trained_key(self) -> str:
+        digests = "".join(self.digests[row] for row in self.trained)
+        return hashlib.sha256(f"{self.version.embedder} {digests}".encode()).hexdigest()
+
     def packed(self, rows: Sequence[int]) -> PackedLabels:
         nobody = 1 + max(self.class_ids.values(), default=0)  # the bit of a class of sites alone
         width = nobody // 8 + 1
@@ -74,6 +82,15 @@ def pictures_of(labels: Sequence[Label], embeddings: Sequence[Embedding]) -> lis
     )
 
 
+class StoredFeatures:
+    def __init__(self, ledger: Ledger, ids: list[int], width: int) -> None:
+        self.ledger, self.ids, self.shape = ledger, np.array(ids, int), (len(ids), width)
+
+    def __getitem__(self, rows: Tensor | slice) -> Tensor:
+        ids = self.ids[rows.numpy() if isinstance(rows, Tensor) else rows]
+        return torch.from_numpy(self.ledger.features(ids.tolist(), self.shape[1]))
+
+
 @dataclass
 class Contents:
     roster: Roster
@@ -81,16 +98,37 @@ class Contents:
     tested: Sample
 
     @classmethod
-    def of(cls, ledger: Ledger, version: Version, *, with_sites: bool = True) -> "Contents":
+    def of(
+        cls, ledger: Ledger, version: Version, *, with_sites: bool = True, may_stream: bool = False
+    ) -> "Contents":
+        """If it `may_stream` its features, it needs the ledger for as long as it is used."""
         roster, width = Roster(ledger, version), ledger.embedders()[version.embedder]["features"]
 
         def sample(rows: list[int], foreign: Sums | None = None) -> Sample:
-            features = ledger.features([roster.embeddings[row].id for row in rows], width)
+            stored = StoredFeatures(ledger, [roster.embeddings[row].id for row in rows], width)
+            features = stored if may_stream and len(rows) * width > MOST_LOADED else stored[:]
             units = torch.tensor([roster.units[row] for row in rows], dtype=torch.int64)
-            return Sample(torch.from_numpy(features), roster.packed(rows), units, foreign)
+            return Sample(features, roster.packed(rows), units, foreign)
 
         foreign = joined_sums(ledger, roster, width) if with_sites and roster.sites else None
-        return cls(roster, sample(roster.trained, foreign), sample(roster.tested))
+        trained = sample(roster.trained, foreign)
+        if ledger.fact("spread of") == roster.trained_key():
+            stored = load_tensors(ledger.folder, LEDGER_FORMAT, ledger.blob("spread"))
+            trained = replace(trained, spread=Spread(*stored["spread"]))
+        return cls(roster, trained, sample(roster.tested))
+
+    def keep_spread(self, ledger: Ledger) -> None:
+        """For later edits that change only labels. A few images are quicker than its file."""
+        if self.trained.spread:
+            return
+        images, width = self.trained.features.shape
+        content, key = b"", None
+        if images > width:
+            spread = self.trained.spread_of(torch.arange(images))
+            self.trained, key = replace(self.trained, spread=spread), self.roster.trained_key()
+            content = tensor_file({"spread": [*spread]}, LEDGER_FORMAT)
+        ledger.set_blob("spread", content)
+        ledger.set_fact("spread of", key)
 
 
 def joined_sums(ledger: Ledger, roster: Roster, width: int) -> Sums:

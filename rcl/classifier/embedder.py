@@ -17,7 +17,7 @@ from torch import Tensor
 
 from rcl.base.errors import UserError
 from rcl.base.tensor_files import load_tensors, tensor_file
-from rcl.base.wording import counted, some
+from rcl.base.wording import counted
 from rcl.classifier.ledger import Ledger
 from rcl.classifier.recipe import Recipe, name_in
 from rcl.classifier.versions import Machine
@@ -29,7 +29,7 @@ from rcl.data.images.settings import IMAGENET_MEAN, IMAGENET_STD, Decoding
 from rcl.data.images.sketches import SKETCH_BYTES, Sketches, sketch
 from rcl.data.known_pictures import Form
 from rcl.data.location import find_cache_root
-from rcl.data.sources import Source, all_decoded
+from rcl.data.sources import Source, all_decoded, unreadable
 from rcl.discriminant.incremental import MAX_FEATURES
 from rcl.features.frozen import FrozenFeatures
 from rcl.models.backbones import BackboneSpec
@@ -42,7 +42,6 @@ from rcl.training.device.hardware import choose_device, without_tf32
 
 IMAGES_AT_A_TIME = 128
 PASS_SIZE = 32
-NAMED_FILES = 5
 
 
 class Embedded(NamedTuple):
@@ -169,13 +168,6 @@ class Scan:
     def check(self) -> None:
         if self.faults:
             raise unreadable(self.faults)
-
-
-def unreadable(faults: Sequence[str]) -> UserError:
-    return UserError(
-        f"Cannot read {counted(len(faults), 'image')}: {some(faults, NAMED_FILES)}.\n"
-        "Correct what the brackets name, or take those images out."
-    )
 
 
 def network_in(ledger: Ledger, embedder: int) -> dict[str, Any]:

@@ -23,6 +23,9 @@ from rcl.models.calibration import chosen_classes
 SCALES = (0.05, 20.0)  # by which held-out images may change the discriminant's temperature
 MOST_SCALING_CELLS, LEAST_SCALING_IMAGES = 2**20, 2048
 LEAST_FOR_PLATT = 5  # positives, and negatives. With fewer, the closed form's own calibration stays
+# Each left-out image is judged by a fit to the others, so their errors are not independent. On real
+# long tails, the estimate's variance was up to twice the binomial one.
+DEPENDENCE = 2.0
 
 
 @dataclass
@@ -93,7 +96,7 @@ def fit_contents(contents: Contents) -> Fitting:
         [],
     )
     meet_targets(fitted, logits, sample, version)
-    fitted.held_out = Tally.of(sample, lambda rows: logits[rows], fitted.decide)
+    fitted.held_out = Tally.of(sample, lambda rows: logits[rows], fitted.decide, DEPENDENCE)
     tested = contents.tested
     fitted.tested = Tally.of(tested, lambda r: fitted.logits(tested.features[r]), fitted.decide)
     return Fitting(fitted, novelty, logits, shifts)

@@ -9,7 +9,6 @@ from pathlib import Path
 from rcl.base.errors import UserError
 from rcl.base.wording import counted, some
 from rcl.classifier.adding import Place, add_features
-from rcl.classifier.embedder import unreadable
 from rcl.classifier.ledger import Embedding, Files, Label
 from rcl.classifier.lessons import Lesson
 from rcl.classifier.marks import Marks, bits_of, names_in
@@ -19,7 +18,7 @@ from rcl.classifier.versions import Edit
 from rcl.data.images.dicom import patient_of
 from rcl.data.messages import WARNING
 from rcl.data.own.listing import MAX_CELLS, MAX_CLASSES, Earlier
-from rcl.data.sources import Source, name_of
+from rcl.data.sources import Source, name_of, unreadable
 
 SPLITS = {"": "", "val": "", "train": "train", "test": "test"}  # nothing is held out to validate
 
@@ -115,6 +114,9 @@ class Labelling:
             pairs = [f"{old} as {new}" for old, new in aliases.items()]
             self.edit.remarks.append(f"Read by their new names: {some(pairs)}.")
         said, rename = self.said_in(lesson, digests, ids), renaming(aliases, lesson, ids)
+        shown = {name for entry in lesson.entries for name in entry.positive}
+        if not lesson.multi_label and (empty := sorted({*lesson.class_names} - shown)):
+            self.edit.remarks.append(f"No image is in these folders: {some(empty)}.")
         earlier = ledger.statements(lesson.origin) if lesson.origin else {}
         mentioned = rename(Marks(bits_of(lesson.class_names, ids))).positive
         for digest, (marks, group, split) in said.items():

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import starmap
@@ -163,13 +164,14 @@ class Ledger(Database):
         self.connection.executemany(query, zip(numbers.values(), numbers, strict=True))
 
     def features(self, ids: Sequence[int], width: int) -> NDArray[np.float16]:
-        features, places = np.empty((len(ids), width), "<f2"), {n: i for i, n in enumerate(ids)}
+        features, places = np.empty((len(ids), width), "<f2"), defaultdict(list)
+        for place, number in enumerate(ids):
+            places[number].append(place)
         query = "SELECT id, row FROM features WHERE id IN (SELECT value FROM json_each(?))"
         content = features.reshape(-1).view(np.uint8).data
         for number, row in self.execute(query, [json.dumps(ids)]):
-            if len(row) == 2 * width:
-                start = places.pop(number) * len(row)
-                content[start : start + len(row)] = row
+            for place in places.pop(number) if len(row) == 2 * width else ():
+                content[place * len(row) : (place + 1) * len(row)] = row
         if places:
             raise DamagedFileError(f"Cannot read {self.folder}: features are missing from it.")
         return features

@@ -1,7 +1,8 @@
 -- A picture is known by the digest of its file. A set of classes is a bit for each class's id.
 -- A row with `first` and `last` holds in those versions and all between. NULL: in the latest too.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
--- Each embedder's network, each version's fit, each site's sums, and the latest usual images.
+-- Each embedder's network, each version's fit, each site's sums, and the latest version's
+-- scatter and usual images.
 CREATE TABLE blobs (name TEXT, start INT, content BLOB, PRIMARY KEY (name, start));
 CREATE TABLE versions (number INTEGER PRIMARY KEY, record TEXT);
 CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT UNIQUE);

@@ -43,7 +43,9 @@ class Tally(NamedTuple):
         sample: Sample,
         logits_of: Callable[[slice], Tensor],
         decide: Callable[[Tensor], tuple[Tensor, Tensor]],
+        dependence: float = 1.0,
     ) -> "Tally":
+        """`dependence` is a further design effect."""
         classes, images = len(sample.labels.columns), 0
         tally = cls.empty(classes)
         if not len(sample.units):
@@ -61,6 +63,7 @@ class Tally(NamedTuple):
         squares = (pairs % classes).bincount(sizes.square().float(), minlength=classes)
         effects = (squares / shown.bincount(minlength=classes).clamp_min(1)).clamp_min(1)
         overall = float(sample.units.bincount().square().sum() / len(sample.units))
+        effects, overall = dependence * effects, dependence * overall
         return cls(tally.counts, effects, overall, images, tally.answers, len(sample.units))
 
     def recalls(self) -> list[Rate]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rcl.base.errors import UserError
+from rcl.base.heap import trim_heap
 from rcl.base.tensor_files import load_tensors, tensor_file
 from rcl.base.wording import counted
 from rcl.classifier.account import recalls_of, roster_remarks, score_lines
@@ -40,6 +41,7 @@ class Edit:
 
 @contextmanager
 def editing(ledger: Ledger, machine: Machine) -> Iterator[Edit]:
+    erase_remains(ledger)  # in case the last command was stopped before it could
     with ledger.writing(machine.tell):
         version = ledger.version()
         earlier = stored_fit(ledger, version)
@@ -51,15 +53,22 @@ def editing(ledger: Ledger, machine: Machine) -> Iterator[Edit]:
             write_version(edit, before)
         else:
             edit.lines = [*edit.remarks, f"Nothing has changed since version {version.number - 1}."]
+    erase_remains(ledger)
+
+
+def erase_remains(ledger: Ledger) -> None:
+    """SQLite leaves old copies of a row in its free space, until the file is written anew."""
     with ledger.failures_told():
-        if ledger.fact("has_remains"):  # SQLite leaves old copies of a row in its free space
+        if not ledger.is_empty() and ledger.fact("has_remains"):
             ledger.execute("VACUUM")
             ledger.set_fact("has_remains", False)
 
 
 def write_version(edit: Edit, before: dict[str, float]) -> None:
     ledger, version = edit.ledger, edit.version
-    contents = Contents.of(ledger, version)
+    trim_heap()
+    contents = Contents.of(ledger, version, may_stream=True)
+    contents.keep_spread(ledger)
     roster, change = contents.roster, ", ".join(edit.changes)
     version.id, version.time = uuid.uuid4().hex, datetime.now(UTC).isoformat(timespec="seconds")
     version.change, version.score = change[0].upper() + change[1:], None
@@ -107,6 +116,6 @@ def opened_fit(
     if fitted and version.number == ledger.version().number:
         novelty = load_tensors(ledger.folder, LEDGER_FORMAT, ledger.blob("novelty"))["novelty"]
     if not fitted or (needs_novelty and not novelty):
-        fitting = refitted(Contents.of(ledger, version), ledger.folder)
+        fitting = refitted(Contents.of(ledger, version, may_stream=True), ledger.folder)
         return fitted or fitting.fitted, fitting.novelty.saved()
     return fitted, novelty

@@ -26,7 +26,11 @@ def command(argv: Sequence[str] | None) -> None:
     parser = edit_parser("learn", "Make a model, add images to it, or correct their labels.")
     add = parser.add_argument
     add("images", nargs="*", metavar="IMAGES", help="class folders, a table or annotations")
-    add("--source", metavar="NAME", help="of the new images; by default, the name of IMAGES")
+    add(
+        "--source",
+        metavar="NAME",
+        help="of the images that are new; by default, the name of IMAGES",
+    )
     add("--backbone", metavar="NAME", help="dinov2 at first; or a timm or transformers model")
     add("--weights", metavar="FILE", help="the backbone's, instead of the hub's")
     add("--image-size", type=int, metavar="PIXELS", help="224 at first")

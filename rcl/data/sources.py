@@ -155,6 +155,14 @@ def image_of(array: Any) -> Image.Image:
     return Image.fromarray(np.ascontiguousarray(array))
 
 
+def unreadable(faults: Sequence[str]) -> UserError:
+    """Each is an image's name, with the cause in brackets."""
+    return UserError(
+        f"Cannot read {counted(len(faults), 'image')}: {some(faults, AT_ONCE)}.\n"
+        "Correct what the brackets name, or take those images out."
+    )
+
+
 class Unreadable:
     def __init__(self) -> None:
         self.count = 0

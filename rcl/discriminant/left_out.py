@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rcl.base.heap import trim_heap
 from rcl.data.labels import PackedLabels
 from rcl.discriminant.moments import IMAGES_AT_A_TIME
 from rcl.discriminant.multi_label import Detectors
 from rcl.discriminant.novelty import Fold, Novelty, Whitening
 from rcl.discriminant.readout import Fit
-from rcl.discriminant.sample import Sample
+from rcl.discriminant.sample import STRIP, Sample, add_upper_product
 from rcl.discriminant.single_label import Discriminant
 from rcl.discriminant.solver import SHRINKAGES
 
@@ -40,12 +41,13 @@ def left_out(sample: Sample) -> LeftOut:
     solver, _ = sample.solver()
     assert solver
     fit, units = solver.fit(SHRINKAGES), sample.units
+    trim_heap()  # of the search's many tables, before the largest one comes
     logits = torch.full([len(units), len(fit.bias)], torch.nan)
     distances = torch.full([len(units)], torch.nan)
     sizes = units.bincount()[units]
     is_small = sizes <= max(ALWAYS_SMALL, min(MOST_IMAGES, MOST_SHARE * len(units)))
 
-    whitened = Whitened(solver, fit.shrinkage)
+    whitened = Whitened(solver, fit.shrinkage, len(units))
     for rows in equal_units(units, sizes, is_small):
         flat = rows.flatten()
         images = whitened.images(sample.features[flat]).unflatten(0, rows.shape)
@@ -101,15 +103,32 @@ class Whitened:
     unit's own residuals, and `moves` and `reach` say by what multiples of each.
     """
 
-    def __init__(self, solver: Solver, shrinkage: float) -> None:
+    def __init__(self, solver: Solver, shrinkage: float, images: int) -> None:
         self.solver, self.penalty = solver, solver.spectrum.penalty(shrinkage)
         self.precisions = solver.spectrum.precisions(shrinkage)
         self.axes = solver.spectrum.axes * self.precisions.sqrt()
         self.means = solver.means * self.precisions.sqrt()
-        self.among_means = self.means @ self.means.T
+        self.among_means, self.is_triangular = self.means @ self.means.T, False
+        if images > len(self.axes):
+            self._turn_to_triangle()
+
+    def _turn_to_triangle(self) -> None:
+        """Turned so, the axes give the same products, and half of their values are 0."""
+        precision = torch.zeros_like(self.axes)
+        add_upper_product(precision, self.axes.T)
+        factor, has_failed = torch.linalg.cholesky_ex(precision.T)
+        if not has_failed:
+            self.means = self.solver.means @ self.solver.spectrum.axes.T @ factor
+            self.axes, self.is_triangular = factor, True
 
     def images(self, features: Tensor) -> Tensor:
-        return (features.float() - self.solver.centre) @ self.axes
+        centred = features.to(torch.float32, copy=True).sub_(self.solver.centre)
+        if not self.is_triangular:
+            return centred @ self.axes
+        for start in range(0, len(self.axes), STRIP):
+            strip = slice(start, start + STRIP)
+            centred[:, strip] = centred[:, start:] @ self.axes[start:, strip]
+        return centred
 
     def without_units(self, images: Tensor, labels: PackedLabels) -> tuple[Tensor, Tensor]:
         """The logits, and the squared distances."""

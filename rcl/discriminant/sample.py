@@ -1,7 +1,7 @@
-"""Labelled features that are all at hand, and the discriminant of their sums."""
+"""Labelled features that can all be read, and the discriminant of their sums."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -12,6 +12,13 @@ from rcl.discriminant.multi_label import Detectors
 from rcl.discriminant.single_label import Discriminant, folds_for
 
 STRIP = 256  # rows of the scatter at a time, of which only those above the diagonal are computed
+
+
+class Spread(NamedTuple):
+    """It takes long to compute, and no label changes it."""
+
+    mean: Tensor
+    scatter: Tensor
 
 
 class Sums(NamedTuple):
@@ -47,12 +54,22 @@ def empty_moments(features: int, classes: int, *, multi_label: bool) -> tuple[Mo
     )
 
 
+class Features(Protocol):
+    """A tensor of any precision, or what reads its rows when they are asked for."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: Tensor | slice, /) -> Tensor: ...
+
+
 @dataclass(frozen=True)
 class Sample:
-    features: Tensor  # in any precision
+    features: Features
     labels: PackedLabels
     units: Tensor  # a number for each image, which its group and its copies share
     foreign: Sums | None = None
+    spread: Spread | None = None  # of all its features, if that is known already
 
     def moments(self, rows: Tensor | None = None, least_units: int = 1) -> tuple[Moments, Tensor]:
         """Of these rows and the foreign sums, with each class's number of labelled images.
@@ -65,20 +82,26 @@ class Sample:
         own, shown = self.labels[rows].positive_cells()
         ranks, units = ranks_in_class(self.units[rows[own]], shown, classes)
         places = ranks % (units // least_units).clamp(1, moments.counts.shape[1])[shown]
-        for start in range(0, len(rows), IMAGES_AT_A_TIME):
-            some = rows[start : start + IMAGES_AT_A_TIME]
-            features = self.features[some].float()
-            within = ((own >= start) & (own < start + len(some))).nonzero().flatten()
-            for cells in within.split(IMAGES_AT_A_TIME):
-                moments.add_positives(features[own[cells] - start], shown[cells], places[cells])
-            mean = features.mean(0)
-            add_upper_product(moments.scatter, features.sub_(mean))
-            moments.count_in(len(features), mean)
+        for cells in torch.arange(len(own)).split(IMAGES_AT_A_TIME):
+            features = self.features[rows[own[cells]]].float()
+            moments.add_positives(features, shown[cells], places[cells])
+        for some in rows.split(IMAGES_AT_A_TIME):
             labelled += self.labels[some].known.sum(0) if self.labels.multi_label else len(some)
-        moments.scatter = moments.scatter.triu() + moments.scatter.triu(1).T
+        is_whole = len(rows) == len(self.units)
+        mean, scatter = self.spread if self.spread and is_whole else self.spread_of(rows)
+        moments.images, moments.mean, moments.scatter = len(rows), mean.clone(), scatter.clone()
         if self.foreign:
             self.foreign.add_to(moments, labelled, torch.arange(classes))
         return moments, labelled
+
+    def spread_of(self, rows: Tensor) -> Spread:
+        moments = Moments(self.features.shape[1], 0)
+        for start in range(0, len(rows), IMAGES_AT_A_TIME):
+            features = self.features[rows[start : start + IMAGES_AT_A_TIME]].float()
+            mean = features.mean(0)
+            add_upper_product(moments.scatter, features.sub_(mean))
+            moments.count_in(len(features), mean)
+        return Spread(moments.mean, moments.scatter.triu() + moments.scatter.triu(1).T)
 
     def solver(self, rows: Tensor | None = None) -> tuple[Discriminant | Detectors | None, Tensor]:
         """With the numbers of the classes that have an image."""

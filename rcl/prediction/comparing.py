@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from rcl.base.errors import UserError
 from rcl.base.wording import counted
-from rcl.classifier.embedder import unreadable
 from rcl.classifier.ledger import Files
 from rcl.classifier.recognising import identify
 from rcl.data.own.account import aligned
 from rcl.data.own.columns import TableFormat
 from rcl.data.own.listing import natural_order
+from rcl.data.sources import unreadable
 from rcl.prediction.labels import groups_of, labelled_files
 from rcl.prediction.predictor import Predictor
 from rcl.prediction.rivals import Answer, Case, Names, Rival, rival_of

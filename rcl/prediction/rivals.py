@@ -95,7 +95,7 @@ class KeptRival(Rival):
         fitting, by_row = refitted(contents, kept.folder), dict[int, Answer]()
         for rows, logits in (
             (roster.trained, fitting.logits),
-            (roster.tested, kept.fitted.logits(contents.tested.features)),
+            (roster.tested, kept.fitted.logits(contents.tested.features[:])),
         ):
             by_row |= dict(zip(rows, self._decided(logits.split(IMAGES_AT_A_TIME)), strict=True))
         pairs = zip(roster.digests, roster.stand_ins, strict=True)

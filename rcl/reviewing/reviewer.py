@@ -151,15 +151,15 @@ class Reviewer(ABC):
 
 
 def nearest(features: Tensor, units: Tensor, sample: Sample) -> list[list[int]]:
-    best, places, start = [], [], 0
-    for part in sample.features.split(IMAGES_AT_A_TIME):
+    best, places = [], []
+    for start in range(0, len(sample.units), IMAGES_AT_A_TIME):
+        part = sample.features[start : start + IMAGES_AT_A_TIME]
         is_own = units[:, None] == sample.units[start : start + len(part)]
         products = (features @ part.float().T).masked_fill(is_own, -torch.inf)
         values, rows = products.topk(min(NEIGHBOURS, len(part)))
         best.append(values)
         places.append(rows + start)
-        start += len(part)
-    values, order = torch.cat(best, 1).topk(min(NEIGHBOURS, start))
+    values, order = torch.cat(best, 1).topk(min(NEIGHBOURS, len(sample.units)))
     found = torch.cat(places, 1).gather(1, order)
     return [rows[own.isfinite()].tolist() for rows, own in zip(found, values, strict=True)]
 

@@ -279,3 +279,11 @@ def test_the_history_lists_each_version_and_its_sources(rcl):
     assert "\ntwo " in rcl("history", "m@1")
     assert "It has 1 to 2." in rcl.refusal("predict", "m@3", "images")
     assert "cannot change" in rcl.refusal("rename", "m@1", "four", "x")
+
+
+def test_features_that_are_read_in_parts_give_the_same_model(rcl, monkeypatch):
+    labels = table("a.csv", {row: f"{name_of(row)}|c{row % 2}" for row in rows_of(2, 4, count=70)})
+    rcl("learn", "loaded", labels, *TINY)
+    monkeypatch.setattr("rcl.classifier.contents.MOST_LOADED", 0)
+    rcl("learn", "streamed", labels, *TINY)
+    assert_same("loaded", "streamed")

@@ -87,3 +87,16 @@ def test_wrong_sums_are_refused_and_later_ones_replace_earlier_ones(rcl):
     assert "give --source site" in rcl.refusal("merge", "m", "site.sums", "--source", "again")
     rcl("merge", "m", "site.sums")
     assert (fit_of("m@2").sizes, fit_of("m@3").sizes) == ([30] * 4, [30] * 5)
+
+
+def test_a_model_of_sums_alone_predicts_and_says_that_it_is_not_measured(rcl):
+    rcl("learn", "m", table("own.csv", rows_of(0, 1)), *TINY)
+    rcl("learn", "site", table("b.csv", rows_of(2, 4)), *TINY)
+    rcl("share", "site", "site.sums")
+    rcl("merge", "m", "site.sums")
+    assert "Not measured" in rcl("forget", "m", "--source", "own.csv")
+    assert {
+        a["prediction"] for a in rcl.answers("m", *(f"images/{r}.png" for r in rows_of(4)))
+    } == {"four"}
+    assert "0 mistakes" in rcl("review", "m", "images", "--out", "review")
+    assert "nothing is shared" in rcl.refusal("share", "m", "m.sums")

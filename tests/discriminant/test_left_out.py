@@ -105,3 +105,12 @@ def test_packed_labels_are_the_labels(seed, classes):
     assert packed.known.equal(known[:, order])
     cells = torch.stack(packed.positive_cells(), 1).tolist()
     assert sorted(cells) == packed.positive.nonzero().tolist()
+
+
+def test_wide_features_are_handled_in_strips_with_the_same_result():
+    sample = sample_of(1, 700, 600, multi_label=False)
+    fit, logits, _ = left_out(sample)
+    solver, _ = sample.solver()
+    solver.fit([fit.shrinkage])
+    expected, _ = by_hand(sample, 5, solver, fit.shrinkage)
+    assert logits[sample.units == 5].numpy() == pytest.approx(expected, rel=0.01, abs=0.02)

@@ -1,7 +1,13 @@
 """Comparing, drift, and the commands that take a kept model as they take a run."""
 
+import json
 import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
@@ -10,6 +16,7 @@ from kept import TINY, fit_of, name_of, rows_of, table
 from PIL import Image
 from scipy.stats import chi2
 from sklearn.metrics import recall_score
+from toys import EXAMPLES
 
 from rcl.prediction.comparing import Outcome, by_holm, chance_of, compare
 from rcl.prediction.predictor import Predictor
@@ -136,3 +143,24 @@ def test_each_version_exports_over_the_last(rcl):
     assert is_unknown.tolist() == [answer["is_unknown"] == "yes" for answer in answers]
     expected = [[float(answer[name]) for name in fit_of("m").class_names] for answer in answers]
     assert scores == pytest.approx(np.array(expected), abs=1e-3)
+
+
+@pytest.mark.slow
+def test_the_manuals_server_answers_as_the_command_does(rcl):
+    rcl("learn", "m", table("a.csv", rows_of(2, 4)), *TINY)
+    files = [write_digit(".", row) for row in rows_of(2, 4, start=40, count=4)]
+    command = [sys.executable, EXAMPLES / "serve.py", "m", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().strip()
+            with ThreadPoolExecutor(4) as pool:
+                answers = list(
+                    pool.map(lambda f: json.load(urlopen(address, f.read_bytes())), files)
+                )
+            with pytest.raises(HTTPError, match="400"):
+                urlopen(address, str(files[0]).encode())
+        finally:
+            server.kill()
+    for answer, expected in zip(answers, rcl.answers("m", *files), strict=True):
+        assert answer["classes"] == [expected["prediction"]]
+        assert answer["scores"]["two"] == pytest.approx(float(expected["two"]), abs=1e-4)

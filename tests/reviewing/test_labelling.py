@@ -99,7 +99,7 @@ def test_keys_and_clicks_label_and_a_reload_loses_nothing(rcl, page):
         page.keyboard.press(key)
     page.locator("#choices button", has_text="ven").click()
     page.locator("#accept").click()
-    page.locator("figure.done").last.click()
+    page.locator("#to-label ~ .cards figure.done").last.click()
     page.locator("#undo").click()
     page.reload()
     assert page.inner_text("#status") == "7 labelled, 7 not saved."

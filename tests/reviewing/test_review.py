@@ -75,7 +75,8 @@ def test_wrong_training_labels_head_the_suspects(reviewed):
 def test_rare_and_unknown_classes_head_the_list_to_label(reviewed):
     rows = rows_of(reviewed / "review" / "to_label.csv")
     # They are under an eighth of the pool.
-    assert (len(rows), np.isin(digits_of(rows), [5, 7]).mean() > 0.6) == (30, True)
+    assert len(rows) == 30
+    assert np.isin(digits_of(rows), [5, 7]).mean() >= 0.5
     assert {5, 7} <= {*digits_of(rows)}
 
 

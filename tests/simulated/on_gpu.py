@@ -11,11 +11,14 @@ import numpy as np
 import pytest
 import simulated_cuda as simulator
 import torch
+from digit_files import write_digit
+from kept import TINY, assert_same, rows_of, table
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from toys import EXAMPLES, ROOT, SHORT, experiment, train
 
 from benchmarks import gpu_calls, gpu_check
 from benchmarks.gpu import strategies
+from rcl import Classifier
 from rcl.base.errors import UserError
 from rcl.config.build import experiment_on
 from rcl.config.loading import load_config
@@ -183,3 +186,16 @@ def test_a_resized_position_embedding_trains_deterministically(tmp_path, model_t
     assert (result["environment"]["device"], result["warnings"]) == ("cuda:0", [])
     if model_type == "dinov2":  # the masked autoencoder's steps run eagerly
         assert result["cost"]["graph_steps"] > 0
+
+
+def test_a_kept_model_embeds_on_the_gpu_and_equals_the_cpus(rcl):
+    labels = table("a.csv", rows_of(2, 4))
+    for device in ("cuda", "cpu"):
+        rcl("learn", device, labels, *TINY, "--device", device)
+    assert_same("cuda", "cpu", tolerance=0.02)
+    file = write_digit("pool", rows_of(2, start=40)[0])
+    assert rcl.answers("cuda", file, "--device", "cuda")[0]["prediction"] == "two"
+    assert "1 image to label" in rcl(
+        "review", "cuda", "pool", "--out", "review", "--device", "cuda"
+    )
+    assert Classifier.load("cuda", device="cuda").predict([file]).tolist() == ["two"]
