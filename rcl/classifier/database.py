@@ -14,7 +14,9 @@ from rcl.record.migrations import LEDGER_FORMAT
 from rcl.record.model_folder import LEDGER
 
 APPLICATION_ID = int.from_bytes(b"rclM")
-PAGE_BYTES, UNSPILLED_PAGES = 2**15, 2**13  # readers wait only for an edit that is larger
+PAGE_BYTES = 2**15
+# Readers wait only for an edit that is larger. SQLite would take a multiple of 256 for "never".
+UNSPILLED_PAGES = 4000
 PIECE_BYTES = 2**27  # of a blob, as SQLite takes no value over 1 GB
 BUSY_MILLISECONDS, POLL_MILLISECONDS = 600_000, 200
 SCHEMA = Path(__file__).with_name("schema.sql")
