@@ -18,7 +18,6 @@ def blocks(page):
 def as_a_shell(line, capfd):
     """Runs `rcl COMMAND ... > FILE` in this process, and returns all that it printed."""
     line, _, target = line.partition(" > ")
-    line = re.sub(r"(?:\$\(echo )?(\w+/\*)\)?", lambda m: str(*Path().glob(m[1])), line)
     status = main(shlex.split(line)[1:])
     out, err = capfd.readouterr()
     assert status == 0, err
@@ -30,10 +29,10 @@ def as_a_shell(line, capfd):
 @pytest.mark.slow
 def test_the_walk_through(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    printed = None
+    printed, names = None, {}
     for language, text in blocks("walk-through.md"):
         if language == "python":
-            exec(text, {})
+            exec(text, names)
         elif language == "sh":
             printed = "".join(as_a_shell(line, capfd) for line in text.splitlines())
             assert "random here" not in printed
@@ -42,11 +41,13 @@ def test_the_walk_through(tmp_path, monkeypatch, capfd):
 
     truth = dict(csv.reader(Path("labels.csv").read_text().splitlines()))
     rows = list(csv.DictReader(Path("predictions.csv").read_text().splitlines()))
-    right = sum(row["prediction"] == truth[row["path"]] for row in rows)
+    right = sum(row["prediction"].replace("nought", "zero") == truth[row["path"]] for row in rows)
     assert (len(rows), right >= 15) == (25, True)
     assert f"Balanced accuracy {right / 25:.4f} on 25 images" in printed
 
     assert Path("digits.onnx").exists()
+    assert "photos/one/007.png" in Path("review/suspect_labels.csv").read_text().splitlines()[1]
+    assert capfd.readouterr().out.startswith("['zero'] 0.")
     wanted = Path("review/to_label.csv").read_text().splitlines()[1:6]
     first = [truth[f"unsorted/{Path(line.split(',')[0]).name}"] for line in wanted]
     # The rarest class and the new one are two fifths of the unsorted images.
@@ -54,7 +55,7 @@ def test_the_walk_through(tmp_path, monkeypatch, capfd):
 
     for language, text in blocks("predict.md"):
         if language == "python":
-            exec(text.replace("outputs/RUN", str(*Path().glob("second/*"))), {})
+            exec(text, {})
     assert [line.split()[0] for line in capfd.readouterr().out.splitlines()] == [
         row["path"] for row in rows
     ]
