@@ -109,8 +109,11 @@ def main() -> None:
                 cells = f"{cut:20}{len(rows):8,}{kept:7.2f}{default:9.2f}{tuned:8.2f}"
                 print(cells, "", estimate, place, flush=True)
                 found.append(scores)
-            leads["default"].append(fmean(each.kept - each.default for each in found))
-            leads["tuned"].append(fmean(each.kept - each.tuned for each in found))
+            kept, default, tuned = np.mean([each[:3] for each in found], axis=0).tolist()
+            if len(found) > 1:
+                print(f"{'  mean':28}{kept:7.2f}{default:9.2f}{tuned:8.2f}")
+            leads["default"].append(kept - default)
+            leads["tuned"].append(kept - tuned)
     for rival, own in leads.items():
         print(f"Lead over the {rival} regression: mean {fmean(own):+.2f}, least {min(own):+.2f}")
 

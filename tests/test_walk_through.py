@@ -48,10 +48,11 @@ def test_the_walk_through(tmp_path, monkeypatch, capfd):
     assert Path("digits.onnx").exists()
     assert "photos/one/007.png" in Path("review/suspect_labels.csv").read_text().splitlines()[1]
     assert capfd.readouterr().out.startswith("['zero'] 0.")
-    wanted = Path("review/to_label.csv").read_text().splitlines()[1:6]
-    first = [truth[f"unsorted/{Path(line.split(',')[0]).name}"] for line in wanted]
-    # The rarest class and the new one are two fifths of the unsorted images.
-    assert ("four" in first, first.count("three") + first.count("four") >= 4) == (True, True)
+    wanted = list(csv.DictReader(Path("review/to_label.csv").read_text().splitlines()))
+    new = [truth[f"unsorted/{Path(r['path']).name}"] for r in wanted if "new" in r["reason"]]
+    rare = [truth[f"unsorted/{Path(r['path']).name}"] for r in wanted[:10] if "rare" in r["reason"]]
+    assert new.count("four") >= 4  # of its five
+    assert {*rare} == {"three"}
 
     for language, text in blocks("predict.md"):
         if language == "python":

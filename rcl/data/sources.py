@@ -50,7 +50,8 @@ class Sources(Sequence[Source]):
     """One for each row of a collection, which is read only when it is asked for."""
 
     def __init__(self, rows: Any) -> None:
-        if isinstance(rows, str | os.PathLike | bytes | Image.Image):
+        is_one_array = getattr(rows, "ndim", 0) == 3 and rows.shape[2] in CHANNELS
+        if is_one_array or isinstance(rows, str | os.PathLike | bytes | Image.Image):
             raise UserError("Give a list of images, even of one. rcl learn takes a folder.")
         column = image_column(rows)
         is_indexed = hasattr(column, "__len__") and hasattr(column, "__getitem__")
@@ -68,9 +69,10 @@ def is_one_image(given: Any) -> bool:
         return True
     if hasattr(given, "iloc") or hasattr(given, "column_names"):
         return False
-    if hasattr(given, "ndim") and given.ndim in (2, 3):
-        return np.asarray(given).dtype.kind not in "OUS"
-    return not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+    if hasattr(given, "__array__"):
+        array = np.asarray(given)
+        return not array.ndim or (array.ndim != 4 and array.dtype.kind not in "OUST")
+    return not isinstance(given, Iterable)
 
 
 def image_column(rows: Any) -> Any:

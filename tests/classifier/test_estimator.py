@@ -122,6 +122,7 @@ def test_bad_input_is_refused_and_changes_nothing(rcl):
         (X[:2] / 255, [1, 2], "is no image"),
         (X[:2], [[1, 0], [0, 1]], "single-label"),
         ("photos", [1], "a list of images"),
+        (np.zeros((8, 8, 3), np.uint8), [1] * 8, "a list of images"),
     ):
         with pytest.raises(UserError, match=cause):
             classifier.partial_fit(images, labels)

@@ -17,6 +17,7 @@ from toys import outcome_of
 
 from rcl import calibrate, predict
 from rcl.base.errors import UserError
+from rcl.data.sources import IN_MEMORY
 from rcl.discriminant.novelty import Novelty
 from rcl.discriminant.temperature import platt_scaling
 from rcl.metrics.operating_points import Rate, Target
@@ -25,7 +26,7 @@ from rcl.prediction.calibration_fit import (
     calibration_error,
     temperature_and_biases,
 )
-from rcl.prediction.predictor import IN_MEMORY, Predictor
+from rcl.prediction.predictor import Predictor
 
 
 @pytest.fixture(scope="module")

@@ -75,11 +75,8 @@ def coco(
     """
     recipe = recipe_for(path, **settings, fits_thresholds=fits_thresholds, validates=validates)
     given = COCO.find(path, data_root)
-    year = year or (2014 if path is None else None)
-    with COCO.pointing_to_source(is_published=path is None):
-        listing = coco_listing(
-            given, recipe.choice, year=year, unannotated=unannotated, image_root=image_root
-        )
+    layout: dict[str, Any] = {"year": year, "unannotated": unannotated, "image_root": image_root}
+    listing = coco_listing(given, recipe.choice, is_published=path is None, **layout)
     if path is None and not unannotated:
         COCO.check_whole(listing)
     return own_stream("coco", listing, recipe, None, cache_root)
@@ -102,14 +99,18 @@ def coco_listing(
     year: int | None = None,
     unannotated: str | None = None,
     image_root: str | Path | None = None,
+    is_published: bool = False,
 ) -> Listing:
     if unannotated is not None:
         check_choice("dataset.unannotated", unannotated, ["negative"])
     root = given.parents[given.parent.name == "annotations"] if given.is_file() else given
-    files = splits_of_year([] if given.is_file() else annotation_files(root), year) or {given: ""}
+    with COCO.pointing_to_source(is_published=is_published):
+        found = [] if given.is_file() else annotation_files(root)
+    files = splits_of_year(found, year or (2014 if is_published else None)) or {given: ""}
     root = Path(image_root).expanduser().absolute() if image_root else root
-    entries, remarks = images_in(files, root, with_bare=bool(unannotated))
-    return listing_of(root, entries, list(files), remarks, choice, known)
+    with COCO.pointing_to_source(is_published=is_published):
+        entries, remarks = images_in(files, root, with_bare=bool(unannotated))
+        return listing_of(root, entries, list(files), remarks, choice, known)
 
 
 def recipe_for(path: str | Path | None, **settings: Any) -> Recipe:
