@@ -14,7 +14,7 @@ LARGEST_HEAP_BLOCK = 32 * 2**20  # glibc allows no more
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """Or a fifth of a short command goes into searching torch's objects for cycles."""
+    """Or a short command spends its time searching torch's objects for cycles."""
     thresholds = gc.get_threshold()
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)  # which spares the exit its own collections

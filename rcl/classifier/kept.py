@@ -23,7 +23,6 @@ class KeptModel:
         self.folder, number = named_version(name)
         with self.reading() as ledger:
             self.version, self.id = ledger.version(number), ledger.fact("id")
-            self.multi_label = ledger.multi_label
             self.form = Form.of(ledger.embedders()[self.version.embedder])
         self.name = f"{self.folder}@{self.version.number}"
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def edit_parser(name: str, description: str) -> ModelParser:
     parser = ModelParser(f"rcl {name}", description=description)
     parser.add_argument("run", metavar="MODEL", help="the model's folder")
-    parser.add_argument("--threads", type=int, metavar="N", help="by default, one per core")
+    parser.add_threads()
     parser.set_defaults(device="auto", cache_root=None)
     return parser
 

@@ -38,7 +38,7 @@ def command(argv: Sequence[str] | None) -> None:
     add("--percentiles", type=pair, metavar="LOW,HIGH", help="or those of each deep image")
     add("--overrule", action="store_true", help="take these labels over later corrections")
     parser.add_table_option()
-    add("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
+    parser.add_device()
     add("--cache-root", metavar="DIR", help="as a run's cache_root")
     options = parser.parse_intermixed_args(argv)
     keys = ("backbone", "weights", "image_size", "window", "percentiles")

@@ -16,7 +16,7 @@ def command(argv: Sequence[str] | None) -> None:
     )
     parser.add_argument("model", metavar="MODEL", help="the model's folder, or MODEL@3")
     parser.add_argument("file", metavar="FILE")
-    parser.add_argument("--threads", type=int, metavar="N", help="by default, one per core")
+    parser.add_threads()
     options = parser.parse_args(argv)
     folder, number = named_version(options.model)
     from rcl.classifier.ledger import Ledger

@@ -32,10 +32,8 @@ def set_lasting(
                     "One threshold cannot set both sensitivity and specificity. Give one."
                 )
             targets[name] = Target(kind, rate, options.confidence)
-    maker, out = (
-        f"calibrate {KeptModel(options.run).id}",
-        options.out and Path(options.out).expanduser(),
-    )
+    maker = f"calibrate {KeptModel(options.run).id}"
+    out = options.out and Path(options.out).expanduser()
     if out:
         check_replaceable(out, maker)
     if targets or shares or options.reset:
@@ -48,5 +46,5 @@ def set_lasting(
         )
     if out:
         record = KeptModel(options.run).record(needs_novelty=True)
-        save_sealed(record | {"format": MODEL_FORMAT}, out, MODEL_FORMAT, maker)
+        save_sealed(record, out, MODEL_FORMAT, maker)
         tell(f"Model: {out}")

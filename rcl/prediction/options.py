@@ -42,12 +42,18 @@ class ModelParser(argparse.ArgumentParser):
             help="how to read the table, by the keys of dataset=table: encoding=cp1252",
         )
 
+    def add_device(self) -> None:
+        self.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
+
+    def add_threads(self) -> None:
+        self.add_argument("--threads", type=int, metavar="N", help="by default, one per core")
+
     def add_hardware_options(self) -> None:
         add = self.add_argument
-        add("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps")
+        self.add_device()
         add("--precision", default="auto", choices=["auto", "bf16", "fp32"], help="auto: the run's")
         add("--batch-size", type=int, metavar="N", help="by default, that of the run's evaluation")
-        add("--threads", type=int, metavar="N", help="by default, one per core")
+        self.add_threads()
 
     def add_config_dir(self) -> None:
         self.add_argument(
