@@ -43,13 +43,15 @@ def read_listing(
     **coco: Any,
 ) -> Listing:
     """Whichever kind the path holds. `coco` are the further settings of that format."""
-    if not (kind := annotation_format(path)):
+    is_single_label = bool(earlier and not earlier.multi_label)
+    # For such a model a folder holds classes, whatever other files lie in it.
+    if (is_single_label and path.is_dir()) or not (kind := annotation_format(path)):
         if path.is_dir():
             return read_folders(path, earlier)
         return read_table(path, form, earlier, cache_root=cache_root)
     from rcl.data.detection.stream import coco_listing, voc_listing
 
-    if earlier and not earlier.multi_label:
+    if is_single_label:
         raise UserError(f"The model is single-label, and {path} holds annotations. Give a table.")
     known = earlier.class_names if earlier else ()
     if kind == "voc":

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from digit_files import DIGITS, write_digit
 from kept import TINY, fit_of, name_of, rows_of, table
+from pictures import write_classes
 from PIL import Image
 from scipy.stats import chi2
 from sklearn.metrics import recall_score
@@ -164,3 +165,11 @@ def test_the_manuals_server_answers_as_the_command_does(rcl):
     for answer, expected in zip(answers, rcl.answers("m", *files), strict=True):
         assert answer["classes"] == [expected["prediction"]]
         assert answer["scores"]["two"] == pytest.approx(float(expected["two"]), abs=1e-4)
+
+
+def test_a_stray_xml_file_does_not_make_annotations_of_class_folders(rcl):
+    write_classes("photos", {"cat": 3, "dog": 3})
+    write_classes("fresh", {"cat": 2, "dog": 2}, first=10)
+    rcl("learn", "m", "photos", *TINY)
+    Path("fresh/camera.xml").write_text("<settings/>")
+    assert len(rcl.answers("m", "--labels", "fresh")) == 4
