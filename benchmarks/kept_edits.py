@@ -55,7 +55,7 @@ def regression_seconds(model: Path, columns: int) -> float:
 
     from rcl.classifier.kept import KeptModel
 
-    sample = KeptModel(model).contents()[0].trained
+    sample = KeptModel(model).refitted()[0].trained
     features, classes = sample.features[:][:, -columns:].double(), sample.labels.positive_cells()[1]
     standardised, start = scale(features.numpy()), time.perf_counter()
     LogisticRegression(class_weight="balanced", max_iter=1000).fit(standardised, classes.numpy())

@@ -23,15 +23,17 @@ def command(argv: Sequence[str] | None) -> None:
         metavar="RATE",
         help="also mark unfamiliar images, as rcl predict does; needs a kept or calibrated model",
     )
+    parser.add_argument(
+        "--precision", default="auto", choices=["auto", "fp32", "int8"], help="auto: the model's"
+    )
     parser.add_config_dir()
     options = parser.parse_args(argv)
     require_paths(options.run)
     file = Path(options.file).expanduser()
     from rcl.prediction.onnx_export import export_onnx
 
-    difference = export_onnx(
-        options.run, file, unknown=options.unknown, config_dir=options.config_dir
-    )
+    keys = ("precision", "unknown", "config_dir")
+    difference = export_onnx(options.run, file, **{key: getattr(options, key) for key in keys})
     print(f"Under ONNX Runtime, the scores differ from rcl's by at most {difference:.1g}.")
     print(printable(f"Model: {file} ({file.stat().st_size / 1e6:.1f} MB)"))
 

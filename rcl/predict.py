@@ -4,21 +4,37 @@ import argparse
 import csv
 import io
 import os
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from rcl.base.command_line import SIGPIPE, exit_status
 from rcl.base.errors import Interrupted, UserError
 from rcl.base.heap import rare_collections
+from rcl.base.rules import check_range
+from rcl.base.settings import MAX_PASS_SIZE
 from rcl.base.wording import as_text, printable, some
-from rcl.prediction.options import ModelParser, open_predictor, require_paths, table_format
+from rcl.prediction.options import (
+    ModelParser,
+    check_threads,
+    open_predictor,
+    require_paths,
+    table_format,
+)
+from rcl.record.model_folder import is_kept
 
 if TYPE_CHECKING:
+    from rcl.prediction.answers import Answerer, Explanation, Prediction, ScreenedPrediction
     from rcl.prediction.drift import Drift
-    from rcl.prediction.predictor import Prediction, Predictor, ScreenedPrediction
+    from rcl.prediction.heat_maps import HeatMapFolder
+    from rcl.prediction.predictor import Predictor
     from rcl.prediction.scorecard import Scorecard
+
+
+FEW_IMAGES = 100
 
 
 def predict(run: str | Path, *paths: Any, **options: Any) -> Iterator["Prediction"]:
@@ -44,6 +60,7 @@ def build_parser() -> ModelParser:
     )
     add("--labels", metavar="PATH", help="a label table or class folders: add the truth, and score")
     parser.add_label_options("only this split of the labels")
+    add("--heat-maps", metavar="DIR", help="write each image under its answer's heat map")
     parser.add_hardware_options()
     parser.add_config_dir()
     return parser
@@ -60,14 +77,15 @@ def command(argv: Sequence[str] | None) -> None:
     from rcl.data.sources import Unreadable
     from rcl.prediction.drift import Drift
 
-    predictor = open_predictor(options, unknown=options.unknown)
-    card = open_scorecard(predictor, options) if options.labels else None
+    predictor, card = None if options.labels else quick_predictor(options), None
+    if not predictor:
+        predictor = open_predictor(options, unknown=options.unknown)
+        card = open_scorecard(predictor, options) if options.labels else None
+    maps = heat_map_folder(predictor, options) if options.heat_maps else None
     unreadable, drift = Unreadable(), Drift(predictor)
-    if card and not options.paths:
-        predictions = predictor.predict_files(card.files, unreadable)
-    else:
-        predictions = predictor.predict(*options.paths, on_unreadable=unreadable)
-    write_csv(predictor.class_names, predictions, card, drift, screens=bool(options.unknown))
+    files = card.files if card and not options.paths else predictor.sources(options.paths)
+    answers = predictor.explanations(files, unreadable, heat=bool(maps))
+    write_csv(predictor.class_names, answers, card, drift, maps, screens=bool(options.unknown))
     remarks = [*unreadable.lines(), *predictor.remarks()]
     if not drift.images and not unreadable.count:
         raise UserError(
@@ -80,6 +98,32 @@ def command(argv: Sequence[str] | None) -> None:
         raise UserError(f"Unreadable files have no row: {count:,}, beside {drift.images:,} done.")
 
 
+def quick_predictor(options: argparse.Namespace) -> "Answerer | None":
+    """For a kept model, unless a GPU may be there and has enough images to pay for its start."""
+    if not is_kept(options.run) or options.device not in ("auto", "cpu"):
+        return None
+    from rcl.data.own.files import LeftOut, image_files
+    from rcl.prediction.quick import QuickPredictor
+
+    if options.device == "auto" and shutil.which("nvidia-smi"):
+        files = image_files([*map(Path, options.paths)], LeftOut())
+        if next(islice(files, FEW_IMAGES, None), None):
+            return None
+    check_threads(options)
+    if options.batch_size is not None:
+        check_range("batch_size", options.batch_size, at_least=1, at_most=MAX_PASS_SIZE)
+    keys = ("precision", "unknown", "batch_size", "threads")
+    return QuickPredictor.open(options.run, **{key: getattr(options, key) for key in keys})
+
+
+def heat_map_folder(predictor: "Answerer", options: argparse.Namespace) -> "HeatMapFolder":
+    from rcl.prediction.heat_maps import HeatMapFolder
+
+    predictor.require_patches()
+    predicted = [Path(path).expanduser() for path in (*options.paths, options.labels) if path]
+    return HeatMapFolder(Path(options.heat_maps).expanduser(), predicted)
+
+
 def open_scorecard(predictor: "Predictor", options: argparse.Namespace) -> "Scorecard":
     from rcl.prediction.scorecard import Scorecard
 
@@ -89,9 +133,10 @@ def open_scorecard(predictor: "Predictor", options: argparse.Namespace) -> "Scor
 
 def write_csv(
     class_names: Sequence[str],
-    predictions: Iterator["Prediction"],
+    answers: Iterator["Explanation"],
     card: "Scorecard | None",
     drift: "Drift",
+    maps: "HeatMapFolder | None",
     *,
     screens: bool = False,
 ) -> None:
@@ -102,15 +147,23 @@ def write_csv(
     text = (lambda name: as_text(printable(name))) if sys.stdout.isatty() else as_text
     table = csv.writer(sys.stdout, lineterminator="\n")
     try:
-        further = ["is_unknown", "typicality"] * screens + ["true_label"] * bool(card)
+        further = ["is_unknown", "typicality"] if screens else []
+        further += [name for name, part in (("true_label", card), ("heat_maps", maps)) if part]
         table.writerow(["path", "prediction", *map(text, class_names), *further])
-        for answer in predictions:
+        for explanation in answers:
+            answer = explanation.prediction
             texts = (str(answer.path), "|".join(answer.classes))
             row = [*map(text, texts), *(f"{s:.7g}" for s in answer.scores.values())]
             if screens:
                 screened = cast("ScreenedPrediction", answer)
                 row += ["yes" if screened.is_unknown else "no", f"{screened.typicality:.4g}"]
-            table.writerow([*row, text(card.truth(answer.path))] if card else row)
+            if card:
+                row.append(text(card.truth(answer.path)))
+            if maps:
+                names = explanation.shown_classes
+                files = (maps.write(explanation.picture(name), answer.path, name) for name in names)
+                row.append(text("|".join(map(str, files))))
+            table.writerow(row)
             drift.count(answer)
             if card:
                 card.count(answer)

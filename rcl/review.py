@@ -64,7 +64,7 @@ def command(argv: Sequence[str] | None) -> None:
     check_out(out)
     review = reviewer_of(predictor, options).run(options.paths, options.count)
     title = Path(predictor.kept.name if predictor.kept else predictor.folder.path).resolve().name
-    page = write_review(review, out, title=title, decoding=predictor.decoding)
+    page = write_review(review, out, title=title, form=predictor.form)
     found = (
         f"Found {counted(len(review.mistakes), 'mistake')}, "
         f"{counted(len(review.suspects), 'suspect label')} and "

@@ -48,6 +48,23 @@ def packaged_configs_composed_once():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def backbones_exported_once():
+    """An export takes seconds, and most kept models here have the same backbone."""
+    from rcl.features.frozen import FrozenFeatures
+
+    graphs, export = {}, FrozenFeatures.graph
+
+    def shared(features):
+        net = features.net
+        key = (net.sha256(), net.int8, net.head_spec, features.image_shape, net.backbone_spec)
+        graphs[key] = graphs.get(key) or export(features)
+        return graphs[key]
+
+    with patch.object(FrozenFeatures, "graph", shared):
+        yield
+
+
 def data_root_with(pattern, name):
     root = Path(os.environ.get("RCL_DATA", ""))
     if not os.environ.get("RCL_DATA") or not any(root.glob(pattern)):

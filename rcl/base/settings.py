@@ -11,6 +11,7 @@ from rcl.base.rules import check_choice, check_range
 
 AUGMENTATION_NAMES = ("none", "flip", "crop", "crop_flip", "flip_rotate")
 LIBRARIES = ("timm", "transformers")  # whose models a backbone may name
+PRECISIONS = ("auto", "bf16", "fp32", "int8")
 SCHEDULE_NAMES = ("constant", "cosine", "linear", "plateau", "step")
 # What a stage may set for itself, and what a continued run takes over.
 TRAINING_KEYS = (
@@ -125,6 +126,8 @@ class HardwareSettings:
             raise UserError(
                 f"device={self.device} is not known. Choose from: auto, cpu, cuda, cuda:N, mps."
             )
-        check_choice("precision", self.precision, ["auto", "bf16", "fp32"])
+        check_choice("precision", self.precision, PRECISIONS)
+        if self.precision == "int8" and self.device not in ("auto", "cpu"):
+            raise UserError(f"int8 runs on the CPU, and not on {self.device}. Leave one out.")
         if self.threads is not None:
             check_range("threads", self.threads, at_least=1, at_most=1024)

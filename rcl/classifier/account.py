@@ -36,7 +36,10 @@ def recalls_of(fitted: Fitted) -> dict[str, float]:
 def score_lines(fitted: Fitted, before: Mapping[str, float]) -> list[str]:
     lines = [*class_table(fitted, before), *fitted.remarks]
     measured = recalls_of(fitted)
-    if unmeasured := [name for name in fitted.class_names if name not in measured]:
+    sizes = dict(zip(fitted.class_names, fitted.sizes, strict=True))
+    if named := [name for name, size in sizes.items() if not size]:
+        lines.append(f"Known by their names alone: {some(named)}.")
+    if unmeasured := [name for name, size in sizes.items() if size and name not in measured]:
         lines.append(
             f"Not measured, for lack of a second picture or group here: {some(unmeasured)}."
         )

@@ -1,22 +1,26 @@
 """Bring pictures into a ledger: embed those that it lacks, and find their copies."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from rcl.base.errors import UserError
 from rcl.base.wording import counted, some
-from rcl.classifier.ledger import Embedding, Files, Label
-from rcl.classifier.recipe import RANDOM_BACKBONE, Choices, name_in
+from rcl.classifier.ledger import Embedding, Files, Label, Ledger
+from rcl.classifier.recipe import RANDOM_BACKBONE, Choices, Recipe, name_in
 from rcl.classifier.recognising import Looks, linked_copies
-from rcl.classifier.versions import Edit
+from rcl.classifier.versions import Edit, Machine
+from rcl.data.images.form import Form
 from rcl.data.images.sketches import outlines
-from rcl.data.known_pictures import Form
 from rcl.data.location import find_cache_root
 from rcl.data.messages import WARNING
 from rcl.data.sources import Source
+from rcl.discriminant.patches import poolings_of
 
 Place = tuple[Sequence[Source], int]
 
@@ -46,7 +50,7 @@ def add_features(
     ledger, version = edit.ledger, edit.version
     recipes = {number: each["recipe"] for number, each in ledger.embedders().items()}
     recipe = choices.recipe(recipes.get(version.embedder))
-    number = next((number for number, each in recipes.items() if each == recipe), 0)
+    number = max((number for number, each in recipes.items() if each == recipe), default=0)
     embeddings = ledger.embeddings(number)
     wanted = {digest: place for digest, place in offered.items() if digest not in embeddings}
     if recipes and number != version.embedder:
@@ -54,27 +58,46 @@ def add_features(
             edit, wanted, [d for d in labels if d not in embeddings], labels, files
         )
         edit.changes.append(f"changed to {name_in(recipe)}")
-    if wanted:
-        from rcl.classifier.embedder import Embedder  # here, as a correction needs no network
-
-        sources = Picked([*wanted.values()])
-        if number:
-            embedder = Embedder.stored(ledger, number, edit.machine)
-        else:
-            embedder = Embedder.new(recipe, edit.machine)
-        features, likenesses, sketches, remarks = embedder.embed(sources)
-        edit.remarks += remarks
-        if not number and recipe["backbone"]["architecture"] == RANDOM_BACKBONE:
-            edit.remarks.append(f"{WARNING}this backbone is random, and serves only for trials.")
-        number = number or embedder.add_to(ledger, recipe)
-        looks = Looks(sources, likenesses, sketches)
-        new = with_copies(edit, looks, embeddings, files, embedder.form)
-        ledger.add_embeddings(number, dict(zip(wanted, new, strict=True)), features)
-        root = str(find_cache_root(edit.machine.cache_root).absolute())
-        ledger.set_fact("cache_roots", sorted({*(ledger.fact("cache_roots") or ()), root}))
+    if wanted or not number:
+        number = add_embedded(edit, number, recipe, wanted, embeddings, files)
         embeddings = ledger.embeddings(number)
     version.embedder = number
     return embeddings
+
+
+def add_embedded(
+    edit: Edit,
+    number: int,
+    recipe: Recipe,
+    wanted: Mapping[str, Place],
+    known: Mapping[str, Embedding],
+    files: Files,
+) -> int:
+    """`number` is the embedder's, or 0 for a new one. Returns the number that it then has."""
+    from rcl.classifier.embedder import Embedder  # here, as a correction needs no network
+
+    ledger, machine, sources = edit.ledger, edit.machine, Picked([*wanted.values()])
+    embedder = Embedder.stored(ledger, number, machine) if number else Embedder.new(recipe, machine)
+    if not number and recipe["backbone"]["architecture"] == RANDOM_BACKBONE:
+        edit.remarks.append(f"{WARNING}this backbone is random, and serves only for trials.")
+    if not wanted:
+        return embedder.add_to(ledger, recipe)
+    form, first = embedder.form, ledger.next_embedding()
+
+    def keep_patches(row: int, grids: Tensor) -> None:
+        ledger.set_patches(first + row, poolings_of(grids).numpy(), grids.numpy())
+
+    features, likenesses, sketches, remarks = embedder.embed(
+        sources, keep_patches if ledger.multi_label else None, is_first=not known
+    )
+    edit.remarks += remarks
+    if not number or embedder.form != form:
+        number = embedder.add_to(ledger, recipe)
+    new = with_copies(edit, Looks(sources, likenesses, sketches), known, files, embedder.form)
+    ledger.add_embeddings(number, dict(zip(wanted, new, strict=True)), features)
+    root = str(find_cache_root(machine.cache_root).absolute())
+    ledger.set_fact("cache_roots", sorted({*(ledger.fact("cache_roots") or ()), root}))
+    return number
 
 
 def still_there(
@@ -90,7 +113,7 @@ def still_there(
                 wanted[digest] = [Path(path)], 0
             else:
                 gone.append(digest)
-    if len(gone) == len(labels) and not wanted:
+    if gone and len(gone) == len(labels) and not wanted:
         raise UserError(
             "None of the model's images is still in place, so it cannot be embedded again. "
             "Give the images where they are now."
@@ -133,3 +156,15 @@ def with_copies(
         Embedding(first + row, likeness, rounded[row].tobytes(), numbers[row])
         for row, likeness in enumerate(looks.likenesses)
     ]
+
+
+def add_graph(ledger: Ledger, number: int, machine: Machine) -> None:
+    """With it, `rcl predict` needs no torch. A backbone that cannot be exported does without."""
+    if number in (tried := ledger.fact("graphs") or []):
+        return
+    from rcl.classifier.embedder import Embedder
+
+    embedder = Embedder.stored(ledger, number, replace(machine, device="cpu"))
+    with suppress(UserError):
+        ledger.set_blob(f"graph {number}", embedder.cached.graph())
+    ledger.set_fact("graphs", [*tried, number])

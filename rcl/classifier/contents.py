@@ -5,21 +5,33 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rcl.base.errors import UserError
 from rcl.base.tensor_files import load_tensors, tensor_file
-from rcl.classifier.ledger import Embedding, Label, Ledger, Site, Version
+from rcl.classifier.ledger import (
+    FEATURES,
+    GRIDS,
+    POOLINGS,
+    Column,
+    Embedding,
+    Label,
+    Ledger,
+    Site,
+    Version,
+)
 from rcl.classifier.marks import names_in
 from rcl.data.labels import PackedLabels
 from rcl.data.own.copies import without_scenes
-from rcl.data.own.listing import natural_order
+from rcl.data.own.listing import MAX_CELLS, MAX_CLASSES, natural_order
 from rcl.data.own.splits import linked_rows
 from rcl.discriminant.sample import Sample, Spread, Sums, empty_moments
-from rcl.record.migrations import LEDGER_FORMAT, SUMS_FORMAT
+from rcl.record.migrations import LEDGER_FORMAT, SUMS_FORMAT, migrate_sums
 
 MOST_LOADED = 2**27  # values of features
 
@@ -52,12 +64,22 @@ class Roster:
             for split in ("train", "test")
         )
         shown = reduce(or_, {self.labels[row].marks.positive for row in self.trained}, 0)
-        names = {*names_in(shown, self.class_ids)}.union(*(s.class_names for s in self.sites))
+        names = {*names_in(shown, self.class_ids), *version.named}.union(
+            *(s.class_names for s in self.sites)
+        )
+        if self.multi_label and not shown and not self.sites:  # a name alone gives no threshold
+            names = set()
         self.class_names = sorted(names, key=natural_order)
 
     def trained_key(self) -> str:
         digests = "".join(self.digests[row] for row in self.trained)
         return hashlib.sha256(f"{self.version.embedder} {digests}".encode()).hexdigest()
+
+    def ids(self, rows: Sequence[int]) -> list[int]:
+        return [self.embeddings[row].id for row in rows]
+
+    def labels_and_units(self, rows: Sequence[int]) -> tuple[PackedLabels, Tensor]:
+        return self.packed(rows), torch.tensor([self.units[row] for row in rows], dtype=torch.int64)
 
     def packed(self, rows: Sequence[int]) -> PackedLabels:
         nobody = 1 + max(self.class_ids.values(), default=0)  # the bit of a class of sites alone
@@ -82,40 +104,56 @@ def pictures_of(labels: Sequence[Label], embeddings: Sequence[Embedding]) -> lis
     )
 
 
-class StoredFeatures:
-    def __init__(self, ledger: Ledger, ids: list[int], width: int) -> None:
-        self.ledger, self.ids, self.shape = ledger, np.array(ids, int), (len(ids), width)
+class StoredRows:
+    """Read from the ledger as they are asked for."""
+
+    def __init__(self, ledger: Ledger, column: Column, ids: list[int], *shape: int) -> None:
+        self.ledger, self.column, self.ids = ledger, column, np.array(ids, int)
+        self.shape = (len(ids), *shape)
 
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
         ids = self.ids[rows.numpy() if isinstance(rows, Tensor) else rows]
-        return torch.from_numpy(self.ledger.features(ids.tolist(), self.shape[1]))
+        return torch.from_numpy(self.ledger.rows(self.column, ids.tolist(), self.shape[1:]))
+
+
+class Patches(NamedTuple):
+    """Of a multi-label model's training images."""
+
+    poolings: Sample
+    grids: StoredRows
 
 
 @dataclass
 class Contents:
+    """It needs its ledger while it is fitted, and for as long as it streams its features."""
+
+    ledger: Ledger
     roster: Roster
+    embedder: dict[str, Any]
     trained: Sample
-    tested: Sample
+    patches: Patches | None
 
     @classmethod
     def of(
         cls, ledger: Ledger, version: Version, *, with_sites: bool = True, may_stream: bool = False
     ) -> "Contents":
-        """If it `may_stream` its features, it needs the ledger for as long as it is used."""
-        roster, width = Roster(ledger, version), ledger.embedders()[version.embedder]["features"]
+        roster, embedder = Roster(ledger, version), ledger.embedders()[version.embedder]
+        ids, labels, units = roster.ids(roster.trained), *roster.labels_and_units(roster.trained)
+        sites = roster.sites if with_sites else []
 
-        def sample(rows: list[int], foreign: Sums | None = None) -> Sample:
-            stored = StoredFeatures(ledger, [roster.embeddings[row].id for row in rows], width)
-            features = stored if may_stream and len(rows) * width > MOST_LOADED else stored[:]
-            units = torch.tensor([roster.units[row] for row in rows], dtype=torch.int64)
-            return Sample(features, roster.packed(rows), units, foreign)
+        def sample(column: Column, width: int, kind: str) -> Sample:
+            stored = StoredRows(ledger, column, ids, width)
+            features = stored if may_stream and len(ids) * width > MOST_LOADED else stored[:]
+            return Sample(features, labels, units, joined_sums(ledger, roster, sites, kind))
 
-        foreign = joined_sums(ledger, roster, width) if with_sites and roster.sites else None
-        trained = sample(roster.trained, foreign)
+        trained, patches = sample(FEATURES, embedder["features"], "sums"), None
         if ledger.fact("spread of") == roster.trained_key():
             stored = load_tensors(ledger.folder, LEDGER_FORMAT, ledger.blob("spread"))
             trained = replace(trained, spread=Spread(*stored["spread"]))
-        return cls(roster, trained, sample(roster.tested))
+        if roster.multi_label and (width := embedder["grid"][2]):
+            grids = StoredRows(ledger, GRIDS, ids, *embedder["grid"])
+            patches = Patches(sample(POOLINGS, 2 * width, "patch_sums"), grids)
+        return cls(ledger, roster, embedder, trained, patches)
 
     def keep_spread(self, ledger: Ledger) -> None:
         """For later edits that change only labels. A few images are quicker than its file."""
@@ -131,14 +169,25 @@ class Contents:
         ledger.set_fact("spread of", key)
 
 
-def joined_sums(ledger: Ledger, roster: Roster, width: int) -> Sums:
+def joined_sums(ledger: Ledger, roster: Roster, sites: Sequence[Site], kind: str) -> Sums | None:
     numbers = {name: place for place, name in enumerate(roster.class_names)}
-    moments, labelled = empty_moments(width, len(numbers), multi_label=roster.multi_label)
-    for site in roster.sites:
-        classes = torch.tensor([numbers[name] for name in site.class_names])
-        sums_of(ledger, site).add_to(moments, labelled, classes)
-    return Sums.of(moments, labelled)
+    joined = None
+    for site in sites:
+        if sums := sums_of(ledger, site, kind):
+            width, multi_label = len(sums.mean), roster.multi_label
+            joined = joined or empty_moments(width, len(numbers), multi_label=multi_label)
+            sums.add_to(*joined, torch.tensor([numbers[name] for name in site.class_names]))
+    return joined and Sums.of(*joined)
 
 
-def sums_of(ledger: Ledger, site: Site) -> Sums:
-    return Sums(*load_tensors(ledger.folder, SUMS_FORMAT, ledger.blob(site.blob))["sums"])
+def sums_of(ledger: Ledger, site: Site, kind: str = "sums") -> Sums | None:
+    stored = migrate_sums(load_tensors(ledger.folder, SUMS_FORMAT, ledger.blob(site.blob)))[kind]
+    return stored and Sums(*stored)
+
+
+def check_limits(images: int, class_names: set[str]) -> None:
+    if len(class_names) > MAX_CLASSES or images * len(class_names) > MAX_CELLS:
+        raise UserError(
+            f"The model would have {images:,} images of {len(class_names):,} classes. The limits "
+            f"are {MAX_CLASSES:,} classes, and {MAX_CELLS:,} for the product. Merge sums instead."
+        )

@@ -91,7 +91,7 @@ class Database:
                 while not self._began():  # in short waits, between which Ctrl-C is heard
                     pass
             self.execute(f"PRAGMA busy_timeout={BUSY_MILLISECONDS}")
-            if self.is_empty():
+            if self.is_empty() or self.value("PRAGMA user_version") < LEDGER_FORMAT:
                 for statement in SCHEMA.read_text("utf-8").split(";\n"):
                     self.execute(statement)
                 self.execute(f"PRAGMA application_id={APPLICATION_ID}")

@@ -1,7 +1,7 @@
 """A model's frozen backbone, which turns images into the features of its ledger."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -16,6 +16,7 @@ from rich.progress import track
 from torch import Tensor
 
 from rcl.base.errors import UserError
+from rcl.base.settings import HardwareSettings
 from rcl.base.tensor_files import load_tensors, tensor_file
 from rcl.base.wording import counted
 from rcl.classifier.ledger import Ledger
@@ -24,10 +25,10 @@ from rcl.classifier.versions import Machine
 from rcl.data.images.contrast import Extent, common_range
 from rcl.data.images.decode import Reading
 from rcl.data.images.distortions import Distortions
+from rcl.data.images.form import Form
 from rcl.data.images.mapped import pixel_digests
 from rcl.data.images.settings import IMAGENET_MEAN, IMAGENET_STD, Decoding
 from rcl.data.images.sketches import SKETCH_BYTES, Sketches, sketch
-from rcl.data.known_pictures import Form
 from rcl.data.location import find_cache_root
 from rcl.data.sources import Source, all_decoded, unreadable
 from rcl.discriminant.incremental import MAX_FEATURES
@@ -52,13 +53,14 @@ class Embedded(NamedTuple):
 
 
 class Embedder:
-    def __init__(self, net: Network, form: Form, machine: Machine, *, is_new: bool = False) -> None:
-        """A new one still takes the contrast of deep images from those that it is given."""
-        self.device, self.form, self.machine = choose_device(machine.device), form, machine
-        self.net, self.is_new, self._one_pass = net.eval().to(self.device), is_new, Lock()
+    def __init__(self, net: Network, form: Form, machine: Machine) -> None:
+        HardwareSettings(device=machine.device, precision=net.precision)
+        self.device = choose_device("cpu" if net.int8 else machine.device)
+        self.net, self.form, self.machine = net.eval().to(self.device), form, machine
+        self._one_pass = Lock()
         net.pass_size = PASS_SIZE if self.device.type == "cpu" else IMAGES_AT_A_TIME
         shape, root = (form.side, form.side, form.channels), find_cache_root(machine.cache_root)
-        self.cached = FrozenFeatures(net, shape, root, machine.tell)
+        net.frozen_features = self.cached = FrozenFeatures(net, shape, root, machine.tell)
 
     @classmethod
     def new(cls, recipe: Recipe, machine: Machine) -> "Embedder":
@@ -69,7 +71,10 @@ class Embedder:
             try:
                 spec = BackboneSpec(**settings).fitted(side)
                 mean, std = spec.normalisation() or (IMAGENET_MEAN[3], IMAGENET_STD[3])
-                head, classes = HeadSpec(layers="several"), {"class_names": ["unused"]}
+                head, classes = (
+                    HeadSpec(layers="several", patches=True),
+                    {"class_names": ["unused"]},
+                )
                 net = Network(
                     spec, head, **classes, multi_label=False, mean=mean, std=std, side=side
                 )
@@ -78,61 +83,85 @@ class Embedder:
         if net.features > MAX_FEATURES:
             raise UserError(f"{name_in(recipe)} gives over {MAX_FEATURES:,} features. Use another.")
         form = Form(side, len(mean), "halfway", Decoding(**recipe["contrast"]))
-        return cls(net, form, machine, is_new=True)
+        net.int8 = recipe["precision"] == "int8"
+        return cls(net, form, machine)
 
     @classmethod
     def stored(cls, ledger: Ledger, number: int, machine: Machine) -> "Embedder":
         record = network_in(ledger, number)
         with torch.random.fork_rng(devices=[]):
-            return cls(network_from(record, TrustedCode(None)), Form.of(record), machine)
+            net = network_from(record, TrustedCode(None))
+        net.int8 = record["scored_with"]["int8"]
+        embedder = cls(net, Form.of(record), machine)
+        embedder.cached.known_graph = ledger.blob(f"graph {number}") if net.int8 else b""
+        return embedder
 
     def add_to(self, ledger: Ledger, recipe: Recipe) -> int:
         record, side = network_record(self.net, self.form), self.form.side
         coarse = np.random.RandomState(0).randint(256, size=(1, 4, 4, self.form.channels))
         image = coarse.astype(np.uint8).repeat(side, 1).repeat(side, 2)[:, ::4, ::4]
+        with self.net.uncached(), without_tf32(self.device):
+            probe = self.net.embed(torch.from_numpy(image.copy()).to(self.device))
+        columns = self.net.patch_columns
         description = {
             "recipe": recipe,
             "features": self.net.features,
+            "grid": self.net.grid_shape,
+            "patch_columns": [columns.start or 0, columns.stop],
+            "reads_names": self.net.backbone_spec.has_text_encoder,
             "preprocessing": record["preprocessing"],
             # Two sites' weights may differ in rounding, so their answers are compared instead.
-            "probe": self.features(torch.from_numpy(image.copy()), stores=False)[0].tolist(),
+            "probe": probe[0].tolist(),
         }
         return ledger.add_embedder(description, tensor_file(record, MODEL_FORMAT))
 
-    def features(self, images: Tensor, *, stores: bool) -> Tensor:
-        """The cache fills up each batch, which a few images that are not stored are spared."""
+    def described(self, images: Tensor, *, stores: bool, patches: bool) -> tuple[Tensor, Tensor]:
+        """The features and the grids. The cache fills up each batch, unless it stores nothing."""
         with self._one_pass, without_tf32(self.device):
-            self.cached.stores = stores
-            if stores or len(images) >= self.net.pass_size:
-                parts = map(self.net.head_spec.read, self.cached.summaries(images))
-                return torch.cat([*parts]).cpu()
-            return self.net.embed(images.to(self.device)).cpu()
+            self.cached.stores = self.cached.fills_batches = stores
+            parts = [*self.net.descriptions(images, patches=patches)]
+        features = torch.cat([self.net.head_spec.read(summaries) for summaries, _ in parts])
+        return features.cpu(), torch.cat([grids for _, grids in parts]).cpu()
 
-    def features_of(self, sources: Sequence[Source], *, stores: bool) -> Iterator[Tensor]:
+    def descriptions(
+        self, sources: Sequence[Source], *, stores: bool, patches: bool = False
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         scan = Scan(self.form)
         for images in scan.batches(sources):
-            yield self.features(images, stores=stores)
+            yield self.described(images, stores=stores, patches=patches)
         scan.check()
 
-    def embed(self, sources: Sequence[Source]) -> Embedded:
-        """What is embedded before a failure stays in the feature cache."""
+    def embed(
+        self,
+        sources: Sequence[Source],
+        keep_patches: Callable[[int, Tensor], None] | None,
+        *,
+        is_first: bool,
+    ) -> Embedded:
+        """What is embedded before a failure stays in the feature cache.
+
+        `keep_patches` gets each batch's first row and its grids. The first images also give the
+        contrast of deep images.
+        """
         features = np.empty((len(sources), self.net.features), np.float16)
         sketches, likenesses = np.empty((len(sources), SKETCH_BYTES), np.uint8), list[bytes]()
         self.machine.tell(f"Embedding {counted(len(sources), 'image')}.")
         console = get_console()
         is_shown = self.machine.shows_progress and console.is_terminal
-        scan = Scan(self.form, seeks_range=self.is_new and not self.form.decoding.contrast)
+        scan = Scan(self.form, seeks_range=is_first and not self.form.decoding.contrast)
         for images in scan.batches(track(sources, "", transient=True, disable=not is_shown)):
             rows = slice(len(likenesses), len(likenesses) + len(images))
-            features[rows] = self.features(images, stores=True).numpy()
+            own, grids = self.described(images, stores=True, patches=bool(keep_patches))
+            features[rows] = own.numpy()
+            if keep_patches and grids.numel():
+                keep_patches(rows.start, grids)
             sketches[rows] = sketch(images)
             likenesses += pixel_digests(images)
         scan.check()
-        self.is_new = False
         if scan.extents:
             decoding = replace(self.form.decoding, value_range=common_range(scan.extents))
             self.form = self.form._replace(decoding=decoding)
-            return self.embed(sources)
+            return self.embed(sources, keep_patches, is_first=False)
         if not all(np.isfinite(part).all() for part in np.array_split(features, 64)):
             raise UserError("The backbone gives features that are not finite. Use another.")
         return Embedded(features, likenesses, sketches, scan.distortions.lines())
@@ -147,7 +176,9 @@ class Scan:
         self.distortions = Distortions(form.fit, form.decoding)
 
     def batches(self, sources: Iterable[Source]) -> Iterator[Tensor]:
-        images = enumerate(all_decoded(sources, self.form, IMAGES_AT_A_TIME))
+        images = enumerate(
+            all_decoded(sources, self.form, IMAGES_AT_A_TIME, torch.get_num_threads())
+        )
         while batch := list(islice(images, IMAGES_AT_A_TIME)):
             pixels = []
             for row, (source, image) in batch:

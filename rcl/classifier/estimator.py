@@ -1,8 +1,9 @@
 """A kept model as a scikit-learn estimator."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from rcl.base.errors import UserError
+from rcl.classifier.adding import add_graph
 from rcl.classifier.arrays import lesson_of, names_of, with_type
 from rcl.classifier.embedder import Embedder
 from rcl.classifier.forgetting import forget
@@ -41,11 +43,12 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
         image_size: int = 224,
         *,
         weights: str | Path | None = None,
+        precision: str = "fp32",
         device: str = "auto",
         cache_root: str | Path | None = None,
     ) -> None:
         self.backbone, self.image_size, self.weights = backbone, image_size, weights
-        self.device, self.cache_root = device, cache_root
+        self.precision, self.device, self.cache_root = precision, device, cache_root
 
     def fit(self, X: Any, y: Any, groups: Any = None, *, source: str = "python") -> Self:
         return self._learn(Ledger.in_memory(), X, y, groups, source)
@@ -56,6 +59,22 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
         """Add images, and correct the labels of known ones. `classes` need not be known ahead."""
         ledger = self._latest() if hasattr(self, "_ledger") else Ledger.in_memory()
         return self._learn(ledger, X, y, groups, source)
+
+    def name_classes(self, names: Any = (), descriptions: Mapping[Any, str] | None = None) -> Self:
+        """Add classes that need no image, or describe some. It needs a backbone such as siglip."""
+        ledger = self._latest() if hasattr(self, "_ledger") else Ledger.in_memory()
+        texts = descriptions or {}
+        described = dict(zip(names_of([*texts]), texts.values(), strict=True))
+        with editing(ledger, self._machine()) as edit:
+            learn(
+                edit,
+                [],
+                ledger.files(),
+                self._choices(),
+                names=names_of(names),
+                descriptions=described,
+            )
+        return self._adopt(ledger, None, edit.lines)
 
     def forget(
         self, X: Any = None, *, classes: Any = (), groups: Any = (), sources: Any = ()
@@ -73,7 +92,8 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
 
     def transform(self, X: Any) -> NDArray[np.float32]:
         """The features, through the cache, so that a search over later steps embeds once."""
-        return self._features(X, stores=True).numpy()
+        parts = [features for features, _ in self._descriptions(X, stores=True, patches=False)]
+        return torch.cat([self._fitted.weight[:0], *parts]).numpy()
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         return self._in_columns(self._decided(X)[0]).numpy()
@@ -93,6 +113,8 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
     def save(self, path: str | Path, *, replace: bool = False) -> None:
         """Write a folder as `rcl learn` does. One with other versions is kept unless `replace`."""
         own, folder = self._latest(), Path(path).expanduser()
+        with own.writing(print):
+            add_graph(own, self._embedder_id, self._machine())
         with Ledger.opened(folder, may_be_new=True) as stored, stored.failures_told():
             stored.execute("PRAGMA locking_mode=EXCLUSIVE")  # from the look until after the copy
             with stored.connection:
@@ -113,16 +135,14 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
             ledger = Ledger.in_memory(stored.connection)
             recipe = stored.embedders()[stored.version(number).embedder]["recipe"]
         weights = recipe["weights"] and recipe["weights"]["file"]
-        loaded = cls(recipe["name"], recipe["image_size"], weights=weights, **settings)
+        settings |= {"weights": weights, "precision": recipe["precision"]}
+        loaded = cls(recipe["name"], recipe["image_size"], **settings)
         return loaded._adopt(ledger, number, [])
 
     def _learn(self, ledger: Ledger, X: Any, y: Any, groups: Any, source: str) -> Self:
         with editing(ledger, self._machine()) as edit:
             lesson = lesson_of(ledger, Sources(X), y, groups, source)
-            choices = Choices(
-                backbone=self.backbone, weights=self.weights, image_size=self.image_size
-            )
-            learn(edit, [lesson], ledger.files(), choices, overrule=True)
+            learn(edit, [lesson], ledger.files(), self._choices(), overrule=True)
         return self._adopt(ledger, None, edit.lines)
 
     def _adopt(self, ledger: Ledger, number: int | None, lines: Sequence[str]) -> Self:
@@ -145,21 +165,27 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
             raise UserError("An earlier version cannot change. Load the model without its @.")
         return self._ledger
 
+    def _choices(self) -> Choices:
+        keys = ("backbone", "weights", "image_size", "precision")
+        return Choices(**{key: getattr(self, key) for key in keys})
+
     def _machine(self) -> Machine:
         return Machine(device=self.device, cache_root=self.cache_root)
 
-    def _features(self, X: Any, *, stores: bool) -> Tensor:
+    def _descriptions(self, X: Any, **wanted: bool) -> Iterator[tuple[Tensor, Tensor]]:
         check_is_fitted(self, "classes_")
         embedder = self._embedder or Embedder.stored(
             self._ledger, self._embedder_id, self._machine()
         )
         self._embedder = embedder
-        parts = embedder.features_of(Sources(X), stores=stores)
-        return torch.cat([torch.zeros(0, embedder.net.features), *parts])
+        return embedder.descriptions(Sources(X), **wanted)
 
     def _decided(self, X: Any) -> tuple[Tensor, Tensor]:
-        features = self._features(X, stores=False)
-        return self._fitted.decide(self._fitted.logits(features))
+        check_is_fitted(self, "classes_")
+        fitted = self._fitted
+        parts = self._descriptions(X, stores=False, patches=bool(fitted.patch_scales.any()))
+        nothing = torch.zeros(0, len(fitted.bias))
+        return fitted.decide(torch.cat([nothing, *starmap(fitted.logits, parts)]))
 
     def _in_columns(self, table: Tensor) -> Tensor:
         """A class that no image has shown gets zeros."""

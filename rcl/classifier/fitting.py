@@ -8,17 +8,23 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rcl.classifier.contents import Contents
-from rcl.classifier.ledger import Version
+from rcl.classifier.contents import Contents, StoredRows
+from rcl.classifier.ledger import FEATURES, GRIDS, Ledger, Version
+from rcl.classifier.naming import name_directions
+from rcl.classifier.patch_fitting import patch_fitting
 from rcl.classifier.scores import Tally
 from rcl.discriminant.left_out import left_out
 from rcl.discriminant.moments import IMAGES_AT_A_TIME
 from rcl.discriminant.multi_label import best_thresholds
+from rcl.discriminant.names import names_alone, with_names
 from rcl.discriminant.novelty import Novelty
-from rcl.discriminant.sample import Sample, ranks_in_class
+from rcl.discriminant.patches import GRIDS_AT_A_TIME, PatchFit, cells_of
+from rcl.discriminant.readout import Fit
+from rcl.discriminant.sample import Sample, ranks_in_class, solver_of
 from rcl.discriminant.temperature import likeliest_scale, platt_scaling
 from rcl.metrics.operating_points import Target
 from rcl.models.calibration import chosen_classes
+from rcl.record.migrations import migrate_fit
 
 SCALES = (0.05, 20.0)  # by which held-out images may change the discriminant's temperature
 MOST_SCALING_CELLS, LEAST_SCALING_IMAGES = 2**20, 2048
@@ -42,9 +48,26 @@ class Fitted:
     held_out: Tally
     tested: Tally
     remarks: list[str]
+    directions: Tensor  # these two as a `PatchHead` has them
+    patch_scales: Tensor
 
-    def logits(self, features: Tensor) -> Tensor:
-        return F.linear(features.float(), self.weight, self.bias)
+    def logits(self, features: Tensor, grids: Tensor | None = None) -> Tensor:
+        """It needs the `grids` if it has a patch scale."""
+        logits = F.linear(features.float(), self.weight, self.bias)
+        if grids is None or not self.patch_scales.any():
+            return logits
+        return logits + self.patch_scales * F.linear(cells_of(grids), self.directions).amax(1)
+
+    def stored_logits(self, ledger: Ledger, embedder: int, ids: list[int]) -> Tensor:
+        """Of the ledger's embeddings with these ids."""
+        features = StoredRows(ledger, FEATURES, ids, self.weight.shape[1])
+        grids = StoredRows(ledger, GRIDS, ids, *ledger.embedders()[embedder]["grid"])
+        return torch.cat(
+            [
+                self.logits(features[rows], grids[rows] if self.patch_scales.any() else None)
+                for rows in torch.arange(len(ids)).split(GRIDS_AT_A_TIME)
+            ]
+        )
 
     def decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The probabilities, and which classes are chosen. A class with NaN is ruled out."""
@@ -58,7 +81,7 @@ class Fitted:
     @classmethod
     def from_saved(cls, saved: dict[str, Any]) -> "Fitted":
         tallies: dict[str, Any] = {name: Tally(*saved[name]) for name in ("held_out", "tested")}
-        return cls(**saved | tallies)
+        return cls(**migrate_fit(saved) | tallies)
 
 
 class Fitting(NamedTuple):
@@ -71,7 +94,7 @@ class Fitting(NamedTuple):
 def fit_contents(contents: Contents) -> Fitting:
     """It must have a class."""
     sample, names, version = contents.trained, contents.roster.class_names, contents.roster.version
-    fit, logits, novelty = left_out(sample)
+    fit, logits, novelty, patches = uncalibrated(contents)
     sizes = sample.labels.positive_cells()[1].bincount(minlength=len(names))
     sizes += sample.foreign.counts.sum(1).long() if sample.foreign else 0
     if fit.thresholds is None:
@@ -94,12 +117,42 @@ def fit_contents(contents: Contents) -> Fitting:
         nothing,
         nothing,
         [],
+        patches.directions,
+        scales * patches.shares,
     )
     meet_targets(fitted, logits, sample, version)
-    fitted.held_out = Tally.of(sample, lambda rows: logits[rows], fitted.decide, DEPENDENCE)
-    tested = contents.tested
-    fitted.tested = Tally.of(tested, lambda r: fitted.logits(tested.features[r]), fitted.decide)
+    fitted.held_out = Tally.of(
+        sample.labels, sample.units, lambda rows: logits[rows], fitted.decide, DEPENDENCE
+    )
+    roster, tested = contents.roster, contents.roster.ids(contents.roster.tested)
+    fitted.tested = Tally.of(
+        *roster.labels_and_units(roster.tested),
+        lambda rows: fitted.stored_logits(contents.ledger, version.embedder, tested[rows]),
+        fitted.decide,
+    )
     return Fitting(fitted, novelty, logits, shifts)
+
+
+def uncalibrated(contents: Contents) -> tuple[Fit, Tensor, Novelty, PatchFit]:
+    """With the held-out logits, in which the names and the patches have their shares too."""
+    sample, directions = contents.trained, name_directions(contents)
+    moments, labelled = sample.moments()
+    (patches, peaks), present = patch_fitting(contents, moments), moments.present
+    solver = solver_of(moments, moments.images - labelled, multi_label=sample.labels.multi_label)
+    del moments
+    if not solver:
+        assert directions is not None
+        logits = torch.zeros(0, len(directions))
+        return names_alone(directions, sample.features.shape[1]), logits, Novelty([]), patches
+    sample = sample.of_classes(present)
+    fit, logits, novelty = left_out(sample, solver)
+    if directions is not None:
+        named = with_names(solver, fit, present, directions)
+        fit, logits = named.fit, named.held_out(logits, sample)
+    if peaks is not None:
+        fit = Fit(*patches.joined(fit.weight, fit.bias), *fit[2:])
+        logits = logits.lerp(peaks.where(~peaks.isnan(), logits), patches.shares)
+    return fit, logits, novelty, patches
 
 
 def temperature_scale(logits: Tensor, sample: Sample) -> float:
@@ -143,7 +196,7 @@ def platt_scalings(
 def class_shifts(version: Version, names: list[str], sizes: Tensor) -> Tensor:
     """By Bayes' rule, from equal classes. Those without a share divide the rest equally."""
     if version.shares == "labelled":
-        return (sizes / sizes.float().mean()).log()
+        return (sizes.clamp_min(1) / sizes.float().mean().clamp_min(1)).log()
     given = version.shares if isinstance(version.shares, dict) else {}
     given = {name: given[name] for name in names if name in given}
     rest = max(1 - sum(given.values()), 0.01) / max(1, len(names) - len(given))
@@ -161,7 +214,7 @@ def prevalence_shifts(version: Version, names: list[str], sample: Sample) -> Ten
             if sample.foreign:
                 positives = positives + sample.foreign.counts[index].sum()
                 known = known + sample.foreign.labelled[index]
-            prevalence = positives / known.maximum(positives + 1)
+            prevalence = positives.clamp_min(1) / known.maximum(positives + 1).clamp_min(2)
             shifts[index] = torch.tensor(given[name]).logit() - prevalence.logit()
     return shifts
 

@@ -10,8 +10,8 @@ from rcl.classifier.ledger import Files, Label, Ledger
 from rcl.classifier.marks import Marks, classes_in
 from rcl.classifier.recognising import recognised
 from rcl.classifier.versions import Edit
+from rcl.data.images.form import Form
 from rcl.data.images.sketches import MOST_COPIES
-from rcl.data.known_pictures import Form
 from rcl.data.location import find_cache_root
 from rcl.data.messages import WARNING
 from rcl.data.sources import Source, name_of
@@ -36,11 +36,12 @@ def forget(
                 f"{name} is in the sums of {some({*holders})}, from which no class can be taken. "
                 "Forget that source, and merge sums without the class."
             )
-    require("class", classes, classes_in((label.marks for label in labels.values()), ids))
+    labelled = classes_in((label.marks for label in labels.values()), ids)
+    require("class", classes, {*labelled, *edit.version.named})
     require("group", groups, {label.group for label in labels.values()} - {""})
     require("source", sources, {*pictures.values(), *(site.source for site in sites)})
 
-    bits = 0 if ledger.multi_label else sum(1 << ids[name] for name in {*classes})
+    bits = 0 if ledger.multi_label else sum(1 << ids[name] for name in {*classes} & {*ids})
     named = {d for d, own in labels.items() if own.group in groups or own.marks.positive & bits}
     named |= {digest for digest, source in pictures.items() if source in sources}
     named |= shown_in(edit, images, folders, files) if images or folders else set()
@@ -49,7 +50,7 @@ def forget(
         ledger.erase_site(source)
         edit.changes.append("forgot a site's sums")
     for name in dict.fromkeys(classes):
-        if ledger.multi_label:
+        if ledger.multi_label and name in ids:
             ledger.erase_class(name)
         forget_settings(edit, name)
     if classes:
@@ -129,6 +130,8 @@ def with_copies(ledger: Ledger, digests: set[str]) -> set[str]:
 def forget_settings(edit: Edit, name: str) -> None:
     version = edit.version
     version.targets.pop(name, None)
+    version.descriptions.pop(name, None)
+    version.named = [other for other in version.named if other != name]
     version.renamed = {old: new for old, new in version.renamed.items() if new != name}
     if isinstance(version.shares, dict):
         version.shares.pop(name, None)

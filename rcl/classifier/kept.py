@@ -7,10 +7,11 @@ from typing import Any
 
 from rcl.classifier.contents import Contents, Roster
 from rcl.classifier.embedder import network_in
+from rcl.classifier.fitting import Fitting
 from rcl.classifier.ledger import Files, Ledger
 from rcl.classifier.recognising import recognised
-from rcl.classifier.versions import opened_fit
-from rcl.data.known_pictures import Form
+from rcl.classifier.versions import opened_fit, refitted
+from rcl.data.images.form import Form
 from rcl.data.split_names import SPLITS
 from rcl.models.calibration import Calibration
 from rcl.record.model_folder import named_version
@@ -31,9 +32,15 @@ class KeptModel:
         with Ledger.opened(self.folder) as ledger, ledger.reading():
             yield ledger
 
-    def contents(self) -> tuple[Contents, Files]:
+    def refitted(self) -> tuple[Contents, Fitting, Files]:
         with self.reading() as ledger:
-            return Contents.of(ledger, self.version), ledger.files()
+            contents = Contents.of(ledger, self.version)
+            return contents, refitted(contents, self.folder), ledger.files()
+
+    def graph(self) -> bytes:
+        """Its backbone for an `Engine`, in its own precision, or nothing."""
+        with self.reading() as ledger:
+            return ledger.blob(f"graph {self.version.embedder}")
 
     def record(self, *, needs_novelty: bool) -> dict[str, Any]:
         """As a calibrated model file has it."""
@@ -44,6 +51,8 @@ class KeptModel:
         names, calibration = fitted.class_names, Calibration(len(fitted.class_names))
         calibration.has_threshold.copy_(fitted.has_threshold)
         head = {"head.weight": fitted.weight, "head.bias": fitted.bias}
+        if record["head"].get("patches"):
+            head |= {"head.directions": fitted.directions, "head.patch_scales": fitted.patch_scales}
         own = {name: targets.get(name) or targets.get("") for name in names}
         return record | {
             "class_names": names,

@@ -9,15 +9,17 @@ from pathlib import Path
 from rcl.base.errors import UserError
 from rcl.base.wording import counted, some
 from rcl.classifier.adding import Place, add_features
+from rcl.classifier.contents import check_limits
 from rcl.classifier.ledger import Embedding, Files, Label
 from rcl.classifier.lessons import Lesson
 from rcl.classifier.marks import Marks, bits_of, names_in
 from rcl.classifier.recipe import Choices
 from rcl.classifier.recognising import identify
+from rcl.classifier.settling import set_names
 from rcl.classifier.versions import Edit
 from rcl.data.images.dicom import patient_of
 from rcl.data.messages import WARNING
-from rcl.data.own.listing import MAX_CELLS, MAX_CLASSES, Earlier
+from rcl.data.own.listing import Earlier
 from rcl.data.sources import Source, name_of, unreadable
 
 SPLITS = {"": "", "val": "", "train": "train", "test": "test"}  # nothing is held out to validate
@@ -29,20 +31,27 @@ def earlier_of(edit: Edit, files: Files) -> Earlier | None:
         return None
     ledger, version = edit.ledger, edit.version
     sites = [name for site in ledger.sites(version.number) for name in site.class_names]
-    names = dict.fromkeys([*ledger.class_ids(), *sites])
+    names = dict.fromkeys([*ledger.class_ids(), *sites, *version.named])
     return Earlier(class_names=tuple(names), multi_label=ledger.multi_label, files=files.latest)
 
 
 def learn(
-    edit: Edit, lessons: Sequence[Lesson], files: Files, choices: Choices, *, overrule: bool = False
+    edit: Edit,
+    lessons: Sequence[Lesson],
+    files: Files,
+    choices: Choices,
+    *,
+    overrule: bool = False,
+    names: Sequence[str] = (),
+    descriptions: Mapping[str, str] | None = None,
 ) -> None:
     """Unless it is to `overrule` them, a lesson does not undo what has been corrected since."""
     ledger, version = edit.ledger, edit.version
     if not version.embedder:
-        if not lessons:
+        if not lessons and not names and not descriptions:
             raise UserError(f"{ledger.folder} is no model yet. Give the images to learn from.")
         ledger.set_fact("id", uuid.uuid4().hex)
-        ledger.set_fact("multi_label", lessons[0].multi_label)
+        ledger.set_fact("multi_label", bool(lessons and lessons[0].multi_label))
     if any(lesson.multi_label != ledger.multi_label for lesson in lessons):
         kind = "multi" if ledger.multi_label else "single"
         raise UserError(f"The model is {kind}-label, and these labels are not. Give that kind.")
@@ -67,9 +76,11 @@ def learn(
         ledger.add_files(seen)
         labelling.take(lesson, digests)
     labelling.finish()
-    if version.number == 1 and not any(
+    set_names(edit, names, descriptions or {})
+    has_class = (version.named and not ledger.multi_label) or any(
         label.marks.positive and label.split != "test" for label in labelling.labels.values()
-    ):
+    )
+    if version.number == 1 and not has_class:
         raise UserError("No training image shows any class. Add some.")
 
 
@@ -77,14 +88,6 @@ def fault_of(source: Source, row: int) -> str:
     if not isinstance(source, Path):
         return f"image {row} (it cannot be loaded)"
     return f"{source} ({'it cannot be opened' if source.exists() else 'No such file'})"
-
-
-def check_limits(images: int, class_names: set[str]) -> None:
-    if len(class_names) > MAX_CLASSES or images * len(class_names) > MAX_CELLS:
-        raise UserError(
-            f"The model would have {images:,} images of {len(class_names):,} classes. The limits "
-            f"are {MAX_CLASSES:,} classes, and {MAX_CELLS:,} for the product. Merge sums instead."
-        )
 
 
 class Labelling:

@@ -1,6 +1,7 @@
 """All that a model is a function of, version by version. `schema.sql` has the tables."""
 
 import json
+import math
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from rcl.base.files import DamagedFileError
 from rcl.classifier.database import Database
 from rcl.classifier.marks import Marks, as_bytes, classes_in
 from rcl.data.images.cache_files import Stamp, is_unchanged
+from rcl.record.migrations import migrate_embedder
 
 IN_VERSION = "first <= :number AND (last IS NULL OR last >= :number)"
 
@@ -35,6 +37,8 @@ class Version:
     targets: dict[str, Any] = field(default_factory=dict)
     shares: str | dict[str, float] | None = None
     renamed: dict[str, str] = field(default_factory=dict)
+    named: list[str] = field(default_factory=list)  # the classes that need no image
+    descriptions: dict[str, str] = field(default_factory=dict)
 
 
 class Label(NamedTuple):
@@ -48,6 +52,18 @@ class Embedding(NamedTuple):
     likeness: bytes
     outline: bytes
     copies: int
+
+
+class Column(NamedTuple):
+    """What each embedding has."""
+
+    table: str
+    name: str
+    dtype: str
+
+
+FEATURES = Column("features", "row", "<f2")
+POOLINGS, GRIDS = Column("patches", "poolings", "<f2"), Column("patches", "grid", "i1")
 
 
 class Site(NamedTuple):
@@ -133,7 +149,7 @@ class Ledger(Database):
 
     def embedders(self) -> dict[int, dict[str, Any]]:
         rows = self.execute("SELECT id, description FROM embedders")
-        return {number: json.loads(description) for number, description in rows}
+        return {number: migrate_embedder(json.loads(text)) for number, text in rows}
 
     def add_embedder(self, description: Mapping[str, Any], network: bytes) -> int:
         added = self.execute("INSERT INTO embedders VALUES (NULL, ?)", [json.dumps(description)])
@@ -158,23 +174,42 @@ class Ledger(Database):
         rows = ((each.id, row.astype("<f2").tobytes()) for each, row in pairs)
         self.connection.executemany("INSERT INTO features VALUES (?, ?)", rows)
 
+    def set_patches(self, first: int, poolings: NDArray[Any], grids: NDArray[np.int8]) -> None:
+        """Of the embeddings from this id on."""
+        pairs = enumerate(zip(poolings.astype("<f2"), grids, strict=True), first)
+        rows = ((number, pooling.tobytes(), grid.tobytes()) for number, (pooling, grid) in pairs)
+        self.connection.executemany("REPLACE INTO patches VALUES (?, ?, ?)", rows)
+
+    def texts(self, embedder: int) -> dict[str, NDArray[np.float32]]:
+        if not self.embedders()[embedder]["reads_names"]:
+            return {}
+        rows = self.execute("SELECT text, row FROM texts WHERE embedder = ?", [embedder])
+        return {text: np.frombuffer(row, "<f4") for text, row in rows}
+
+    def add_texts(self, embedder: int, texts: Sequence[str], directions: NDArray[Any]) -> None:
+        pairs = zip(texts, directions.astype("<f4"), strict=True)
+        rows = ((embedder, text, direction.tobytes()) for text, direction in pairs)
+        self.connection.executemany("REPLACE INTO texts VALUES (?, ?, ?)", rows)
+
     def set_copies(self, numbers: Mapping[int, int]) -> None:
         """By the embeddings' ids."""
         query = "UPDATE embeddings SET copies = ? WHERE id = ?"
         self.connection.executemany(query, zip(numbers.values(), numbers, strict=True))
 
-    def features(self, ids: Sequence[int], width: int) -> NDArray[np.float16]:
-        features, places = np.empty((len(ids), width), "<f2"), defaultdict(list)
+    def rows(self, column: Column, ids: Sequence[int], shape: Sequence[int]) -> NDArray[Any]:
+        """`shape` is that of one row."""
+        rows, places = np.empty((len(ids), *shape), column.dtype), defaultdict(list)
         for place, number in enumerate(ids):
             places[number].append(place)
-        query = "SELECT id, row FROM features WHERE id IN (SELECT value FROM json_each(?))"
-        content = features.reshape(-1).view(np.uint8).data
+        among = "id IN (SELECT value FROM json_each(?))"
+        query = f"SELECT id, {column.name} FROM {column.table} WHERE {among}"
+        content, size = rows.reshape(-1).view(np.uint8).data, math.prod(shape) * rows.itemsize
         for number, row in self.execute(query, [json.dumps(ids)]):
-            for place in places.pop(number) if len(row) == 2 * width else ():
-                content[place * len(row) : (place + 1) * len(row)] = row
+            for place in places.pop(number) if len(row) == size else ():
+                content[place * size : (place + 1) * size] = row
         if places:
             raise DamagedFileError(f"Cannot read {self.folder}: features are missing from it.")
-        return features
+        return rows
 
     def sites(self, number: int | None = None) -> list[Site]:
         """Of one version, or of all."""
@@ -195,7 +230,8 @@ class Ledger(Database):
         among, listed = "digest IN (SELECT value FROM json_each(?))", json.dumps([*digests])
         self._erase_fits(self.value(f"SELECT min(first) FROM labels WHERE {among}", listed))
         own = f"SELECT id FROM embeddings WHERE {among}"
-        self.execute(f"DELETE FROM features WHERE id IN ({own})", [listed])
+        for table in ("features", "patches"):
+            self.execute(f"DELETE FROM {table} WHERE id IN ({own})", [listed])
         for table in ("embeddings", "labels", "statements", "files", "pictures"):
             self.execute(f"DELETE FROM {table} WHERE {among}", [listed])
 

@@ -10,12 +10,13 @@ import yaml
 from rcl.base.config_dirs import CONF_FOLDER
 from rcl.base.errors import UserError
 from rcl.base.files import file_digest
-from rcl.base.rules import check_range
+from rcl.base.rules import check_choice, check_range
 from rcl.data.images.settings import Decoding
 
-DEFAULT = {"image_size": 224, "contrast": {}, "weights": None}
-DEFAULT_BACKBONE = "dinov2"
+DEFAULT = {"image_size": 224, "contrast": {}, "weights": None, "precision": "fp32"}
+DEFAULT_BACKBONE, TEXT_BACKBONE = "dinov2", "siglip"
 RANDOM_BACKBONE = "convnet"  # for trials without a download
+PRECISIONS = ("fp32", "int8")
 
 Recipe = dict[str, Any]  # DEFAULT's keys, and the backbone's name and settings
 
@@ -29,15 +30,19 @@ class Choices:
     image_size: int | None = None
     window: Sequence[float] | None = None
     percentiles: Sequence[float] | None = None
+    precision: str | None = None
+    needs_texts: bool = False  # a new model then takes a backbone with a text encoder
 
     def __post_init__(self) -> None:
         if self.image_size is not None:
             check_range("The image size", self.image_size, at_least=8, at_most=1024)
+        if self.precision is not None:
+            check_choice("precision", self.precision, PRECISIONS)
 
     def recipe(self, present: Recipe | None) -> Recipe:
         recipe: Recipe = dict(present or DEFAULT)
         if self.backbone or not present:
-            name = self.backbone or DEFAULT_BACKBONE
+            name = self.backbone or (TEXT_BACKBONE if self.needs_texts else DEFAULT_BACKBONE)
             if name != recipe.get("name"):
                 recipe |= {"name": name, "backbone": backbone_named(name), "weights": None}
         if self.weights:
@@ -50,6 +55,7 @@ class Choices:
                 recipe["weights"] = {"file": str(file), "digest": digest}
         if contrast := Decoding(window=self.window, percentiles=self.percentiles).contrast:
             recipe["contrast"] = contrast
+        recipe["precision"] = self.precision or recipe["precision"]
         return recipe | {"image_size": int(self.image_size or recipe["image_size"])}
 
 
@@ -58,7 +64,8 @@ def backbone_named(name: str) -> dict[str, Any]:
     shipped = {f.stem: yaml.safe_load(f.read_bytes()) for f in CONF_FOLDER.glob("backbone/*.yaml")}
     if "model" in shipped.get(name, {}) or name == RANDOM_BACKBONE:
         settings = shipped[name]
-        settings = shipped["timm"] | settings if "defaults" in settings else settings
+        if "defaults" in settings:
+            settings = shipped[settings["defaults"][0]] | settings
     elif "/" in name and not name.startswith("hf-hub:"):
         settings = shipped["transformers"] | {"model": name}
     else:
@@ -68,4 +75,5 @@ def backbone_named(name: str) -> dict[str, Any]:
 
 def name_in(recipe: Recipe) -> str:
     backbone = recipe["backbone"]
-    return f"{backbone.get('model') or backbone['architecture']} at {recipe['image_size']} px"
+    name = f"{backbone.get('model') or backbone['architecture']} at {recipe['image_size']} px"
+    return f"{name} in int8" if recipe["precision"] == "int8" else name

@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 
 from rcl.classifier.ledger import Embedding, Files
 from rcl.data.images.cache_files import Stamp, stamp_of
+from rcl.data.images.form import Form
 from rcl.data.images.mapped import pixel_digests
 from rcl.data.images.sketches import (
     COPY_DISTANCE,
@@ -25,7 +26,6 @@ from rcl.data.images.sketches import (
     outlines,
     sketch,
 )
-from rcl.data.known_pictures import Form
 from rcl.data.sources import Source, all_decoded, decoded, digest_of
 
 ROUNDING = 0.6  # of a stored outline
@@ -76,7 +76,9 @@ class Looks(NamedTuple):
     def of(cls, sources: Sequence[Source], form: Form) -> tuple["Looks", list[int]]:
         """With the rows of those that could be."""
         rows, likenesses, sketches = [], [], [sketch(torch.zeros(0))]
-        for row, (_, image) in enumerate(all_decoded(sources, form, IMAGES_AT_A_TIME)):
+        for row, (_, image) in enumerate(
+            all_decoded(sources, form, IMAGES_AT_A_TIME, torch.get_num_threads())
+        ):
             if not isinstance(image, str):
                 pixels = torch.tensor(image[0][None])
                 rows.append(row)

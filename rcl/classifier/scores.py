@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rcl.data.labels import PackedLabels
 from rcl.discriminant.moments import IMAGES_AT_A_TIME
-from rcl.discriminant.sample import Sample
 from rcl.metrics.operating_points import CONFIDENCE, Rate
 
 
@@ -40,31 +40,32 @@ class Tally(NamedTuple):
     @classmethod
     def of(
         cls,
-        sample: Sample,
+        labels: PackedLabels,
+        units: Tensor,
         logits_of: Callable[[slice], Tensor],
         decide: Callable[[Tensor], tuple[Tensor, Tensor]],
         dependence: float = 1.0,
     ) -> "Tally":
         """`dependence` is a further design effect."""
-        classes, images = len(sample.labels.columns), 0
+        classes, images = len(labels.columns), 0
         tally = cls.empty(classes)
-        if not len(sample.units):
+        if not len(units):
             return tally
-        for start in range(0, len(sample.units), IMAGES_AT_A_TIME):
+        for start in range(0, len(units), IMAGES_AT_A_TIME):
             rows = slice(start, start + IMAGES_AT_A_TIME)
-            logits, truth = logits_of(rows), sample.labels[rows].positive
-            chosen, known = decide(logits)[1], judged_cells(sample, rows, logits)
+            logits, truth = logits_of(rows), labels[rows].positive
+            chosen, known = decide(logits)[1], judged_cells(labels[rows], logits)
             cells = (truth & chosen, truth, ~truth & ~chosen, ~truth)
             tally.counts.add_(torch.stack([(each & known).count_nonzero(0) for each in cells], 1))
             tally.answers.add_(chosen.count_nonzero(0))
             images += int(known.any(1).sum())
-        cells_rows, shown = sample.labels.positive_cells()
-        pairs, sizes = (sample.units[cells_rows] * classes + shown).unique(return_counts=True)
+        cells_rows, shown = labels.positive_cells()
+        pairs, sizes = (units[cells_rows] * classes + shown).unique(return_counts=True)
         squares = (pairs % classes).bincount(sizes.square().float(), minlength=classes)
         effects = (squares / shown.bincount(minlength=classes).clamp_min(1)).clamp_min(1)
-        overall = float(sample.units.bincount().square().sum() / len(sample.units))
+        overall = float(units.bincount().square().sum() / len(units))
         effects, overall = dependence * effects, dependence * overall
-        return cls(tally.counts, effects, overall, images, tally.answers, len(sample.units))
+        return cls(tally.counts, effects, overall, images, tally.answers, len(units))
 
     def recalls(self) -> list[Rate]:
         pairs = zip(self.counts.tolist(), self.design_effects.tolist(), strict=True)
@@ -94,9 +95,9 @@ class Tally(NamedTuple):
         return Estimate(mean, max(0, mean - margin), min(1, mean + margin))
 
 
-def judged_cells(sample: Sample, rows: slice, logits: Tensor) -> Tensor:
+def judged_cells(labels: PackedLabels, logits: Tensor) -> Tensor:
     """A single-label image has no answer to judge if no other unit shows its class."""
-    labels, has_answer = sample.labels[rows], ~logits.isnan()
+    has_answer = ~logits.isnan()
     if labels.multi_label:
         return labels.known & has_answer
     return has_answer & (labels.positive & has_answer).any(1, keepdim=True)

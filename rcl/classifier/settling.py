@@ -1,18 +1,19 @@
 """The edits that touch no picture: a class's name, and the targets and shares that last."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_range
-from rcl.base.wording import some
-from rcl.classifier.contents import Roster
+from rcl.base.wording import counted, some
+from rcl.classifier.contents import Roster, check_limits
 from rcl.classifier.forgetting import require
 from rcl.classifier.marks import Marks, classes_in
 from rcl.classifier.versions import Edit
 from rcl.data.own.cells import CONTROL_CHARACTER
 from rcl.data.own.listing import clean_name, refuse_lookalikes
 from rcl.metrics.operating_points import Target
+from rcl.models.class_texts import NO_TEXT_ENCODER
 
 
 def rename(edit: Edit, old: str, new: str) -> None:
@@ -20,10 +21,9 @@ def rename(edit: Edit, old: str, new: str) -> None:
     ledger, version, old, new = edit.ledger, edit.version, clean_name(old), clean_name(new)
     labels, sites = ledger.labels(version.number), ledger.sites(version.number)
     own = classes_in((label.marks for label in labels.values()), ledger.class_ids())
-    names = {*own}.union(*(site.class_names for site in sites))
+    names = {*own, *version.named}.union(*(site.class_names for site in sites))
     require("class", [old], names)
-    if not new or CONTROL_CHARACTER.search(new) or new.encode(errors="replace").decode() != new:
-        raise UserError(f"{new!r} is no name for a class. Give plain text.")
+    new = plain_name(new)
     if old == new:
         return
     refuse_lookalikes([new], "class", ledger.folder, names - {old})
@@ -42,11 +42,52 @@ def rename(edit: Edit, old: str, new: str) -> None:
     )
     aliases = {was: new if now == old else now for was, now in version.renamed.items()}
     version.renamed = {was: now for was, now in (aliases | {old: new}).items() if was != new}
+    version.named = [*dict.fromkeys(new if name == old else name for name in version.named)]
+    if old in version.descriptions:
+        version.descriptions.setdefault(new, version.descriptions.pop(old))
     if old in version.targets:
         version.targets.setdefault(new, version.targets.pop(old))
     if isinstance(shares := version.shares, dict) and old in shares:
         shares[new] = min(0.99, shares.pop(old) + shares.get(new, 0))
     edit.changes.append(f"joined {old} to {new}" if joins else f"renamed {old} to {new}")
+
+
+def set_names(edit: Edit, names: Sequence[str], descriptions: Mapping[str, str]) -> None:
+    """These classes need no image. Nor does one that first comes with a description."""
+    ledger, version = edit.ledger, edit.version
+    embedder = ledger.embedders()[version.embedder]
+    if not embedder["reads_names"]:
+        if names or descriptions:
+            raise UserError(f"A class's name or description {NO_TEXT_ENCODER}.")
+        version.named = []
+    if not names and not descriptions:
+        return
+    described = {plain_name(name): plain_text(text) for name, text in descriptions.items()}
+    known = Roster(ledger, version).class_names
+    wanted = dict.fromkeys([*map(plain_name, names), *(n for n in described if n not in known)])
+    new = [name for name in wanted if name not in version.named]
+    refuse_lookalikes(new, "class", ledger.folder, {*known})
+    check_limits(0, {*known, *new})
+    if new:
+        version.named += new
+        edit.changes.append(f"named {counted(len(new), 'class')}")
+    if changed := [n for n, text in described.items() if version.descriptions.get(n, "") != text]:
+        version.descriptions = {
+            n: text for n, text in (version.descriptions | described).items() if text
+        }
+        edit.changes.append(f"described {counted(len(changed), 'class')}")
+
+
+def plain_name(typed: str) -> str:
+    if not (name := plain_text(clean_name(typed))):
+        raise UserError(f"{typed!r} is no name for a class. Give plain text.")
+    return name
+
+
+def plain_text(text: str) -> str:
+    if CONTROL_CHARACTER.search(text) or text.encode(errors="replace").decode() != text:
+        raise UserError(f"{text!r} is no name for a class. Give plain text.")
+    return text.strip()
 
 
 def set_targets(

@@ -16,15 +16,14 @@ from rcl.base.files import DamagedFileError
 from rcl.base.outputs import check_replaceable
 from rcl.base.tensor_files import load_tensors, save_sealed, tensor_file
 from rcl.base.wording import counted, some
-from rcl.classifier.contents import Contents, sums_of
-from rcl.classifier.learning import check_limits
+from rcl.classifier.contents import Contents, check_limits, sums_of
 from rcl.classifier.ledger import Ledger, Site
 from rcl.classifier.recipe import name_in
 from rcl.classifier.versions import Edit
 from rcl.data.own.listing import refuse_lookalikes
 from rcl.discriminant.moments import IMAGES_AT_A_TIME
 from rcl.discriminant.sample import Sample, Sums, ranks_in_class
-from rcl.record.migrations import SUMS_FORMAT
+from rcl.record.migrations import SUMS_FORMAT, migrate_sums
 
 LEAST_UNITS = 10  # in any one sum
 MOST_LEVERAGE = 0.5  # the share of one image in the combination of sums that isolates it best
@@ -49,6 +48,7 @@ def share(ledger: Ledger, number: int | None, file: Path) -> list[str]:
     sample = replace(sample, labels=sample.labels.of_classes(is_shared.nonzero().flatten()))
     rows = None if sample.labels.multi_label else sample.labels.positive_cells()[0]
     sums = Sums.of(*sample.moments(rows, LEAST_UNITS))
+    poolings = contents.patches and replace(contents.patches.poolings, labels=sample.labels)
     record = {
         "model": model,
         "backbone": Path(name_in(embedder["recipe"])).name,
@@ -56,7 +56,9 @@ def share(ledger: Ledger, number: int | None, file: Path) -> list[str]:
         "probe": embedder["probe"],
         "multi_label": sample.labels.multi_label,
         "class_names": [*compress(names, is_shared)],
+        "precision": embedder["recipe"]["precision"],
         "sums": [*sums],
+        "patch_sums": poolings and [*Sums.of(*poolings.moments(rows, LEAST_UNITS))],
     }
     save_sealed(record, file, SUMS_FORMAT, f"share {model}")
     lines = [f"Shared {counted(sums.images, 'image')} of {counted(len(sums.counts), 'class')}."]
@@ -133,34 +135,37 @@ def added_site(edit: Edit, file: Path, source: str | None, sites: Sequence[Site]
     known = {*ledger.class_ids()}.union(*(other.class_names for other in sites))
     refuse_lookalikes(names, "class", file, known)
     check_limits(0, {*known, *names})
-    ledger.set_blob(site.blob, tensor_file({"sums": [*sums]}, SUMS_FORMAT))
+    kept = {kind: record[kind] for kind in ("sums", "patch_sums")}
+    ledger.set_blob(site.blob, tensor_file(kept, SUMS_FORMAT))
     return site
 
 
 def read_sums(file: Path) -> tuple[dict[str, Any], Sums]:
-    record = load_tensors(file, SUMS_FORMAT) if is_zipfile(file) else {}
+    record = migrate_sums(load_tensors(file, SUMS_FORMAT) if is_zipfile(file) else {})
     try:
         sums, names = Sums(*record["sums"]), record["class_names"]
-        width, (classes, parts) = len(record["probe"]), sums.counts.shape
-        shapes = [
-            (width,),
-            (width, width),
-            (classes, parts, width),
-            (len(names), parts),
-            (classes,),
-        ]
+        poolings = record["patch_sums"] and Sums(*record["patch_sums"])
         is_sound = (
-            [part.shape for part in sums[1:]] == shapes
-            and all(part.dtype == torch.float32 and part.isfinite().all() for part in sums[1:])
+            are_sound(sums, len(names), len(record["probe"]))
+            and (not poolings or are_sound(poolings, len(names), len(poolings.mean)))
             and all(isinstance(text, str) for text in (*names, record["model"], record["backbone"]))
-            and bool(sums.counts.min() >= 0 and sums.counts.sum(1).min() > 0)
-            and sums.images >= sums.counts.sum(1).max()
         )
-    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError):
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError, IndexError):
         is_sound = False
     if not is_sound:
         raise DamagedFileError(f"{file} holds no sums. Give a file that rcl share wrote.")
     return record, sums
+
+
+def are_sound(sums: Sums, classes: int, width: int) -> bool:
+    parts = sums.counts.shape[1]
+    shapes = [(width,), (width, width), (classes, parts, width), (classes, parts), (classes,)]
+    return (
+        [part.shape for part in sums[1:]] == shapes
+        and all(part.dtype == torch.float32 and part.isfinite().all() for part in sums[1:])
+        and bool(sums.counts.min() >= 0 and sums.counts.sum(1).min() > 0)
+        and bool(sums.images >= sums.counts.sum(1).max())
+    )
 
 
 def check_fits(edit: Edit, file: Path, record: dict[str, Any]) -> None:
@@ -172,6 +177,12 @@ def check_fits(edit: Edit, file: Path, record: dict[str, Any]) -> None:
             f"{file} is of another backbone, {record['backbone']}, than the model's "
             f"{name_in(own['recipe'])}. Both sites need the same weights and image size."
         )
+    if record["precision"] != own["recipe"]["precision"]:
+        raise UserError(
+            f"{file} is in {record['precision']}. Give both sites the same --precision."
+        )
+    if record["patch_sums"] and len(Sums(*record["patch_sums"]).mean) != 2 * own["grid"][2]:
+        record["patch_sums"] = None  # this model has no patches
     if record["preprocessing"] != own["preprocessing"]:
         raise UserError(
             f"{file} is of images in another size or contrast. "
@@ -183,10 +194,11 @@ def check_fits(edit: Edit, file: Path, record: dict[str, Any]) -> None:
         raise UserError(f"{file} is of this very model, or a copy of it, which has its images.")
 
 
-def is_unchanged(sums: Sums, merged: Sums, names: list[str], site: Site) -> bool:
+def is_unchanged(sums: Sums, merged: Sums | None, names: list[str], site: Site) -> bool:
     """A site may have corrected its labels, and kept its images."""
-    is_alike = names == site.class_names and sums.sums.shape == merged.sums.shape
-    return is_alike and torch.allclose(sums.sums, merged.sums) and sums.images == merged.images
+    if not merged or names != site.class_names or sums.sums.shape != merged.sums.shape:
+        return False
+    return torch.allclose(sums.sums, merged.sums) and sums.images == merged.images
 
 
 def check_distinct(file: Path, site: Site, other: Site) -> None:

@@ -8,15 +8,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from rcl.base.array_files import array_file, load_record
 from rcl.base.errors import UserError
 from rcl.base.heap import trim_heap
-from rcl.base.tensor_files import load_tensors, tensor_file
+from rcl.base.tensor_files import load_tensors
 from rcl.base.wording import counted
 from rcl.classifier.account import recalls_of, roster_remarks, score_lines
 from rcl.classifier.contents import Contents
 from rcl.classifier.fitting import Fitted, Fitting, fit_contents
 from rcl.classifier.ledger import Ledger, Version
-from rcl.record.migrations import LEDGER_FORMAT
+from rcl.classifier.naming import read_new_names
+from rcl.record.migrations import LEDGER_FORMAT, is_torch_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,11 +81,10 @@ def write_version(edit: Edit, before: dict[str, float]) -> None:
     edit.lines = [f"{version.change}.", *edit.remarks, *roster_remarks(roster, ledger.files)]
     ledger.set_blob("novelty", b"")
     if roster.class_names:
+        edit.lines += read_new_names(contents)
         fitted, novelty, _, _ = fit_contents(contents)
-        ledger.set_blob(
-            f"fit {version.number}", tensor_file({"fit": fitted.saved()}, LEDGER_FORMAT)
-        )
-        ledger.set_blob("novelty", tensor_file({"novelty": novelty.saved()}, LEDGER_FORMAT))
+        ledger.set_blob(f"fit {version.number}", array_file({"fit": fitted.saved()}, LEDGER_FORMAT))
+        ledger.set_blob("novelty", array_file({"novelty": novelty.saved()}, LEDGER_FORMAT))
         estimate = fitted.held_out.balanced_accuracy(multi_label=fitted.multi_label)
         version.score = estimate.value if estimate else None
         edit.lines += score_lines(fitted, before)
@@ -94,9 +97,13 @@ def write_version(edit: Edit, before: dict[str, float]) -> None:
 
 def stored_fit(ledger: Ledger, version: Version) -> Fitted | None:
     content = ledger.blob(f"fit {version.number}")
-    if not content:
-        return None
-    return Fitted.from_saved(load_tensors(ledger.folder, LEDGER_FORMAT, content)["fit"])
+    return Fitted.from_saved(record_in(content, ledger)["fit"]) if content else None
+
+
+def record_in(content: bytes, ledger: Ledger) -> dict[str, Any]:
+    if is_torch_file(content):
+        return load_tensors(ledger.folder, LEDGER_FORMAT, content)
+    return load_record(content, ledger.folder, LEDGER_FORMAT, torch.from_numpy)
 
 
 def refitted(contents: Contents, folder: Path) -> Fitting:
@@ -114,7 +121,7 @@ def opened_fit(
     """With its usual images, which only the latest version stores."""
     fitted, novelty = stored_fit(ledger, version), None
     if fitted and version.number == ledger.version().number:
-        novelty = load_tensors(ledger.folder, LEDGER_FORMAT, ledger.blob("novelty"))["novelty"]
+        novelty = record_in(ledger.blob("novelty"), ledger)["novelty"]
     if not fitted or (needs_novelty and not novelty):
         fitting = refitted(Contents.of(ledger, version, may_stream=True), ledger.folder)
         return fitted or fitting.fitted, fitting.novelty.saved()

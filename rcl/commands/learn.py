@@ -22,6 +22,11 @@ def pair(text: str) -> list[float]:
     return [float(part) for part in text.strip("[]").split(",")]
 
 
+def description(text: str) -> tuple[str, str]:
+    name, described = text.split("=", 1)
+    return name, described
+
+
 def command(argv: Sequence[str] | None) -> None:
     parser = edit_parser("learn", "Make a model, add images to it, or correct their labels.")
     add = parser.add_argument
@@ -31,9 +36,25 @@ def command(argv: Sequence[str] | None) -> None:
         metavar="NAME",
         help="of the images that are new; by default, the name of IMAGES",
     )
-    add("--backbone", metavar="NAME", help="dinov2 at first; or a timm or transformers model")
+    add(
+        "--backbone",
+        metavar="NAME",
+        help="dinov2 at first; or siglip, or a timm or transformers model",
+    )
+    add(
+        "--names", metavar="A,B,C", help="classes that need no image; a new model then takes siglip"
+    )
+    add(
+        "--describe",
+        action="append",
+        default=[],
+        type=description,
+        metavar="CLASS=TEXT",
+        help="what the text encoder reads in place of a class's name",
+    )
     add("--weights", metavar="FILE", help="the backbone's, instead of the hub's")
     add("--image-size", type=int, metavar="PIXELS", help="224 at first")
+    add("--precision", choices=["fp32", "int8"], help="fp32 at first; int8 is quicker on a CPU")
     add("--window", type=pair, metavar="CENTRE,WIDTH", help="the values that deep images show")
     add("--percentiles", type=pair, metavar="LOW,HIGH", help="or those of each deep image")
     add("--overrule", action="store_true", help="take these labels over later corrections")
@@ -41,12 +62,14 @@ def command(argv: Sequence[str] | None) -> None:
     parser.add_device()
     add("--cache-root", metavar="DIR", help="as a run's cache_root")
     options = parser.parse_intermixed_args(argv)
-    keys = ("backbone", "weights", "image_size", "window", "percentiles")
+    keys = ("backbone", "weights", "image_size", "window", "percentiles", "precision")
     chosen = {key: getattr(options, key) for key in keys}
-    if not options.images and not any(chosen.values()):
+    names = [name for name in (options.names or "").split(",") if name.strip()]
+    if not any([options.images, names, options.describe, *chosen.values()]):
         parser.error("Give the model's folder, and then the images to learn from")
     require_paths(*options.images, options.weights)
     coco = coco_settings(options)
+    from rcl.classifier.adding import add_graph
     from rcl.classifier.learning import earlier_of, learn
     from rcl.classifier.recipe import Choices
 
@@ -56,7 +79,17 @@ def command(argv: Sequence[str] | None) -> None:
         for typed in options.images:
             lessons.append(lesson := lesson_in(typed, options, form, earlier, coco))
             earlier = after(earlier, lesson)
-        learn(edit, lessons, files, Choices(**chosen), overrule=options.overrule)
+        choices = Choices(**chosen, needs_texts=bool(names or options.describe))
+        learn(
+            edit,
+            lessons,
+            files,
+            choices,
+            overrule=options.overrule,
+            names=names,
+            descriptions=dict(options.describe),
+        )
+        add_graph(edit.ledger, edit.version.embedder, edit.machine)
 
 
 def coco_settings(options: argparse.Namespace) -> dict[str, Any]:

@@ -57,7 +57,7 @@ SETTINGS = {
     "eval_every": "epochs between further evaluations; 0 is none",
     "keep_features": "keep each task's features, for t-SNE",
     "device": "auto, cpu, cuda, cuda:N or mps",
-    "precision": "auto, bf16 or fp32",
+    "precision": "auto, bf16, fp32, or int8 for a method without gradient steps",
     "threads": "null is one per core, or one per job in a parallel sweep",
     "deterministic": "make a GPU run repeat exactly",
     "graph": "replay each step as a CUDA graph",

@@ -2,43 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from rcl.base.files import file_digest
-from rcl.data.images.decode import decode
-from rcl.data.images.settings import Decoding
+from rcl.data.images.form import Form
 from rcl.data.images.sketch_file import Sketch, read_sketches, stacked
 from rcl.data.images.sketches import MOST_COPIES, PixelsOf, Sketches, copy_sets, sketch
 from rcl.data.split_names import SPLITS
 from rcl.data.stream import Origin
 from rcl.record.folder import RunFolder
-
-
-class Form(NamedTuple):
-    """How a model's files become pixels."""
-
-    side: int
-    channels: int
-    fit: str
-    decoding: Decoding
-
-    @classmethod
-    def of(cls, model: dict[str, Any]) -> "Form":
-        stored = model["preprocessing"]
-        side, _, channels = stored["image_shape"]
-        return cls(side, channels, stored["fit"], Decoding(**stored["decoding"]))
-
-    def pixels(self, file: Path) -> NDArray[np.uint8] | None:
-        with suppress(Exception):  # it is only compared, and each decoder has errors of its own
-            return decode(file, *self)
-        return None
 
 
 class Copies(NamedTuple):

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 UNKNOWN, INFERRED, OBSERVED = 0, 1, 2
+MOST_DENSE_CELLS = 2**22  # of a stream's labels, which take 5 bytes each
+
+Cells = NDArray[np.int64]  # [2, cells]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,10 @@ class Labels:
     @classmethod
     def cat(cls, *parts: "Labels") -> "Labels":
         return cls(torch.cat([p.values for p in parts]), torch.cat([p.states for p in parts]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
 
     @property
     def known(self) -> Tensor:
@@ -83,6 +90,15 @@ class PackedLabels:
         )
         return cls(positive, known if multi_label else None, np.arange(labels.values.shape[1]))
 
+    @classmethod
+    def of_cells(cls, shape: tuple[int, int], positive: Cells, unknown: Cells) -> "PackedLabels":
+        """From the rows and the classes of some cells. All others are known to be absent."""
+        images, classes = shape
+        tables = np.zeros((2, images, (classes + 7) // 8), np.uint8)
+        for table, (rows, own) in zip(tables, (positive, unknown), strict=True):
+            np.bitwise_or.at(table, (rows, own // 8), (1 << own % 8).astype(np.uint8))
+        return cls(tables[0] & ~tables[1], ~tables[1], np.arange(classes))
+
     @property
     def multi_label(self) -> bool:
         return self.known_bits is not None
@@ -121,3 +137,52 @@ class PackedLabels:
     def _unpacked(self, bits: NDArray[np.uint8]) -> Tensor:
         cells = (bits.take(self.columns // 8, axis=1) >> (self.columns % 8).astype(np.uint8)) & 1
         return torch.from_numpy(cells.view(np.bool_))
+
+
+class SparseLabels(Labels):
+    """Many observed labels, at two bits a cell. Any few rows of them are plain `Labels` again."""
+
+    bits: PackedLabels
+
+    def __init__(self, bits: PackedLabels) -> None:
+        object.__setattr__(self, "bits", bits)
+
+    @classmethod
+    def unless_few(cls, bits: PackedLabels) -> Labels:
+        """The classes must have the bits in their own order."""
+        sparse = cls(bits)
+        is_few = len(bits) * len(bits.columns) <= MOST_DENSE_CELLS
+        return Labels(sparse.values, sparse.states) if is_few else sparse
+
+    @property
+    def values(self) -> Tensor:
+        return self.positive.float()
+
+    @property
+    def states(self) -> Tensor:
+        return self.known.to(torch.uint8) * OBSERVED
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.bits), len(self.bits.columns)
+
+    @property
+    def known(self) -> Tensor:
+        return self.bits.known
+
+    @property
+    def positive(self) -> Tensor:
+        return self.bits.positive
+
+    def only(self, classes: Tensor) -> Labels:
+        kept, bits = np.packbits(classes.numpy(), axis=-1, bitorder="little"), self.bits
+        assert bits.known_bits is not None
+        return SparseLabels(
+            PackedLabels(bits.positive_bits & kept, bits.known_bits & kept, bits.columns)
+        )
+
+    def to(self, device: torch.device) -> Labels:
+        return self if device.type == "cpu" else super().to(device)
+
+    def __getitem__(self, rows: Tensor | slice) -> Labels:
+        return self.unless_few(self.bits[rows])

@@ -13,7 +13,6 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
@@ -21,7 +20,7 @@ from rcl.base.errors import UserError
 from rcl.base.files import DIGEST_DIGITS, file_digest
 from rcl.base.wording import counted, printable, some
 from rcl.data.images.decode import Reading, picture_of, read_image, squared, why_unreadable
-from rcl.data.known_pictures import Form
+from rcl.data.images.form import Form
 from rcl.data.messages import Tally
 from rcl.data.own.columns import IMAGE_NAMES
 from rcl.data.own.files import LeftOut, image_files
@@ -134,11 +133,11 @@ def decoded(source: Source, form: Form) -> Decoded | str:
 
 
 def all_decoded(
-    sources: Iterable[Source], form: Form, batch_size: int
+    sources: Iterable[Source], form: Form, batch_size: int, threads: int
 ) -> Iterator[tuple[Source, Decoded | str]]:
     """In their order, by several threads, and one batch at a time."""
     waiting = iter(sources)
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         while batch := list(islice(waiting, batch_size)):
             yield from zip(batch, pool.map(partial(decoded, form=form), batch), strict=True)
 

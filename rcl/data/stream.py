@@ -110,8 +110,10 @@ class Stream:
         examples = self.train[members]
         if not self.multi_label:
             return examples
-        visible = torch.zeros_like(self.train.labels.known)
-        for domain in {task.domain for task in tasks}:
+        if len(domains := {task.domain for task in tasks}) == 1:
+            return replace(examples, labels=examples.labels.only(self.class_mask(tasks)))
+        visible = torch.zeros(self.train.labels.shape, dtype=torch.bool)
+        for domain in domains:
             alike = [task for task in tasks if task.domain == domain]
             visible[self.members(alike)] = self.class_mask(alike)
         return replace(examples, labels=examples.labels.only(visible[members]))
@@ -163,7 +165,13 @@ class Stream:
         for task in self.tasks:
             digest.update(task.members.numpy().tobytes())
         for part in (self.train, *self.validation.values(), *self.scored.values()):
-            for tensor in chain(part.images.split(HASHED_IMAGES), vars(part.labels).values()):
+            starts = range(0, len(part), COUNTED_IMAGES)
+            labels = (
+                getattr(part.labels[start : start + COUNTED_IMAGES], table)
+                for table in ("values", "states")
+                for start in starts
+            )
+            for tensor in chain(part.images.split(HASHED_IMAGES), labels):
                 digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
 

@@ -24,13 +24,13 @@ class Changes(NamedTuple):
 def changes_by(data: Examples, counted: Tensor) -> Changes:
     """`counted` has, sorted, each image's checksum, and that plus 1 plus each of its classes."""
     checksums, labels = checksums_of(data.images), data.labels
-    parts = torch.arange(len(data), device=labels.values.device).split(IMAGES_AT_A_TIME)
+    parts = torch.arange(len(data), device=data.ids.device).split(IMAGES_AT_A_TIME)
     found = [(rows, labels[rows].positive.nonzero().T) for rows in parts]
     given = torch.cat([torch.stack([rows[at[0]], at[1]]) for rows, at in found], dim=1).cpu()
-    held = held_labels(checksums, counted, labels.values.shape[1])
+    held = held_labels(checksums, counted, labels.shape[1])
     given_keys, held_keys = (checksums[rows] + classes + 1 for rows, classes in (given, held))
 
-    is_known = labels.states[tuple(held.to(labels.states.device))].cpu() > 0
+    is_known = labels.known[tuple(held.to(data.ids.device))].cpu()
     held, held_keys = held[:, is_known], held_keys[is_known]
     is_removed = is_first_outside(held_keys, given_keys)
     kept = counted[~torch.isin(counted, held_keys[is_removed])]

@@ -1,7 +1,7 @@
 """A discriminant that takes labelled images task by task, and keeps none of them."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,13 +11,35 @@ from rcl.data.examples import Examples
 from rcl.data.images.mapped import Images
 from rcl.discriminant.counted import changes_by
 from rcl.discriminant.moments import IMAGES_AT_A_TIME, Moments
-from rcl.discriminant.multi_label import Detectors
+from rcl.discriminant.names import with_names
 from rcl.discriminant.readout import Fit, Readout
+from rcl.discriminant.sample import solver_of
 from rcl.discriminant.single_label import Discriminant, Rule, folds_for
 from rcl.discriminant.solver import SHRINKAGES
 from rcl.losses.classification import MASKED_LOGIT
 
 MAX_FEATURES = 16_384
+
+
+class Part(NamedTuple):
+    """Some images, with what `changes_by` says of them."""
+
+    images: Images
+    checksums: Tensor
+    is_new: Tensor
+    added: Tensor
+    removed: Tensor
+    multi_label: bool
+
+    def add_to(self, moments: Moments, features: Tensor) -> None:
+        (added, new), (removed, old) = self.added, self.removed
+        moments.add_positives(features[added], new, self.checksums[added])
+        moments.remove_positives(features[removed], old, self.checksums[removed])
+        if self.multi_label:
+            moments.add_images(features[self.is_new])
+        else:  # the scatter within classes needs an image for each label
+            moments.add_images(features[added])
+            moments.add_images(features[removed], -torch.ones(len(removed)))
 
 
 class IncrementalDiscriminant:
@@ -33,30 +55,29 @@ class IncrementalDiscriminant:
         self.counted = torch.zeros(0, dtype=torch.int64)  # as `changes_by` keeps it
 
     def add(self, data: Examples, embed: Callable[[Images], Tensor], labelled: Tensor) -> None:
-        """An image that comes again counts once, with its latest labels.
+        for part in self.parts(data, labelled):
+            part.add_to(self.moments, embed(part.images).cpu())
+
+    def parts(self, data: Examples, labelled: Tensor) -> Iterator[Part]:
+        """Each must be added to the moments. An image that comes again counts once.
 
         `labelled` marks the classes that these images are meant to have labels for.
         """
         changes, is_first = changes_by(data, self.counted), ~self.moments.counts.any(1)
-        checksums, moments = changes.checksums, self.moments
         for start in range(0, len(data), IMAGES_AT_A_TIME):
             rows = slice(start, start + IMAGES_AT_A_TIME)
             part, is_new = data[rows], changes.is_new[rows]
-            features = embed(part.images).cpu()
-            (added, new), (removed, old) = (
+            added, removed = (
                 labels[:, (labels[0] >= start) & (labels[0] < rows.stop)]
+                - torch.tensor([[start], [0]])
                 for labels in (changes.added, changes.removed)
             )
-            coming, going = features[added - start], features[removed - start]
-            moments.add_positives(coming, new, checksums[added])
-            moments.remove_positives(going, old, checksums[removed])
+            yield Part(
+                part.images, changes.checksums[rows], is_new, added, removed, self.multi_label
+            )
             if self.multi_label:
-                moments.add_images(features[is_new])
                 blank = labelled.cpu() & ~part.labels.known.cpu()
                 self.unlabelled += (blank & (is_new[:, None] | is_first)).sum(0)
-            else:  # the scatter within classes needs an image for each label
-                moments.add_images(coming)
-                moments.add_images(going, -torch.ones(len(going)))
         self.counted = changes.counted
 
     def recognise(self, learned: Examples) -> None:
@@ -70,18 +91,25 @@ class IncrementalDiscriminant:
         thresholds: Tensor,
         shrinkage: float | None = None,
         rule: Rule | None = None,
+        names: Tensor | None = None,
     ) -> Fit | None:
-        """Fit all classes anew. One without an image is never predicted."""
+        """Fit all classes anew. One without an image or a name's direction is never predicted."""
         head.weight.zero_()
         head.bias.fill_(MASKED_LOGIT)
-        if not len(self.moments.present):
+        solver = solver_of(self.moments, self.unlabelled, multi_label=self.multi_label)
+        if not solver:
             return None
-        shrinkages = SHRINKAGES if shrinkage is None else [shrinkage]
-        if self.multi_label:
-            fit = Detectors(self.moments, self.unlabelled).fit(shrinkages)
-        else:
-            fit = Discriminant(self.moments).fit(shrinkages, rule)
-        present = self.moments.present.to(thresholds.device)
+        shrinkages, present = SHRINKAGES if shrinkage is None else [shrinkage], self.moments.present
+        fit = (
+            solver.fit(shrinkages, rule)
+            if isinstance(solver, Discriminant)
+            else solver.fit(shrinkages)
+        )
+        if names is not None:
+            is_known = names.any(1) | self.moments.counts.any(1)
+            fit = with_names(solver, fit, (is_known.cumsum(0) - 1)[present], names[is_known]).fit
+            present = is_known.nonzero().flatten()
+        present = present.to(thresholds.device)
         head.weight[present] = fit.weight.to(thresholds)
         head.bias[present] = fit.bias.to(thresholds)
         if fit.thresholds is not None:

@@ -17,7 +17,7 @@ from rcl.discriminant.moments import IMAGES_AT_A_TIME
 from rcl.discriminant.multi_label import Detectors
 from rcl.discriminant.novelty import Fold, Novelty, Whitening
 from rcl.discriminant.readout import Fit
-from rcl.discriminant.sample import STRIP, Sample, add_upper_product
+from rcl.discriminant.sample import STRIP, Sample, Solver, add_upper_product
 from rcl.discriminant.single_label import Discriminant
 from rcl.discriminant.solver import SHRINKAGES
 
@@ -27,8 +27,6 @@ FOLDS = 5  # into which the large units are dealt
 ROUNDING = 1e-5
 LEAST_SHRINKAGE = 1e-4  # of an axis that is worth keeping
 
-Solver = Discriminant | Detectors
-
 
 class LeftOut(NamedTuple):
     fit: Fit  # to all images
@@ -36,9 +34,9 @@ class LeftOut(NamedTuple):
     novelty: Novelty
 
 
-def left_out(sample: Sample) -> LeftOut:
-    """Every class of the sample must have an image."""
-    solver, _ = sample.solver()
+def left_out(sample: Sample, solver: Solver | None = None) -> LeftOut:
+    """Every class of the sample must have an image. `solver` is the sample's, if at hand."""
+    solver = solver or sample.solver()[0]
     assert solver
     fit, units = solver.fit(SHRINKAGES), sample.units
     trim_heap()  # of the search's many tables, before the largest one comes
@@ -162,8 +160,9 @@ class Whitened:
         squares = (plain_lengths[classes] + own.sum(1))[:, :, None] - 2 * products
         squares += lengths[:, None].masked_fill(left == 0, torch.inf)
 
-        noise = solver.noise(self.precisions) / left[:, 0].clamp_min(1)
-        factors, offsets = torch.vmap(solver.choice.rule)(lengths, noise)
+        sizes = left[:, 0].clamp_min(1)
+        noise = solver.noise(self.precisions) / sizes
+        factors, offsets = torch.vmap(solver.choice.rule)(lengths, noise, sizes)
         logits = solver.choice.scale * (products * factors[:, None] + offsets[:, None])
         return logits, squares.amin(2)
 

@@ -1,5 +1,6 @@
 """Running sums of features. They are the same in any order of the images, and keep no image."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -125,6 +126,13 @@ class Moments(ClassSums):
             self.scatter.addr_(shift, shift, alpha=self.images * share)
             self.mean += share * shift
         self.images += total
+
+    def of_columns(self, columns: slice) -> "Moments":
+        """To read, as it shares its tensors."""
+        part = copy.copy(self)
+        part.sums, part.mean = self.sums[:, :, columns], self.mean[columns]
+        part.scatter = self.scatter[columns, columns]
+        return part
 
     def within_scatter(self, parts: slice = slice(None)) -> Tensor:
         """About each image's own class mean. In those `parts`, each image must have one class."""

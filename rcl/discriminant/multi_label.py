@@ -53,23 +53,39 @@ class Detectors:
         self.means = (means - self.centre) @ self.spectrum.axes
         self.labelled = self.images - unlabelled[moments.present]
 
-    def fit(self, shrinkages: Sequence[float]) -> Fit:
-        images, means, sizes, spectrum = self.images, self.means, self.sizes, self.spectrum
-        shares = sizes.double() / (sizes + 1).clamp_min(images)
-        trials = {each: held_out(means, shares, spectrum, each, images) for each in shrinkages}
-        shrinkage = min(trials, key=lambda each: float(trials[each].error.mean()))
-        _, positives, variance = trials[shrinkage]
+    def choose(self, shrinkages: Sequence[float]) -> tuple[float, HeldOut]:
+        shares = self.sizes.double() / (self.sizes + 1).clamp_min(self.images)
+        trials = {
+            s: held_out(self.means, shares, self.spectrum, s, self.images) for s in shrinkages
+        }
+        return min(trials.items(), key=lambda trial: float(trial[1].error.mean()))
 
-        prevalences = sizes.double() / torch.maximum(self.labelled, sizes + 1)
-        positives = positives.clamp_min(0)
-        negatives = -positives * prevalences / (1 - prevalences)
-        deviation = torch.maximum(variance + positives * negatives, 1e-3 * variance).sqrt()
-        separations = (positives - negatives) / deviation
-        slopes, offsets, thresholds = calibration(separations, prevalences)
-        self.factors = (slopes / deviation).float()
-        self.offsets = (offsets - slopes * negatives / deviation).float()
-        weight = (self.factors[:, None] * means * spectrum.precisions(shrinkage)) @ spectrum.axes.T
-        return Fit(weight, self.offsets - weight @ self.centre, shrinkage, thresholds.float())
+    def directions(self, shrinkage: float) -> Tensor:
+        return (self.means * self.spectrum.precisions(shrinkage)) @ self.spectrum.axes.T
+
+    @property
+    def prevalences(self) -> Tensor:
+        return self.sizes.double() / torch.maximum(self.labelled, self.sizes + 1)
+
+    def fit(self, shrinkages: Sequence[float]) -> Fit:
+        shrinkage, self.held_out = self.choose(shrinkages)
+        self.factors, self.offsets, thresholds = linear_calibration(
+            self.held_out.positives, self.held_out.variance, self.prevalences
+        )
+        weight = self.factors[:, None] * self.directions(shrinkage)
+        return Fit(weight, self.offsets - weight @ self.centre, shrinkage, thresholds)
+
+
+def linear_calibration(
+    positives: Tensor, variance: Tensor, prevalences: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Factors, offsets and thresholds for scores of mean 0, from their mean on the positives."""
+    positives = positives.clamp_min(0)
+    negatives = -positives * prevalences / (1 - prevalences)
+    deviation = torch.maximum(variance + positives * negatives, 1e-3 * variance).sqrt()
+    slopes, offsets, thresholds = calibration((positives - negatives) / deviation, prevalences)
+    offsets = offsets - slopes * negatives / deviation
+    return (slopes / deviation).float(), offsets.float(), thresholds.float()
 
 
 def calibration(separations: Tensor, prevalences: Tensor) -> tuple[Tensor, Tensor, Tensor]:

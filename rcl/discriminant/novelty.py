@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rcl.data.images.mapped import in_parts
+from rcl.discriminant.answers import farther_counts, nearest_distances
 from rcl.discriminant.moments import ClassSums
 from rcl.discriminant.solver import Spectrum
 
@@ -37,16 +38,8 @@ class Whitening(NamedTuple):
         return cls(means, axes.T[:kept].clone(), shrinkages)
 
     def distances(self, features: Tensor) -> Tensor:
-        def whitened(rows: Tensor) -> Tensor:
-            rows = rows - self.means.mean(0)
-            return rows - (rows @ self.axes.T * self.shrinkages) @ self.axes
-
-        means = whitened(self.means)
-        nearest = []
-        for rows in map(whitened, in_parts(features, MOST_FITTED)):
-            closest = (2 * rows @ means.T - means.square().sum(1)).argmax(1)
-            nearest.append((rows - means[closest]).square().sum(1).sqrt())
-        return torch.cat(nearest)
+        parts = in_parts(features, MOST_FITTED)
+        return torch.cat([nearest_distances(rows, *self) for rows in parts])
 
 
 class Fold(NamedTuple):
@@ -84,11 +77,8 @@ class Novelty(NamedTuple):
 
     def typicality(self, features: Tensor) -> Tensor:
         """The share of known images that lie at least as far out: a conformal p-value."""
-        farther = [
-            (fold.usual >= fold.whitening.distances(features)[:, None]).sum(1)
-            for fold in self.folds
-        ]
-        return (1 + torch.stack(farther).sum(0)).double() / (1 + self.images)
+        farther = farther_counts((f.usual, f.whitening.distances(features)) for f in self.folds)
+        return (1 + farther).double() / (1 + self.images)
 
     def saved(self) -> list[dict[str, Tensor]]:
         return [{**fold.whitening._asdict(), "usual": fold.usual} for fold in self.folds]

@@ -1,6 +1,6 @@
 """Labelled features that can all be read, and the discriminant of their sums."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import torch
@@ -12,6 +12,8 @@ from rcl.discriminant.multi_label import Detectors
 from rcl.discriminant.single_label import Discriminant, folds_for
 
 STRIP = 256  # rows of the scatter at a time, of which only those above the diagonal are computed
+
+Solver = Discriminant | Detectors
 
 
 class Spread(NamedTuple):
@@ -94,6 +96,10 @@ class Sample:
             self.foreign.add_to(moments, labelled, torch.arange(classes))
         return moments, labelled
 
+    def of_classes(self, classes: Tensor) -> "Sample":
+        foreign = self.foreign and Sums(*self.foreign[:3], *(x[classes] for x in self.foreign[3:]))
+        return replace(self, labels=self.labels.of_classes(classes), foreign=foreign)
+
     def spread_of(self, rows: Tensor) -> Spread:
         moments = Moments(self.features.shape[1], 0)
         for start in range(0, len(rows), IMAGES_AT_A_TIME):
@@ -103,14 +109,18 @@ class Sample:
             moments.count_in(len(features), mean)
         return Spread(moments.mean, moments.scatter.triu() + moments.scatter.triu(1).T)
 
-    def solver(self, rows: Tensor | None = None) -> tuple[Discriminant | Detectors | None, Tensor]:
+    def solver(self, rows: Tensor | None = None) -> tuple[Solver | None, Tensor]:
         """With the numbers of the classes that have an image."""
         moments, labelled = self.moments(rows)
-        if not len(moments.present):
-            return None, moments.present
-        if self.labels.multi_label:
-            return Detectors(moments, moments.images - labelled), moments.present
-        return Discriminant(moments), moments.present
+        unlabelled = moments.images - labelled
+        return solver_of(moments, unlabelled, multi_label=self.labels.multi_label), moments.present
+
+
+def solver_of(moments: Moments, unlabelled: Tensor, *, multi_label: bool) -> Solver | None:
+    """None while no class has an image."""
+    if not len(moments.present):
+        return None
+    return Detectors(moments, unlabelled) if multi_label else Discriminant(moments)
 
 
 def ranks_in_class(units: Tensor, classes: Tensor, count: int) -> tuple[Tensor, Tensor]:

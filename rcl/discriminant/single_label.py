@@ -16,29 +16,86 @@ from rcl.discriminant.temperature import likeliest_scale
 MOST_FOLDS, MOST_HELD_OUT = 32, 4096  # for each class, and for all together
 SCALES = (0.1, 1000.0)  # the range of 1 / temperature, for scores that lead by about 1
 UNTESTED_SCALE, UNTESTED_SHRINKAGE = 4.0, 1.0  # while no class has two folds
-LEAST_SIGNAL = 0.1  # the share of a mean's squared length that is never put down to noise
+USUAL_SHRINKAGE = 3.0  # another must be better by a standard error, as few folds err much
+# The share of a mean's squared length that is never put down to noise.
+LEAST_SIGNAL, LEAST_CAUTIOUS_SIGNAL = 0.1, 0.2
 
-# From the means' squared lengths and their noise, to each class's factor and offset.
-Rule = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+# From the means' squared lengths, their noise and their classes' sizes, to factors and offsets.
+Rule = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-def by_distance(lengths: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+def caution(sizes: Tensor) -> Tensor:
+    """How much of a mean's noise is corrected: half for one image, and nearly all for many.
+
+    The correction also raises a class's scores on other classes' images, as noisy as they are.
+    """
+    return sizes / (sizes + 1)
+
+
+def by_distance(lengths: Tensor, noise: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """The nearest mean. That of a small class lies too far out, by its own noise."""
     unit = lengths.mean().clamp_min(1e-12)
-    return torch.ones_like(lengths) / unit, (noise - lengths) / (2 * unit)
+    return torch.ones_like(lengths) / unit, (caution(sizes) * noise - lengths) / (2 * unit)
 
 
-def by_angle(lengths: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+def by_angle(lengths: Tensor, noise: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """The mean of the closest direction, which also suits an image that shows its class faintly."""
-    signal = torch.maximum(lengths - noise, LEAST_SIGNAL * lengths)
+    shares = (1 - noise / lengths.clamp_min(1e-24)).clamp_min(LEAST_CAUTIOUS_SIGNAL)
+    return unit_signal(lengths * shares ** caution(sizes), lengths)
+
+
+def by_corrected_angle(lengths: Tensor, noise: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """Without caution, for a network that has trained on the images and so hides their noise."""
+    return unit_signal(torch.maximum(lengths - noise, LEAST_SIGNAL * lengths), lengths)
+
+
+def unit_signal(signal: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     return (signal * lengths.mean()).clamp_min(1e-24).rsqrt(), torch.zeros_like(lengths)
 
 
 class Choice(NamedTuple):
-    error: float
+    errors: Tensor  # of each fold
     shrinkage: float
     rule: Rule
     scale: float
+
+
+class HeldOut(NamedTuple):
+    """Tables of [folds, classes]: the products with the means, and what a rule takes."""
+
+    products: Tensor
+    lengths: Tensor
+    noise: Tensor
+    sizes: Tensor
+
+    def scores(self, rule: Rule) -> Tensor:
+        factors, offsets = rule(self.lengths, self.noise, self.sizes)
+        return self.products * factors + offsets
+
+
+class Folds(NamedTuple):
+    """The right answers for the folds, among which every class weighs the same."""
+
+    truth: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(cls, classes: Tensor, count: int) -> "Folds":
+        truth = F.one_hot(classes, count).float()
+        # Platt's targets, or folds that are all right would ask for certainty.
+        doubt = 1 / (len(classes) + 2)
+        truth = truth * (1 - doubt) + (1 - truth) * doubt / (count - 1)
+        return cls(truth, F.normalize(1 / classes.bincount()[classes], p=1, dim=0))
+
+    def errors(self, scores: Tensor) -> tuple[Tensor, float]:
+        """Each fold's Brier score under the likeliest scale, and that scale."""
+        scale = likeliest_scale(scores, self.truth, self.weights, SCALES)
+        return ((scale * scores).softmax(1) - self.truth).square().sum(1), scale
+
+    def excess(self, errors: Tensor, others: Tensor) -> float:
+        """By how much they exceed the others, plus the standard error of that."""
+        mean = (errors - others) @ self.weights
+        return float(mean + ((errors - others - mean) * self.weights).norm())
 
 
 class Discriminant:
@@ -55,48 +112,47 @@ class Discriminant:
         self.residuals = residuals @ self.spectrum.axes
 
     def fit(self, shrinkages: Sequence[float], only: Rule | None = None) -> Fit:
-        rules = [only] if only else [by_distance, by_angle]
-        self.choice = self.choose(shrinkages, rules)
+        self.choice = self.choose(shrinkages, only)
         _, shrinkage, rule, scale = self.choice
         precisions = self.spectrum.precisions(shrinkage)
         lengths = self.means.square() @ precisions
-        factors, offsets = rule(lengths, self.noise(precisions) / self.sizes)
+        factors, offsets = rule(lengths, self.noise(precisions) / self.sizes, self.sizes)
         weight = (scale * factors[:, None] * self.means * precisions) @ self.spectrum.axes.T
         return Fit(weight, scale * offsets - weight @ self.centre, shrinkage)
 
-    def choose(self, shrinkages: Sequence[float], rules: Sequence[Rule]) -> Choice:
+    def choose(self, shrinkages: Sequence[float], only: Rule | None) -> Choice:
         """By the Brier score, which follows accuracy more closely than the log loss does."""
-        if not len(self.classes) or len(self.means) == 1:
-            usual = min(shrinkages, key=lambda shrinkage: abs(shrinkage - UNTESTED_SHRINKAGE))
-            return Choice(math.nan, usual, by_distance, UNTESTED_SCALE)
-        weights = F.normalize(1 / self.classes.bincount()[self.classes], p=1, dim=0)
-        truth = F.one_hot(self.classes, len(self.means)).float()
-        # Platt's targets, or folds that are all right would ask for certainty.
-        doubt = 1 / (len(self.classes) + 2)
-        truth = truth * (1 - doubt) + (1 - truth) * doubt / (len(self.means) - 1)
-        choices = []
+        if not self.has_folds:
+            untested = nearest(shrinkages, UNTESTED_SHRINKAGE)
+            return Choice(torch.zeros(0), untested, by_distance, UNTESTED_SCALE)
+        folds, choices = Folds.of(self.classes, len(self.means)), []
         for shrinkage in shrinkages:
-            products, lengths, noise = self.held_out(self.spectrum.precisions(shrinkage))
-            for rule in rules:
-                factors, offsets = rule(lengths, noise)
-                scores = products * factors + offsets
-                scale = likeliest_scale(scores, truth, weights, SCALES)
-                errors = ((scale * scores).softmax(1) - truth).square().sum(1)
-                choices.append(Choice(float(errors @ weights), shrinkage, rule, scale))
+            held_out = self.held_out(self.spectrum.precisions(shrinkage))
+            for rule in [only] if only else [by_distance, by_angle]:
+                errors, scale = folds.errors(held_out.scores(rule))
+                choices.append(Choice(errors, shrinkage, rule, scale))
+        costs = [float(choice.errors @ folds.weights) for choice in choices]
+        if not only:
+            usual = (nearest(shrinkages, USUAL_SHRINKAGE), by_angle)
+            choices.sort(key=lambda choice: (choice.shrinkage, choice.rule) != usual)
+            costs = [folds.excess(choice.errors, choices[0].errors) for choice in choices]
         # Where several are all but perfect, rounding must not decide among them.
-        best = min(choice.error for choice in choices)
-        return next(choice for choice in choices if choice.error <= best + 1e-4)
+        return next(c for c, cost in zip(choices, costs, strict=True) if cost <= min(costs) + 1e-4)
+
+    @property
+    def has_folds(self) -> bool:
+        return len(self.classes) > 0 and len(self.means) > 1
 
     def noise(self, precisions: Tensor) -> Tensor:
         """The squared distance of a new image from its class's true mean."""
         fitted = precisions @ self.spectrum.variances
         return fitted / (1 - fitted / self.freedom).clamp_min(1e-3)
 
-    def held_out(self, precisions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each fold's products with the means, their squared lengths, and their noise.
+    def held_out(self, precisions: Tensor) -> HeldOut:
+        """As if each fold's image had never been seen.
 
-        All are as if that fold's image had never been seen: it leaves its class's mean and the
-        centre, and by the Sherman-Morrison formula the covariance.
+        It leaves its class's mean and the centre, and by the Sherman-Morrison formula the
+        covariance.
         """
         own = F.one_hot(self.classes, len(self.means)).float()
         others = (self.sizes[self.classes] - 1)[:, None]
@@ -113,11 +169,17 @@ class Discriminant:
 
         products = among_means[self.classes] + reach * with_means + moves * with_image
         lengths = among_means.diagonal() + moves * (with_means + with_moved)
-        return (
+        sizes = (self.sizes - own).clamp_min(1)
+        return HeldOut(
             products + gain * with_image * with_moved,
             lengths + gain * with_moved.square(),
-            self.noise(precisions) / (self.sizes - own).clamp_min(1),
+            self.noise(precisions) / sizes,
+            sizes,
         )
+
+
+def nearest(shrinkages: Sequence[float], wanted: float) -> float:
+    return min(shrinkages, key=lambda shrinkage: abs(shrinkage - wanted))
 
 
 def folds_for(classes: int) -> int:

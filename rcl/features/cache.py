@@ -19,6 +19,7 @@ from rcl.data.own.parquet import TABLES_FOLDER
 FEATURES_FOLDER = "features"  # under cache_root
 CACHE_FORMAT = 1  # it is part of the file's name, so each format has its own cache
 TABLE = "CREATE TABLE IF NOT EXISTS features (digest BLOB PRIMARY KEY, checksum INT, row BLOB)"
+PATCHES = b"p"  # after an image's digest, the key of its patches
 BUSY_SECONDS = 600
 DIGESTS_PER_QUERY = 500
 SHARES = 64  # of all digests. One job at a time embeds the images of a share
@@ -60,7 +61,7 @@ class FeatureCache:
 
     def erase(self, digests: Sequence[bytes]) -> None:
         """The file is written anew, as SQLite leaves old copies of a row in its free space."""
-        if held := self.held(digests):
+        if held := self.held([*digests, *(digest + PATCHES for digest in digests)]):
             try:
                 with self._connected() as database:
                     database.execute("PRAGMA secure_delete=ON")

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from rcl.discriminant.answers import chosen_among
+
 
 class Calibration(nn.Module):
     """An affine map of each class's logit."""
@@ -35,8 +37,4 @@ def probabilities_of(logits: Tensor, trained: Tensor, *, multi_label: bool) -> T
 
 
 def chosen_classes(probabilities: Tensor, thresholds: Tensor, has_threshold: Tensor) -> Tensor:
-    """Those that reach their thresholds or, if none does, the likeliest that has no threshold."""
-    reached = (probabilities >= thresholds) & has_threshold
-    likeliest = probabilities.masked_fill(has_threshold, -1).argmax(1, keepdim=True)
-    is_likeliest = likeliest == torch.arange(len(thresholds), device=thresholds.device)
-    return reached | (is_likeliest & ~has_threshold & ~reached.any(1, keepdim=True))
+    return chosen_among(probabilities, thresholds, has_threshold, torch)

@@ -3,7 +3,9 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import cache
+from itertools import starmap
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
@@ -15,11 +17,15 @@ from rcl.data.images.mapped import Images, in_parts
 from rcl.models.addition import Addition, described_additions, description_of
 from rcl.models.backbones import Backbone, BackboneSpec
 from rcl.models.backbones.base import USUAL_SIDE
+from rcl.models.backbones.layers import Description
 from rcl.models.calibration import Calibration
 from rcl.models.heads import HeadSpec
+from rcl.models.heads.fitted import PatchHead
 from rcl.models.modes import evaluating
+from rcl.models.patches import no_patches, patch_grid
 
 Added = TypeVar("Added", bound=Addition)
+Described = tuple[list[Tensor], Tensor]  # some images' summaries, and their grids of patches
 
 
 class Outputs(NamedTuple):
@@ -34,6 +40,8 @@ class FeatureSource(Protocol):
     def serves(self, images: Images) -> bool: ...
 
     def summaries(self, images: Images) -> Iterator[list[Tensor]]: ...
+
+    def described(self, images: Images) -> Iterator[Described]: ...
 
 
 @cache
@@ -72,24 +80,53 @@ class Network(nn.Module):
         self.multi_label = multi_label
         self.backbone = backbone.build(len(mean), side)
         self.side, self.features = side, self.backbone.features  # those that the head reads
+        self.grid_shape, self.patch_columns = (0, 0, 0), slice(0)  # those of the mean patch
         if head.layers:
             size = backbone.input_size or side or USUAL_SIDE
             with evaluating(self.backbone), torch.no_grad():
                 blank = torch.zeros(1, len(mean), size, size)
                 self.features = head.read(self._summaries(blank)).shape[1]
-        self.head = head.build(self.features, len(class_names), self.backbone.features)
+                if head.patches:
+                    self._find_patches(self.backbone.describe(blank))
+        self.head = self.head_spec.build(
+            self.features, len(class_names), self.backbone.features, self.grid_shape[2]
+        )
         self.additions: Any = nn.ModuleList()
         self.register_buffer("mean", torch.tensor(mean), persistent=False)
         self.register_buffer("std", torch.tensor(std), persistent=False)
         self.register_buffer("thresholds", torch.full([len(class_names)], 0.5))
         self.bf16 = False
+        self.int8 = False  # which only `frozen_features` can compute
         self.pass_size = 128  # images at a time, where a whole set is passed through
         self.compiled_sizes: frozenset[int] = frozenset()  # of the batches that train compiled
         self._resizing: Tensor | None = None
         self.calibration: Calibration | None = None  # of `score`, in a calibrated model file
         self.frozen_features: FeatureSource | None = None  # a run's cache, which `embed` asks
 
+    def _find_patches(self, description: Description) -> None:
+        _, rows, columns, width = patch_grid(description).shape
+        widths = [summary.shape[1] for summary in description.summaries]
+        if rows * columns < 2 or width != widths[description.patch_summary]:
+            self.head_spec = replace(self.head_spec, patches=False)
+            return
+        start = sum(widths[: description.patch_summary])
+        self.grid_shape, self.patch_columns = (rows, columns, width), slice(start, start + width)
+
+    @property
+    def patch_head(self) -> PatchHead:
+        assert isinstance(self.head, PatchHead)
+        return self.head
+
+    @property
+    def scores_patches(self) -> bool:
+        """A single-label network has its patches for heat maps alone."""
+        return self.head_spec.patches and self.multi_label and not self.additions
+
     def forward(self, images: Tensor) -> Outputs:
+        if self.scores_patches:
+            summaries, grids = self.described(images)
+            features = self.head_spec.read(summaries)
+            return Outputs(self.head(features) + self.patch_head.peaks(grids), features, features)
         # Each further size or mode would be compiled anew, which a rare one never pays back.
         compiles = self.training and torch.is_grad_enabled() and len(images) in self.compiled_sizes
         run = compiled_backbone() if compiles else Backbone.__call__
@@ -153,6 +190,14 @@ class Network(nn.Module):
         with self.evaluating(), torch.no_grad(), self.autocast():
             return [part.float() for part in self._summaries(self.normalised(images))]
 
+    def described(self, images: Tensor) -> Described:
+        """The summaries and, from the same pass, the grid of patches. That may have no cell."""
+        if not self.head_spec.patches:
+            return self.summaries(images), no_patches(images)
+        with self.evaluating(), torch.no_grad(), self.autocast():
+            description = self.backbone.describe(self.normalised(images))
+            return [part.float() for part in description.summaries], patch_grid(description)
+
     def _summaries(self, maps: Tensor) -> list[Tensor]:
         if self.head_spec.layers == "blocks":
             return self.backbone.block_summaries(maps)
@@ -172,12 +217,36 @@ class Network(nn.Module):
 
     def score(self, images: Images) -> Tensor:
         """The head's predictions for any number of images, computed as in `embed`."""
-        return self.score_features(self._embedded(images), images)
+        if self.scores_patches:
+            return self.score_described(self.descriptions(images, patches=True), images)
+        return self._finished(map(self.head_scores, self._embedded(images)), images)
 
-    def score_features(self, features: Iterable[Tensor], images: Images) -> Tensor:
-        """`features` are those of the images, in parts."""
+    def descriptions(self, images: Images, *, patches: bool) -> Iterator[Described]:
+        """In parts, and from the feature cache if there is one."""
+        patches = patches and self.head_spec.patches
+        if self.frozen_features and self.frozen_features.serves(images):
+            if patches:
+                return self.frozen_features.described(images)
+            parts = self.frozen_features.summaries(images)
+        elif patches:
+            return map(self.described, in_parts(images, self.pass_size))
+        else:
+            parts = map(self.summaries, in_parts(images, self.pass_size))
+        return ((summaries, no_patches(summaries[0])) for summaries in parts)
+
+    def score_described(self, parts: Iterable[Described], images: Images) -> Tensor:
+        """For a network without additions."""
+
+        def logits(summaries: list[Tensor], grids: Tensor) -> Tensor:
+            scores = self.head_scores(self.head_spec.read(summaries))
+            return scores + self.patch_head.peaks(grids) if self.scores_patches else scores
+
+        return self._finished(starmap(logits, parts), images)
+
+    def _finished(self, logits: Iterator[Tensor], images: Images) -> Tensor:
+        """The logits come in parts, which are computed only as they are asked for."""
         with evaluating(self.head), evaluating(self.additions), torch.no_grad():
-            scores = torch.cat([self.head_scores(part) for part in features])
+            scores = torch.cat([*logits])
             for addition in self.additions:
                 scores = addition.change_scores(scores, images, self)
         return self.calibration(scores) if self.calibration else scores
@@ -215,10 +284,19 @@ class Network(nn.Module):
             return self._resizing @ maps @ self._resizing.T
         return resized(maps, (size, size))
 
-    def resize_by_matrix(self, side: int) -> None:
+    @contextmanager
+    def resizing_by_matrix(self, side: int) -> Iterator[None]:
         """The same interpolation as a matrix product, since runtimes differ in their bicubic."""
         if size := self.backbone_spec.input_size:
             self._resizing = resized(torch.eye(side)[None, None], (size, side))[0, 0]
+        try:
+            yield
+        finally:
+            self._resizing = None
+
+    @property
+    def precision(self) -> str:
+        return "int8" if self.int8 else "bf16" if self.bf16 else "fp32"
 
     def autocast(self) -> torch.autocast:
         # Only the backbone is cast: heads, losses and a strategy's own algebra stay in fp32.

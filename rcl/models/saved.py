@@ -10,7 +10,7 @@ from rcl.base.config_dirs import ConfigDirs
 from rcl.base.errors import UserError
 from rcl.base.settings import MAX_PASS_SIZE
 from rcl.base.tensor_files import load_tensors
-from rcl.data.known_pictures import Form
+from rcl.data.images.form import Form
 from rcl.data.stream import Stream
 from rcl.models.adapters import Adapter, LoRA
 from rcl.models.addition import Addition, described_additions
@@ -68,6 +68,7 @@ def network_record(net: Network, form: Form) -> dict[str, Any]:
         },
         "scored_with": {
             "bf16": net.bf16,
+            "int8": net.int8,
             "pass_size": min(net.pass_size, MAX_PASS_SIZE),
             "trained": [],
             "took_steps": False,

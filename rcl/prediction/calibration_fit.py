@@ -161,7 +161,7 @@ class CalibrationFit:
         weights = net.state_dict()
         own = [name for name in weights if name.startswith("calibration.")]
         calibration = {name.removeprefix("calibration."): weights.pop(name) for name in own}
-        hardware = {"bf16": net.bf16, "pass_size": net.pass_size}
+        hardware = {"bf16": net.bf16, "int8": net.int8, "pass_size": net.pass_size}
         return {key: part for key, part in predictor.record.items() if key != "format"} | {
             "targets": {self.names[index]: list(own) for index, own in self.targets.items()},
             "weights": weights,

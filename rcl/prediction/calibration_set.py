@@ -78,7 +78,7 @@ class CalibrationSet:
         net = self.predictor.net
         earlier, net.calibration = net.calibration, None
         try:
-            logits, features = zip(*(self.predictor.analyse(x) for _, x in batches), strict=True)
+            logits, features, _ = zip(*(self.predictor.analyse(x) for _, x in batches), strict=True)
         finally:
             net.calibration = earlier
         names = self.predictor.class_names

@@ -1,11 +1,9 @@
 """Whether the images in use are like those on which a model was measured."""
 
 from collections import Counter
-from contextlib import suppress
 
-from rcl.base.files import DamagedFileError
 from rcl.base.wording import counted, some
-from rcl.prediction.predictor import Prediction, Predictor, ScreenedPrediction
+from rcl.prediction.answers import Answerer, Prediction, ScreenedPrediction
 
 FALSE_ALARMS = 0.05  # among usual images, unless the user gives another rate
 SIGNIFICANCE = 0.01  # of all classes together, as the line is printed many times
@@ -16,10 +14,10 @@ LEAST_IMAGES = 20
 class Drift:
     """Answers are compared with answers, as a model's mistakes bias both alike."""
 
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Answerer) -> None:
         predictor.watch_unknown(FALSE_ALARMS)
         self.predictor, self.answers, self.images, self.unknown = predictor, Counter[str](), 0, 0
-        self.usual, self.usual_images = usual_answers(predictor)
+        self.usual, self.usual_images = predictor.usual_answers()
 
     def count(self, answer: Prediction) -> None:
         self.images += 1
@@ -30,7 +28,7 @@ class Drift:
         if self.images < LEAST_IMAGES:
             return []
         parts = []
-        if self.predictor.novelty:
+        if self.predictor.unknown:
             parts.append(
                 f"{self.unknown / self.images:.1%} are unknown, where "
                 f"{self.predictor.unknown:.1%} is usual."
@@ -57,15 +55,3 @@ def two_sided(count: int, images: int, other_count: int, other_images: int) -> f
 
     table = [[count, images - count], [other_count, other_images - other_count]]
     return float(fisher_exact(table).pvalue)
-
-
-def usual_answers(predictor: Predictor) -> tuple[list[int], int]:
-    """How often each class was chosen for held-out images, and how many those were."""
-    if predictor.kept:
-        tally = predictor.kept.fitted.held_out
-        return tally.answers.tolist(), tally.answered
-    if predictor.is_run:
-        with suppress(DamagedFileError):
-            chosen = predictor.decide(predictor.scored()["logits"])[1]
-            return chosen.sum(0).tolist(), len(chosen)
-    return [], 0

@@ -1,44 +1,30 @@
 """A model as an ONNX file, which is checked under ONNX Runtime before it is written."""
 
-import io
 import json
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from onnx import GraphProto, ModelProto, TensorProto, compose, helper, numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rcl import __version__
-from rcl.base.errors import RclError, UserError, first_line, is_out_of_memory
+from rcl.base.errors import RclError
 from rcl.base.outputs import SEAL_BYTES, check_replaceable, write_sealed
-from rcl.base.state import tensor_bytes
 from rcl.data.images.settings import Decoding
-from rcl.features.frozen import scored_and_described
+from rcl.features.engine import session_of
+from rcl.features.frozen import analysis_of
+from rcl.features.graphs import exported, quantise_backbone
 from rcl.models.calibration import chosen_classes, probabilities_of
-from rcl.models.network import Network
 from rcl.prediction.predictor import Predictor
 from rcl.prediction.squaring import squared
 
-try:
-    import onnxruntime
-    import onnxscript  # noqa: F401  (torch's exporter needs it)
-    from onnx import ModelProto
-except ImportError as error:
-    raise UserError(
-        "rcl export needs the onnx extra. Run: pip install onnx onnxruntime onnxscript"
-    ) from error
-
 ONNX_FORMAT = 2  # of the inputs, the outputs and the metadata
 OPSET = 18
-TOLERANCE = 1e-3
+TOLERANCE, PATCH_TOLERANCE = 1e-3, 2e-2  # a patch's 8 bits may be rounded the other way
 CHECKED_BATCH_SIZES = (1, 5)
-MAX_BYTES = 2_000_000_000  # of one ONNX file
 
 
 class Answering(nn.Module):
@@ -58,7 +44,7 @@ class Answering(nn.Module):
         squares = squared(images, self.side, self.fit)
         if not self.novelty:
             return self.decide(self.net.score(squares))
-        logits, features = scored_and_described(self.net, squares)
+        logits, features, _ = analysis_of(self.net, squares)
         typicality = self.novelty.typicality(features)
         is_unknown = typicality <= torch.tensor(self.false_alarms, dtype=torch.float64)
         return *self.decide(logits), is_unknown, typicality.float()
@@ -68,31 +54,31 @@ class Answering(nn.Module):
         return scores, chosen_classes(scores, self.net.thresholds, self.has_threshold)
 
 
-def export_onnx(run: str | Path, file: str | Path, **opening: Any) -> float:
+def export_onnx(
+    run: str | Path, file: str | Path, *, precision: str = "auto", **opening: Any
+) -> float:
     """Returns the scores' largest difference from rcl's.
 
+    The precision is int8 or fp32, and by default int8 where the model's is.
     `opening` is `unknown`, `config_dir` or `parts`, as `Predictor` takes them.
     """
-    predictor = Predictor(run, device="cpu", precision="fp32", **opening)
-    file, maker = Path(file).expanduser(), predictor.maker("export")
+    predictor = Predictor(run, device="cpu", precision=precision, **opening)
+    file, maker, net = Path(file).expanduser(), predictor.maker("export"), predictor.net
     check_replaceable(file, maker)
-    if (size := tensor_bytes(predictor.net.state_dict())) > MAX_BYTES:
-        raise UserError(
-            f"The model has {size / 1e9:.1f} GB, and an ONNX file holds 2. Use another."
-        )
-    images = probe_images(predictor.image_shape, sum(CHECKED_BATCH_SIZES))
-    expected = predictor.decide(predictor.net.score(images))[0].numpy()
-    content = onnx_bytes(predictor)
-
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    parts = images.split(list(CHECKED_BATCH_SIZES))
-    scores = [session.run(["scores"], {"images": part.numpy()})[0] for part in parts]
-    difference = float(np.abs(np.concatenate(scores) - expected).max())
-    if not difference <= TOLERANCE:
+    images, net.bf16 = probe_images(predictor.image_shape, sum(CHECKED_BATCH_SIZES)), False
+    model = onnx_model(predictor)
+    with net.uncached():
+        difference = largest_difference(model, predictor, images)
+    if not difference <= (PATCH_TOLERANCE if net.scores_patches else TOLERANCE):
         raise RclError(
             f"Under ONNX Runtime the scores differ from rcl's by {difference:.2g}, so no file is "
             "written. Use rcl predict for this model."
         )
+    if net.int8:
+        quantise_backbone(model.graph, net)
+        model.graph.CopyFrom(image_by_image(model.graph))
+        difference = largest_difference(model, predictor, images)
+    content = model.SerializeToString()
     # A field may follow a message, and the seal becomes the text of this one.
     field = ModelProto(doc_string="0" * SEAL_BYTES).SerializeToString()
     write_sealed(file, content + field[:-SEAL_BYTES], maker)
@@ -108,37 +94,57 @@ def probe_images(shape: tuple[int, ...], count: int) -> Tensor:
     return (235 * smooth + 20 * noise).byte().permute(0, 2, 3, 1).contiguous()
 
 
-def onnx_bytes(predictor: Predictor) -> bytes:
+def largest_difference(model: ModelProto, predictor: Predictor, images: Tensor) -> float:
+    expected = predictor.decide(predictor.net.score(images))[0].numpy()
+    session, parts = session_of(model.SerializeToString()), images.split([*CHECKED_BATCH_SIZES])
+    scores = [session.run(["scores"], {"images": part.numpy()})[0] for part in parts]
+    return float(np.abs(np.concatenate(scores) - expected).max())
+
+
+def onnx_model(predictor: Predictor) -> ModelProto:
     side, _, channels = predictor.image_shape
-    images = probe_images((side + 3, side + 10, channels), 2)  # so that no two sizes seem tied
-    outputs = ["scores", "chosen", *(["is_unknown", "typicality"] if predictor.novelty else [])]
-    for net in predictor.net.modules():
-        if isinstance(net, Network):
-            net.resize_by_matrix(predictor.side)
-    try:
-        with quiet(), torch.no_grad():
-            program: Any = torch.onnx.export(
-                Answering(predictor).eval(),
-                (images,),
-                input_names=["images"],
-                output_names=outputs,
-                dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
-                opset_version=OPSET,
-                dynamo=True,
-            )
-    except Exception as error:  # the exporter has many of its own
-        if is_out_of_memory(error):
-            raise
-        cause = first_line(error.__cause__ or error)[:200]
-        raise UserError(
-            f"The model cannot be exported: {cause}.\nA part of your own must be plain torch, "
-            "with x.shape[0] for len(x) and no branch on a tensor's values."
-        ) from error
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # which hold this computer's paths
+    model = exported(
+        Answering(predictor),
+        probe_images((side + 3, side + 10, channels), 2),  # so that no two sizes seem tied
+        side,
+        output_names=[
+            "scores",
+            "chosen",
+            *(["is_unknown", "typicality"] if predictor.novelty else []),
+        ],
+        dynamic_shapes=({0: "batch", 1: "height", 2: "width"},),
+        opset_version=OPSET,
+    )
     facts = {key: json.dumps(value) for key, value in metadata_of(predictor).items()}
-    program.model.metadata_props.update(facts)
-    return program.model_proto.SerializeToString()
+    helper.set_model_props(model, facts)
+    return model
+
+
+def image_by_image(graph: GraphProto) -> GraphProto:
+    """The same inputs and outputs. In 8 bits, a batch's images would share their ranges."""
+    batched, (images,) = [*graph.output], graph.input
+    own = compose.add_prefix_graph(graph, "one/")
+    axis = numpy_helper.from_array(np.array([0], np.int64), "one/batch axis")
+    body = helper.make_graph(
+        [
+            helper.make_node("Unsqueeze", ["image", axis.name], [own.input[0].name]),
+            *own.node,
+            *(
+                helper.make_node("Squeeze", [x.name, axis.name], [f"{x.name} row"])
+                for x in own.output
+            ),
+        ],
+        "one image",
+        [helper.make_tensor_value_info("image", TensorProto.UINT8, [None] * 3)],
+        [
+            helper.make_tensor_value_info(f"{x.name} row", x.type.tensor_type.elem_type, None)
+            for x in own.output
+        ],
+        [*own.initializer, axis],
+    )
+    names = [output.name for output in batched]
+    scan = helper.make_node("Scan", [images.name], names, body=body, num_scan_inputs=1)
+    return helper.make_graph([scan], graph.name, [images], batched)
 
 
 def metadata_of(predictor: Predictor) -> dict[str, Any]:
@@ -158,18 +164,3 @@ def metadata_of(predictor: Predictor) -> dict[str, Any]:
 
 def contrast_of(decoding: Decoding) -> dict[str, Any]:
     return {key: value for key, value in decoding.saved().items() if key != "version"}
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with (
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            yield
-    finally:
-        logging.disable(before)

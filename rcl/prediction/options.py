@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from rcl.base.errors import UserError
 from rcl.base.rules import check_choice, check_range
+from rcl.base.settings import PRECISIONS
 from rcl.record.model_folder import is_kept
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class ModelParser(argparse.ArgumentParser):
     def add_hardware_options(self) -> None:
         add = self.add_argument
         self.add_device()
-        add("--precision", default="auto", choices=["auto", "bf16", "fp32"], help="auto: the run's")
+        add("--precision", default="auto", choices=PRECISIONS, help="auto: the model's")
         add("--batch-size", type=int, metavar="N", help="by default, that of the run's evaluation")
         self.add_threads()
 
@@ -71,11 +72,16 @@ def require_paths(*paths: str | None) -> None:
             raise UserError(f"{path} does not exist. Check the path.")
 
 
+def check_threads(options: argparse.Namespace) -> None:
+    if options.threads is not None:
+        check_range("--threads", options.threads, at_least=1, at_most=1024)
+
+
 def set_threads(options: argparse.Namespace) -> None:
     import torch
 
+    check_threads(options)
     if options.threads is not None:
-        check_range("--threads", options.threads, at_least=1, at_most=1024)
         torch.set_num_threads(options.threads)
 
 

@@ -1,14 +1,12 @@
 """A saved model with the preprocessing of its training."""
 
 import hashlib
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import compress, islice
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,58 +19,29 @@ from rcl.base.files import DamagedFileError
 from rcl.base.rules import check_range
 from rcl.base.settings import MAX_PASS_SIZE, HardwareSettings
 from rcl.base.tensor_files import load_arrays
-from rcl.base.wording import printable
 from rcl.classifier.kept import KeptModel
-from rcl.data.images.distortions import Distortions
-from rcl.data.known_pictures import Form, KnownPictures
+from rcl.data.images.form import Form
+from rcl.data.known_pictures import KnownPictures
 from rcl.data.location import find_cache_root
-from rcl.data.own.files import LeftOut
-from rcl.data.sources import Source, all_decoded, name_of, sources_in
+from rcl.data.sources import Source, name_of
 from rcl.discriminant.novelty import Novelty
-from rcl.features.frozen import FrozenFeatures, scored_and_described
+from rcl.features.frozen import (
+    INT8_NEEDS_FROZEN,
+    Analysis,
+    FrozenFeatures,
+    analysis_of,
+)
 from rcl.models.calibration import chosen_classes, probabilities_of
 from rcl.models.network import Network
 from rcl.models.saved import network_from, read_model, require_no_task
 from rcl.models.trusted import TrustedCode
+from rcl.prediction.answers import Answerer, OnUnreadable, Outcome, check_false_alarms, refuse
+from rcl.prediction.answers import Prediction as Prediction
+from rcl.prediction.answers import ScreenedPrediction as ScreenedPrediction
 from rcl.record.folder import RunFolder
 from rcl.record.migrations import PREDICTIONS_FORMAT
 from rcl.record.model_folder import is_kept
 from rcl.training.device.hardware import choose_device, computes_bf16, without_tf32
-
-
-class Prediction(NamedTuple):
-    path: Path  # "(in memory)" for bytes, a PIL image or an array
-    classes: tuple[str, ...]  # the best one, or all that reach their thresholds
-    scores: dict[str, float]  # from 0 to 1
-    logits: list[float]  # as in a run's predictions.npz, unless the model was calibrated
-
-
-class ScreenedPrediction(Prediction):
-    """The answer of a Predictor that was given `unknown`."""
-
-    is_unknown: bool
-    typicality: float  # the share of known images that are at least as unusual
-
-    @classmethod
-    def of(cls, answer: Prediction, is_unknown: bool, typicality: float) -> "ScreenedPrediction":
-        screened = cls(*answer)
-        screened.is_unknown, screened.typicality = is_unknown, typicality
-        return screened
-
-    def _asdict(self) -> dict[str, Any]:
-        return super()._asdict() | vars(self)
-
-    def _replace(self, **changes: Any) -> "ScreenedPrediction":
-        own = {key: changes.pop(key, value) for key, value in vars(self).items()}
-        return self.of(Prediction(*self)._replace(**changes), **own)
-
-    def __repr__(self) -> str:
-        fields = ", ".join(f"{key}={value!r}" for key, value in self._asdict().items())
-        return f"ScreenedPrediction({fields})"
-
-
-def refuse(file: Path, cause: str) -> None:
-    raise UserError(printable(f"Cannot read {file}: {cause}."))
 
 
 @contextmanager
@@ -85,23 +54,7 @@ def shortage_explained(remedy: str) -> Iterator[None]:
         raise
 
 
-def novelty_of(model: dict[str, Any], rate: float, file: Path) -> Novelty:
-    check_range("The rate of false alarms", rate, above=0, below=1)
-    if not model["novelty"]:
-        raise UserError(
-            f"{file} does not know what its usual images are like. Give it some with "
-            "rcl calibrate, and predict with the file that this writes."
-        )
-    novelty = Novelty.from_saved(model["novelty"])
-    if rate * (novelty.images + 1) < 1:
-        raise UserError(
-            f"{file} was calibrated on {novelty.images:,} images, which is too few for false "
-            f"alarms at {rate:g}. It needs at least {math.ceil(1 / rate) - 1:,}."
-        )
-    return novelty
-
-
-class Predictor:
+class Predictor(Answerer):
     """`run` is a kept model, a run's folder or a model file.
 
     Precision and batch size default to those with which it was scored.
@@ -131,7 +84,6 @@ class Predictor:
                 f"{run} holds no model.pt. Give a finished run's folder, that file, or a model "
                 "that rcl learn has made."
             )
-        self.device = choose_device(device)
         try:
             with shortage_explained("The model does not fit this machine. Close other programs."):
                 model = kept.record(needs_novelty=bool(unknown)) if kept else read_model(file)
@@ -140,74 +92,85 @@ class Predictor:
                     raise UserError(
                         f"{file} is refused. {model['refusal']}\nThen train again, with rerun=true."
                     )
-                self.form = Form.of(model)
+                super().__init__(Form.of(model))
                 with torch.random.fork_rng(devices=[]):  # building a network draws its weights
                     self.net = network_from(model, TrustedCode(config_dir, parts))
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise DamagedFileError(f"Cannot read {file}: it is not a model of rcl's.") from error
+        scored_with = model["scored_with"]
+        follows_int8 = precision == "auto" and scored_with["int8"] and device in ("auto", "cpu")
+        self.net.int8 = precision == "int8" or follows_int8
+        self.device = choose_device("cpu" if self.net.int8 else device)
         with shortage_explained(f"The model does not fit on {self.device}. Use --device cpu."):
             self.net.to(self.device)
         self.record = {key: part for key, part in model.items() if key != "weights"}
         self.side, self.channels, self.fit, self.decoding = self.form
         self.image_shape, self.unknown = (self.side, self.side, self.channels), unknown
-        self.novelty = None if unknown is None else novelty_of(self.record, unknown, file)
+        self.novelty = None if unknown is None else Novelty.from_saved(model["novelty"] or [])
+        if self.novelty and unknown is not None:
+            check_false_alarms(unknown, self.novelty.images, file)
         self._one_pass = Lock()  # a pass hooks into the network's layers, and sets its modes
-        self._left_out = LeftOut()
-        self._distortions = Distortions(self.fit, self.decoding, is_fixed=True)
+        self.has_patches = self.net.head_spec.patches
         self.class_names, self.multi_label = self.net.class_names, self.net.multi_label
 
-        scored_with = model["scored_with"]
         self.took_steps, trained = scored_with["took_steps"], set(scored_with["trained"])
         self.trained = torch.tensor([name in trained for name in self.class_names])
         self.net.pass_size = scored_with["pass_size"] if batch_size is None else batch_size
         check_range("batch_size", self.net.pass_size, at_least=1, at_most=MAX_PASS_SIZE)
         follows_run = precision == "auto" and scored_with["bf16"] and computes_bf16(self.device)
         self.net.bf16 = precision == "bf16" or follows_run
+        if self.net.int8:
+            if not backbone_is_frozen(self):
+                raise UserError(INT8_NEEDS_FROZEN)
+            cache = attach_cache(self.net, self.image_shape, None)
+            cache.stores = False
+            cache.known_graph = kept.graph() if kept and scored_with["int8"] else b""
 
-    def predict(
-        self, *paths: Any, on_unreadable: Callable[[Path, str], None] = refuse
-    ) -> Iterator[Prediction]:
-        """For files, folders, bytes, PIL images, arrays, and lists or columns of these."""
-        return self.predict_files(self.sources(paths), on_unreadable)
+    @property
+    def batch_size(self) -> int:
+        return self.net.pass_size
 
-    def sources(self, inputs: Iterable[Any]) -> Iterator[Source]:
-        return sources_in(inputs, self._left_out)
+    @property
+    def threads(self) -> int:
+        return torch.get_num_threads()
 
-    def remarks(self) -> list[str]:
-        """What has been left out of the folders so far, and done to the images."""
-        return self._left_out.lines() + self._distortions.lines()
-
-    def predict_files(
-        self, files: Iterable[Source], on_unreadable: Callable[[Path, str], None] = refuse
-    ) -> Iterator[Prediction]:
-        """One batch is held at a time."""
-        for paths, images in self.batches(files, on_unreadable):
-            if self.novelty:
-                logits, features = self.analyse(images)
-                typicalities = self.novelty.typicality(features).tolist()
-            else:
-                with self._passing():
-                    logits = self.net.score(images.to(self.device)).cpu()
-            tables = (table.tolist() for table in (*self.decide(logits), logits))
-            for row, (path, scores, chosen, raw) in enumerate(zip(paths, *tables, strict=True)):
-                by_name = dict(zip(self.class_names, scores, strict=True))
-                answer = Prediction(path, tuple(compress(self.class_names, chosen)), by_name, raw)
-                yield self._screened(answer, typicalities[row]) if self.novelty else answer
+    def outcome(self, images: NDArray[np.uint8], *, heat: bool) -> Outcome:
+        pixels, typicalities, maps = torch.from_numpy(images), None, None
+        if self.novelty or heat:
+            logits, features, grids = self.analyse(pixels, patches=heat)
+            typicalities = self.novelty.typicality(features) if self.novelty else None
+            maps = self.heat_of(grids) if heat else None
+        else:
+            with self._passing():
+                logits = self.net.score(pixels.to(self.device)).cpu()
+        return Outcome(logits, *self.decide(logits), typicalities, maps)
 
     def batches(
-        self, files: Iterable[Source], on_unreadable: Callable[[Path, str], None] = refuse
+        self, files: Iterable[Source], on_unreadable: OnUnreadable = refuse
     ) -> Iterator[tuple[tuple[Path, ...], Tensor]]:
         """The readable images as the model takes them, with their paths."""
-        images = self._decoded(iter(files), on_unreadable)
-        while batch := list(islice(images, self.net.pass_size)):
-            paths, pixels = zip(*batch, strict=True)
-            yield paths, torch.from_numpy(np.stack(pixels))
+        for sources, images in self.decoded_batches(files, on_unreadable):
+            yield tuple(map(name_of, sources)), torch.from_numpy(images)
 
-    def analyse(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, and the features by which images are compared."""
+    def analyse(self, images: Tensor, *, patches: bool = False) -> Analysis:
         with self._passing():
-            logits, features = scored_and_described(self.net, images.to(self.device))
-        return logits.cpu(), features.cpu()
+            analysis = analysis_of(self.net, images.to(self.device), patches=patches)
+        return Analysis(*(part.cpu() for part in analysis))
+
+    def heat_of(self, grids: Tensor) -> Tensor:
+        """As [images, classes, rows, columns]."""
+        maps = self.net.patch_head.maps(grids.to(self.device)).cpu()
+        return maps.mT.unflatten(2, grids.shape[1:3])
+
+    def usual_answers(self) -> tuple[list[int], int]:
+        if self.kept:
+            tally = self.kept.fitted.held_out
+            return tally.answers.tolist(), tally.answered
+        if self.is_run:
+            with suppress(DamagedFileError):
+                chosen = self.decide(self.scored()["logits"])[1]
+                return chosen.sum(0).tolist(), len(chosen)
+        return [], 0
 
     def decide(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The scores, and which classes are chosen."""
@@ -237,7 +200,6 @@ class Predictor:
         return {key: torch.from_numpy(stored[key]) for key in ("ids", "logits", "truth", "known")}
 
     def watch_unknown(self, rate: float) -> None:
-        """Mark unknown images from now on, if the model knows enough usual ones."""
         novelty = Novelty.from_saved(self.record["novelty"] or [])
         if not self.novelty and rate * (novelty.images + 1) >= 1:
             self.novelty, self.unknown = novelty, rate
@@ -258,24 +220,11 @@ class Predictor:
             return self.net.calibration.has_threshold.cpu()
         return torch.full_like(self.trained, self.multi_label)
 
-    def _screened(self, answer: Prediction, typicality: float) -> ScreenedPrediction:
-        return ScreenedPrediction.of(answer, typicality <= (self.unknown or 0), typicality)
-
     @contextmanager
     def _passing(self) -> Iterator[None]:
         remedy = f"Lower --batch-size from {self.net.pass_size}, or choose another --device."
         with self._one_pass, shortage_explained(remedy), without_tf32(self.device):
             yield
-
-    def _decoded(
-        self, files: Iterator[Source], on_unreadable: Callable[[Path, str], None]
-    ) -> Iterator[tuple[Path, NDArray[np.uint8]]]:
-        for source, image in all_decoded(files, self.form, self.net.pass_size):
-            if isinstance(image, str):
-                on_unreadable(name_of(source), image)
-            else:
-                self._distortions.add(name_of(source), image[1])
-                yield name_of(source), image[0]
 
 
 def backbone_is_frozen(predictor: Predictor) -> bool:
@@ -283,11 +232,17 @@ def backbone_is_frozen(predictor: Predictor) -> bool:
     return bool(net.backbone_spec.frozen or not predictor.took_steps) and not net.additions
 
 
-def attach_cache(net: Network, image_shape: tuple[int, ...], cache_root: str | Path | None) -> None:
+def attach_cache(
+    net: Network, image_shape: tuple[int, ...], cache_root: str | Path | None
+) -> FrozenFeatures:
     def tell(line: str) -> None:
         print(line, file=sys.stderr)
 
-    net.frozen_features = FrozenFeatures(net, image_shape, find_cache_root(cache_root), tell)
+    cache = FrozenFeatures(net, image_shape, find_cache_root(cache_root), tell)
+    if isinstance(net.frozen_features, FrozenFeatures):
+        cache.known_graph = net.frozen_features.known_graph
+    net.frozen_features = cache
+    return cache
 
 
 def use_cache(predictor: Predictor, cache_root: str | Path | None) -> None:

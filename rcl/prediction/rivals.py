@@ -1,15 +1,13 @@
 """A model's answers for labelled images, none of which comes from a fit that has seen the image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from rcl.classifier.marks import names_in
-from rcl.classifier.versions import refitted
 from rcl.data.images.cache_files import is_unchanged
 from rcl.data.stream import Origin
 from rcl.discriminant.moments import IMAGES_AT_A_TIME
@@ -90,14 +88,15 @@ class KeptRival(Rival):
         super().__init__(predictor)
         assert predictor.kept
         self.kept = kept = predictor.kept
-        contents, self.files = kept.contents()
+        contents, fitting, self.files = kept.refitted()
         self.roster = roster = contents.roster
-        fitting, by_row = refitted(contents, kept.folder), dict[int, Answer]()
-        for rows, logits in (
-            (roster.trained, fitting.logits),
-            (roster.tested, kept.fitted.logits(contents.tested.features[:])),
-        ):
-            by_row |= dict(zip(rows, self._decided(logits.split(IMAGES_AT_A_TIME)), strict=True))
+        with kept.reading() as ledger:
+            tested = kept.fitted.stored_logits(
+                ledger, kept.version.embedder, roster.ids(roster.tested)
+            )
+        by_row: dict[int, Answer] = {}
+        for rows, logits in ((roster.trained, fitting.logits), (roster.tested, tested)):
+            by_row |= dict(zip(rows, self._decided(logits), strict=True))
         pairs = zip(roster.digests, roster.stand_ins, strict=True)
         self.stored = {digest: by_row.get(row) for digest, row in pairs}
 
@@ -129,16 +128,15 @@ class KeptRival(Rival):
                 if case.group not in groups
                 and not {embeddings[key].copies, embeddings[key].likeness} & copies
             ]
-            width = self.kept.fitted.weight.shape[1]
-            features = torch.from_numpy(ledger.features([embeddings[k].id for k in keys], width))
-        logits = map(self.kept.fitted.logits, features.split(IMAGES_AT_A_TIME))
+            ids = [embeddings[key].id for key in keys]
+            logits = self.kept.fitted.stored_logits(ledger, version.embedder, ids)
         self.stored |= dict(zip(keys, self._decided(logits), strict=True))
         return super().answers(cases)
 
-    def _decided(self, parts: Iterable[Tensor]) -> list[Answer]:
+    def _decided(self, table: Tensor) -> list[Answer]:
         return [
             answer
-            for logits in parts
+            for logits in table.split(IMAGES_AT_A_TIME)
             for answer in map(
                 Answer, self._named(self.kept.fitted.decide(logits)[1]), self._named(logits.isnan())
             )

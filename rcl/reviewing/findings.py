@@ -36,6 +36,20 @@ class Candidate(NamedTuple):
     priority: float
 
 
+Finding = Mistake | Suspect | Candidate
+
+
+def class_in_question(finding: Finding, *, multi_label: bool) -> str | None:
+    """The one whose heat map shows why the image is listed."""
+    if isinstance(finding, Mistake):
+        return finding.about if multi_label or not finding.prediction else finding.prediction[0]
+    if isinstance(finding, Suspect):
+        changed = [name for name in finding.suggested if name not in finding.label]
+        changed += [name for name in finding.label if name not in finding.suggested]
+        return changed[0]
+    return finding.suggested[0] if finding.suggested else None
+
+
 class Neighbour(NamedTuple):
     picture: Picture
     label: Names

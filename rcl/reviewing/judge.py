@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from rcl.data.images.mapped import Images
-from rcl.features.frozen import summaries_of
 from rcl.models.backbones import BackboneSpec
 from rcl.models.backbones.layers import unit_joined
 from rcl.models.heads import HeadSpec
@@ -41,7 +40,8 @@ class Judge:
         parts, device = [], self.net.mean.device
         for part in images.split(IMAGES_AT_A_TIME):
             with without_tf32(device):
-                parts += [unit_joined(x).cpu() for x in summaries_of(self.net, part.to(device))]
+                described = self.net.descriptions(part.to(device), patches=False)
+                parts += [unit_joined(summaries).cpu() for summaries, _ in described]
         return torch.cat(parts)
 
 

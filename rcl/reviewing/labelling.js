@@ -124,6 +124,14 @@ function show() {
   if (current) showPanel(pictureOf(current));
 }
 
+function showEvidence(picture, heat) {
+  const [map, caption] = part("evidence").children;
+  part("evidence").hidden = !heat;
+  if (!heat) return;
+  map.style.backgroundImage = `${heat.style.backgroundImage}, url(${sourceOf(picture)})`;
+  caption.textContent = `The bright parts look most like ${heat.dataset.name}.`;
+}
+
 function showPanel(picture) {
   const given = work.get(picture.path)?.labels;
   const pressed = data.multi_label ? presentLabels() : (given ?? picture.label ?? []);
@@ -132,6 +140,7 @@ function showPanel(picture) {
   if (picture.jpeg) part("large").src = sourceOf(picture);
   part("about").textContent = picture.label ? `Its label was ${listed(picture.label)}.` : "It has no label yet.";
   if (!picture.has_file) part("about").append(" It has no file, so it cannot be labelled here.");
+  showEvidence(picture, current.querySelector(".heat"));
   part("controls").hidden = !picture.has_file;
   part("accept").disabled = !acceptable();
   part("accept").textContent = `Accept ${listed(acceptable() ?? suggestionOf(current))}`;

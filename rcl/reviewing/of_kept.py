@@ -8,7 +8,6 @@ from torch import Tensor
 
 from rcl.classifier.recognising import Looks, linked_copies
 from rcl.classifier.scores import judged_cells
-from rcl.classifier.versions import refitted
 from rcl.data.images.mapped import Images
 from rcl.data.images.sketches import MOST_COPIES, Sketches
 from rcl.prediction.predictor import Predictor, use_cache
@@ -30,9 +29,8 @@ class KeptReviewer(Reviewer):
         assert predictor.kept
         use_cache(predictor, cache_root)
         self.kept, self.review.model = predictor.kept, str(predictor.kept.folder)
-        contents, self.files = self.kept.contents()
+        contents, self.fitting, self.files = self.kept.refitted()
         self.roster, self.sample = contents.roster, contents.trained
-        self.fitting = refitted(contents, self.kept.folder)
 
     def picture(self, row: int) -> Picture:
         """Another picture may have come to its path."""
@@ -46,7 +44,7 @@ class KeptReviewer(Reviewer):
 
     def find_mistakes(self) -> None:
         review, sample, logits = self.review, self.sample, self.fitting.logits
-        known = judged_cells(sample, slice(None), logits)
+        known = judged_cells(sample.labels, logits)
         scores, chosen = self.fitting.fitted.decide(logits)
         scored = Scored(scores, chosen, sample.labels.positive & known, known)
         review.scored_images = self.fitting.fitted.held_out.images

@@ -112,7 +112,7 @@ class RunReviewer(Reviewer):
         labels = PackedLabels.of(learned.labels, multi_label=self.predictor.multi_label)
         sample = Sample(judge.features(learned.images), labels, learned.units())
         shown, novelty = labels.positive.any(0).nonzero().flatten(), None
-        logits = torch.full(learned.labels.values.shape, torch.nan)
+        logits = torch.full(learned.labels.shape, torch.nan)
         if len(shown):
             _, logits[:, shown], novelty = left_out(
                 replace(sample, labels=labels.of_classes(shown))

@@ -14,9 +14,11 @@ from rcl.base.files import make_folder
 from rcl.base.outputs import check_folder, replace_files
 from rcl.base.pages import page_templates
 from rcl.base.wording import as_text
-from rcl.data.images.decode import fitted, read_image
+from rcl.data.images.decode import Reading, fitted, read_image
+from rcl.data.images.form import Form
 from rcl.data.images.settings import Decoding
-from rcl.reviewing.findings import Candidate, Picture
+from rcl.prediction.heat_maps import heat_layer
+from rcl.reviewing.findings import Candidate, Finding, Picture, class_in_question
 from rcl.reviewing.reviewer import SHOWN_PER_LIST, Review
 
 PAGE = "index.html"
@@ -26,6 +28,7 @@ HEADERS = {
     "to_label.csv": ("path", "label", "suggested", "reason", "priority"),
 }
 CARD_SIDE, NEIGHBOUR_SIDE = 224, 96
+HEAT_SIDE = 32  # the browser enlarges it
 
 
 def check_out(out: Path) -> None:
@@ -34,12 +37,12 @@ def check_out(out: Path) -> None:
     make_folder(out)
 
 
-def write_review(review: Review, out: Path, *, title: str, decoding: Decoding) -> Path:
+def write_review(review: Review, out: Path, *, title: str, form: Form) -> Path:
     check_out(out)
     blanks = [(picture, "", *rest) for picture, *rest in review.candidates]
     lists: list[Sequence[Sequence[Any]]] = [review.mistakes, review.suspects, blanks]
     texts = {name: as_csv(HEADERS[name], rows) for name, rows in zip(HEADERS, lists, strict=True)}
-    texts[PAGE] = page(review, title, decoding)
+    texts[PAGE] = page(review, title, form)
     replace_files(
         out, {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     )
@@ -56,13 +59,14 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return text.getvalue()
 
 
-def page(review: Review, title: str, decoding: Decoding) -> str:
+def page(review: Review, title: str, form: Form) -> str:
     """Each picture is in it once, as data that the script puts wherever it shows."""
     pictures: dict[str, dict[str, Any]] = {}
+    readings: dict[str, Reading] = {}
 
     def add(picture: Picture, side: int, label: Sequence[str] | None) -> None:
         if picture.path not in pictures:
-            jpeg = thumbnail(picture, side, decoding)
+            jpeg, readings[picture.path] = thumbnail(picture, side, form.decoding)
             has_file = isinstance(picture.source, Path) and bool(jpeg)
             pictures[picture.path] = {"jpeg": jpeg, "has_file": has_file, "label": label}
 
@@ -82,23 +86,45 @@ def page(review: Review, title: str, decoding: Decoding) -> str:
         "multi_label": review.multi_label,
         "pictures": [*pictures.values()],
     }
+
+    def heat_of(finding: Finding) -> dict[str, str] | None:
+        path, name = (
+            finding.picture.path,
+            class_in_question(finding, multi_label=review.multi_label),
+        )
+        if not name or (path, name) not in review.heat:
+            return None
+        layer = heat_layer(review.heat[path, name], readings[path], form.fit, HEAT_SIDE)
+        return {"name": name, "webp": encoded(layer, "WEBP", quality=60, alpha_quality=60)}
+
     templates = page_templates(__package__)
     templates.filters |= {"grouped": "{:,}".format, "listed": lambda x: ", ".join(x) or "none"}
     return templates.get_template("page.html").render(
-        review=review, title=title, per_list=SHOWN_PER_LIST, places=places, data=data
+        review=review,
+        title=title,
+        per_list=SHOWN_PER_LIST,
+        places=places,
+        data=data,
+        heat_of=heat_of,
     )
 
 
-def thumbnail(picture: Picture, side: int, decoding: Decoding) -> str:
+def thumbnail(picture: Picture, side: int, decoding: Decoding) -> tuple[str, Reading]:
+    reading = Reading(aspect=1)
     if isinstance(picture.source, Path):
         try:
-            image = Image.fromarray(read_image(picture.source, side, 3, "pad", decoding)[0])
+            pixels, reading = read_image(picture.source, side, 3, "pad", decoding)
         except Exception:  # it is gone or damaged, and each decoder has errors of its own
-            return ""
+            return "", reading
+        image = Image.fromarray(pixels)
     elif picture.source is None:
-        return ""
+        return "", reading
     else:
         image = fitted(Image.fromarray(picture.source.squeeze(2).numpy()), NEIGHBOUR_SIDE, "pad")
+    return encoded(image, "JPEG", quality=75), reading
+
+
+def encoded(image: Image.Image, kind: str, **settings: Any) -> str:
     content = io.BytesIO()
-    image.save(content, "JPEG", quality=75)
+    image.save(content, kind, **settings)
     return base64.b64encode(content.getvalue()).decode()

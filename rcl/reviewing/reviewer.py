@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rcl.base.errors import UserError
@@ -20,7 +21,16 @@ from rcl.data.sources import Unreadable
 from rcl.discriminant.novelty import Novelty
 from rcl.discriminant.sample import Sample
 from rcl.prediction.predictor import Predictor
-from rcl.reviewing.findings import Candidate, Mistake, Names, Neighbour, Picture, Suspect
+from rcl.reviewing.findings import (
+    Candidate,
+    Finding,
+    Mistake,
+    Names,
+    Neighbour,
+    Picture,
+    Suspect,
+    class_in_question,
+)
 from rcl.reviewing.mistakes import ClassSummary
 from rcl.reviewing.next_labels import Appraisal, most_useful, worths
 
@@ -41,6 +51,7 @@ class Review:
     unlabelled_images: int = 0
     candidates: list[Candidate] = field(default_factory=list)
     neighbours: dict[str, list[Neighbour]] = field(default_factory=dict)  # by the picture's path
+    heat: dict[tuple[str, str], NDArray[np.float32]] = field(default_factory=dict)  # by path, class
     remarks: list[str] = field(default_factory=list)
     model: str = ""  # the kept model that takes the labels
 
@@ -48,7 +59,7 @@ class Review:
         with_mistakes = max(1, sum(bool(each.mistakes) for each in self.classes))
         return summary.mistakes[: max(1, min(MOST_PER_CLASS, SHOWN_MISTAKES // with_mistakes))]
 
-    def shown(self) -> list[Mistake | Suspect | Candidate]:
+    def shown(self) -> list[Finding]:
         mistakes = [each for summary in self.classes for each in self.shown_mistakes(summary)]
         return [*self.suspects[:SHOWN_PER_LIST], *self.candidates[:SHOWN_PER_LIST], *mistakes]
 
@@ -95,6 +106,8 @@ class Reviewer(ABC):
             self.find_candidates(unlabelled, count)
         if self.labelled:
             self.find_neighbours(self.labelled)
+        if self.predictor.has_patches:
+            self.find_heat_maps()
         return self.review
 
     def find_candidates(self, unlabelled: Iterable[Any], count: int) -> None:
@@ -102,7 +115,7 @@ class Reviewer(ABC):
         novelty, sizes = self.labelled and self.labelled.novelty, self.class_sizes()
         appraisals, likenesses, sketches = [], [], []
         for paths, images in predictor.batches(predictor.sources(unlabelled), unreadable):
-            logits, features = predictor.analyse(images)
+            logits, features, _ = predictor.analyse(images)
             probabilities, chosen = predictor.decide(logits)
             typicalities = torch.ones(len(images))
             if novelty:
@@ -142,6 +155,24 @@ class Reviewer(ABC):
         for path, near in zip([*own, *images], nearest(features, units, sample), strict=True):
             names = names_of(sample.labels[torch.tensor(near).long()], self.review.class_names)
             self.review.neighbours[path] = [*map(Neighbour, map(labelled.picture, near), names)]
+
+    def find_heat_maps(self) -> None:
+        """The patches come from the feature cache, which got them with the features."""
+        predictor, review = self.predictor, self.review
+        numbers = {name: number for number, name in enumerate(review.class_names)}
+        findings = iter(review.shown())
+        while batch := list(islice(findings, predictor.batch_size)):
+            wanted = [
+                (finding.picture.path, name, pixels)
+                for finding in batch
+                if (name := class_in_question(finding, multi_label=review.multi_label))
+                and (pixels := self._pixels(finding.picture)) is not None
+            ]
+            if wanted:
+                images = torch.stack([pixels for *_, pixels in wanted])
+                maps = predictor.heat_of(predictor.analyse(images, patches=True).grids)
+                for (path, name, _), own in zip(wanted, maps, strict=True):
+                    review.heat[path, name] = own[numbers[name]].numpy().copy()
 
     def _pixels(self, picture: Picture) -> Tensor | None:
         if not isinstance(picture.source, Path):

@@ -26,7 +26,8 @@ class L3A(Analytic):
         return [*self.net.backbone.parameters(), *self.linear.parameters()]
 
     def task_stages(self, data: Examples) -> Sequence[Stage]:
-        return [Stage(takes_steps=self.task == 0, end=lambda: self.fit_readout(data))]
+        fine_tunes = self.task == 0 and not self.net.backbone_spec.frozen
+        return [Stage(takes_steps=fine_tunes, end=lambda: self.fit_readout(data))]
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         outputs = self.net(batch.images)

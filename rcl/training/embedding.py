@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from rcl.base.errors import UserError
 from rcl.data.images.mapped import Images, rows_of
-from rcl.features.frozen import FrozenFeatures, caches_in, networks_in
+from rcl.features.frozen import INT8_NEEDS_FROZEN, FrozenFeatures, caches_in, networks_in
 from rcl.models.network import Network
 from rcl.record.watcher import Watcher
 from rcl.training.learner import Learner
@@ -14,6 +15,8 @@ def attach_cache(learner: Learner, cache_root: Path | None, watcher: Watcher) ->
     for net in networks_in(learner.net):
         if net.backbone_spec.frozen or not learner.strategy.takes_steps:
             net.frozen_features = FrozenFeatures(net, shape, cache_root, watcher.tell)
+    if learner.net.int8 and (not learner.net.frozen_features or learner.net.additions):
+        raise UserError(INT8_NEEDS_FROZEN)
 
 
 def fill_cache(learner: Learner, watcher: Watcher, signals: list[int]) -> None:

@@ -84,7 +84,7 @@ class Learner(LightningModule):
             std=std,
             side=stream.train.images.shape[1],
         ).to(hardware.device)
-        self.net.bf16 = hardware.precision == "bf16"
+        self.net.bf16, self.net.int8 = hardware.precision == "bf16", hardware.precision == "int8"
         self.net.pass_size = BATCHES_PER_PASS * settings.batch_size
         self.augment: Augmentation = self._augment
         self.rotation, self.augmentation = stream.tasks[0].rotation, settings.augmentation

@@ -32,7 +32,11 @@ from rcl.training.learner import Learner
 from rcl.training.task_loop import TaskLoop
 
 COMPARED_IMAGES = 64  # of each domain
-TOLERANCES = {"fp32": 1e-4, "bf16": 2e-2}  # of the logits' size. A GPU's sums vary in their order
+TOLERANCES = {
+    "fp32": 1e-4,
+    "bf16": 2e-2,
+    "int8": 1e-4,
+}  # of the logits' size. A GPU's sums vary in their order
 REMEDY = "Put all that decides a prediction into the network, with net.add or a head of your own."
 
 
@@ -136,7 +140,7 @@ def refusal_of(model: dict[str, Any], learner: Learner, *, exact: bool = False) 
             " ".join(str(error).split())[:200] if "state_dict" in str(error) else first_line(error)
         )
         return f"The saved model cannot be rebuilt as it was trained ({cause}). {REMEDY}"
-    saved.bf16, saved.pass_size = net.bf16, net.pass_size
+    saved.bf16, saved.int8, saved.pass_size = net.bf16, net.int8, net.pass_size
     share_cache(net, saved)
     for examples in learner.stream.scored.values():
         if not len(examples):

@@ -10,7 +10,7 @@ from rcl.classifier.sites import read_sums
 
 
 def moments_of(model):
-    return KeptModel(model).contents()[0].trained.moments()
+    return KeptModel(model).refitted()[0].trained.moments()
 
 
 @pytest.mark.parametrize("multi_label", [False, True], ids=["single", "multi"])

@@ -33,7 +33,7 @@ def listed(name):
 
 
 def labels_of(row):
-    contents, files = KeptModel("m").contents()
+    contents, _, files = KeptModel("m").refitted()
     roster = contents.roster
     (marks,) = [
         x.marks

@@ -43,6 +43,7 @@ class Reading(NamedTuple):
     traits: tuple[str, ...] = ()  # deep, frames, transparent, coloured, dark_colours
     unused_contrast: tuple[int, float, float] | None = None  # these two as DeepImage has them
     extent: tuple[float, float, float] | None = None
+    is_tall: bool = False
 
 
 def decode(
@@ -85,7 +86,8 @@ def squared(
     if channels == 1 and is_coloured(image):
         traits.append("coloured")
     square = fitted(image.convert(MODES[channels]), side, fit)
-    reading = Reading(round(max(image.size) / min(image.size), 2), tuple(traits), unused, extent)
+    aspect = round(max(image.size) / min(image.size), 2)
+    reading = Reading(aspect, tuple(traits), unused, extent, image.height > image.width)
     return np.asarray(square).reshape(side, side, channels), reading
 
 

@@ -9,9 +9,9 @@ from rcl.base.errors import UserError
 from rcl.data.images.cache import Cached, Identity, ImageCache
 from rcl.data.images.contrast import Extent, common_range
 from rcl.data.images.distortions import Distortions
+from rcl.data.images.form import Form
 from rcl.data.images.mapped import MappedImages
 from rcl.data.images.settings import Decoding
-from rcl.data.known_pictures import Form
 from rcl.data.location import find_cache_root
 from rcl.data.own.account import class_faults
 from rcl.data.own.listing import Earlier, Entry, Listing

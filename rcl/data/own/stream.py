@@ -1,6 +1,6 @@
 """From class folders or a label table to a stream."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from rcl.data.images.distortions import UNUSED_CONTRAST
 from rcl.data.images.settings import IMAGENET_MEAN, IMAGENET_STD
 from rcl.data.images.sketch_file import Sketch
 from rcl.data.images.sketches import sketch
-from rcl.data.labels import OBSERVED, UNKNOWN, Labels
+from rcl.data.labels import Cells, Labels, PackedLabels, SparseLabels
 from rcl.data.messages import WARNING, printable_errors
 from rcl.data.overlap import without_overlap
 from rcl.data.own.account import (
@@ -224,13 +224,17 @@ def labels_of(
     """An earlier class that a multi-label table does not mention is unknown in it."""
     index = {name: place for place, name in enumerate(class_names)}
     entries = listing.entries if rows is None else [listing.entries[row] for row in rows]
-    values = np.zeros((len(entries), len(index)), np.float32)
-    states = np.full(values.shape, OBSERVED, np.uint8)
-    for row, entry in enumerate(entries):
-        values[row, [index[name] for name in entry.positive]] = 1
-        if listing.multi_label and entry.unknown:
-            states[row, [index[name] for name in entry.unknown]] = UNKNOWN
-    if listing.multi_label:
-        states[:, [index[name] for name in index.keys() - {*listing.class_names}]] = UNKNOWN
-        values[states == UNKNOWN] = 0
-    return Labels(torch.from_numpy(values), torch.from_numpy(states))
+
+    def cells(names_by_row: Iterable[Sequence[str]]) -> Cells:
+        pairs = [(row, index[name]) for row, names in enumerate(names_by_row) for name in names]
+        return np.array(pairs, np.int64).reshape(-1, 2).T
+
+    positive = cells(entry.positive for entry in entries)
+    unknown = cells(entry.unknown for entry in entries if listing.multi_label)
+    labels = SparseLabels.unless_few(
+        PackedLabels.of_cells((len(entries), len(index)), positive, unknown)
+    )
+    if not listing.multi_label:
+        return labels
+    mentioned = {*listing.class_names}
+    return labels.only(torch.tensor([name in mentioned for name in index], dtype=torch.bool))

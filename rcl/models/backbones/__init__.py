@@ -20,6 +20,7 @@ from rcl.record.sharing import LOCAL_PATH
 
 # Narrower channels-last networks corrupt torch's heap on AVX2 processors.
 MIN_WIDTH = 8
+TEXT_MODEL_TYPES = ("clip", "siglip", "siglip2")  # of the transformers library
 OWN_KEYS = ("frozen", "input_size", "mean", "std")
 
 
@@ -142,6 +143,12 @@ class BackboneSpec:
     def is_on_hub(self) -> bool:
         """Whether the name alone does not say how to build it."""
         return self.architecture == "transformers" or str(self.model).startswith("hf-hub:")
+
+    @property
+    def has_text_encoder(self) -> bool:
+        if self.architecture != "transformers":
+            return False
+        return self._blueprint()["config"]["model_type"] in TEXT_MODEL_TYPES
 
     def resolved(self) -> "BackboneSpec":
         """With all that is needed to build it again without the hub."""

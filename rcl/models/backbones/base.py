@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rcl.base.errors import UserError, first_line, is_out_of_memory
 from rcl.base.parts import Part
-from rcl.models.backbones.layers import centre_summary, map_summary, outputs_of
+from rcl.models.backbones.layers import Description, centre_summary, map_summary, outputs_of
 from rcl.models.custom import TRIAL_IMAGES, built_module, output_width
 from rcl.models.modes import evaluating
 
@@ -49,10 +49,15 @@ class Backbone(nn.Module):
         return self.pool(maps).flatten(1)
 
     def summaries(self, maps: Tensor) -> list[Tensor]:
-        """A vector for each of a few inner layers, and then the pooled features."""
-        with outputs_of(list(self.stages)[-3:-1]) as inner:
+        return self.describe(maps).summaries
+
+    def describe(self, maps: Tensor) -> Description:
+        with outputs_of(list(self.stages)[-3:]) as outputs:
             pooled = self(maps)[0]
-        return [*map(map_summary, inner), pooled]
+        *inner, last = outputs
+        is_map = last.dim() == 4 and last.shape[1] == pooled.shape[1]
+        patches = last.permute(0, 2, 3, 1) if is_map else None
+        return Description([*map(map_summary, inner), pooled], patches)
 
     def block_summaries(self, maps: Tensor) -> list[Tensor]:
         """The centres of `last_blocks`, then every residual block, where these are known."""

@@ -1,12 +1,22 @@
 """Summaries of a backbone's inner layers, for heads that read more than its pooled feature."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+
+class Description(NamedTuple):
+    """What one pass tells of its images."""
+
+    summaries: list[Tensor]  # a vector for each of a few inner layers, and then the pooled feature
+    patches: Tensor | None = None  # the last layer as [images, rows, columns, features]
+    patch_summary: int = -1  # the place of the summary that pools those patches
+    pool: Callable[[Tensor], Tensor] | None = None  # its further layers, for [patches, features]
 
 
 def inner_blocks(depth: int) -> list[int]:
@@ -46,17 +56,25 @@ def centre_summary(maps: Tensor) -> Tensor:
     return map_summary(maps[:, :, top : height - top, left : width - left])
 
 
-def token_summaries(layers: Sequence[Tensor], prefix_tokens: int) -> list[Tensor]:
+def token_description(
+    layers: Sequence[Tensor], prefix_tokens: int, pooled: Tensor, pool: Callable[[Tensor], Tensor]
+) -> Description:
     """Each layer's class token, if it has one, and its mean patch.
 
     The pooled feature stands for the last layer's first summary, so that one is left out.
+    `pool` gives it from the last layer's tokens.
     """
     summaries = []
     for tokens in layers:
         own = [tokens[:, 0]] if prefix_tokens else []
         own.append(tokens[:, prefix_tokens:].float().mean(1))
         summaries += own[1:] if tokens is layers[-1] else own
-    return summaries
+    patches = layers[-1][:, prefix_tokens:]
+    side = math.isqrt(patches.shape[1])
+    grid = patches.unflatten(1, (side, side)) if side**2 == patches.shape[1] else None
+    if prefix_tokens:
+        return Description([*summaries, pooled], grid, patch_summary=-2)
+    return Description([*summaries, pooled], grid, pool=lambda cells: pool(cells[:, None]))
 
 
 def unit_joined(summaries: Sequence[Tensor]) -> Tensor:

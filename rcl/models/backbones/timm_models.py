@@ -16,7 +16,13 @@ from torch import Tensor, nn
 from rcl.base.errors import UserError, first_line, guess, is_out_of_memory
 from rcl.models.backbones.base import Backbone, ForeignBackbone, brief, measured, misfit
 from rcl.models.backbones.interpolation import deterministic_interpolation
-from rcl.models.backbones.layers import inner_blocks, map_summary, outputs_of, token_summaries
+from rcl.models.backbones.layers import (
+    Description,
+    inner_blocks,
+    map_summary,
+    outputs_of,
+    token_description,
+)
 
 HUB_PREFIX = "hf-hub:"
 CONFIG_KEYS = ("mean", "std", "input_size", "fixed_input_size")
@@ -110,26 +116,33 @@ class WholeModel(TimmBackbone):
         trunk: Any = self.stages[0]
         return trunk.model.forward_head(maps, pre_logits=True).flatten(1)
 
-    def summaries(self, maps: Tensor) -> list[Tensor]:
+    def describe(self, maps: Tensor) -> Description:
         model: Any = self.stages[0].model
         if isinstance(model, VisionTransformer | Eva | Beit):
-            return self._token_summaries(model, maps)
+            return self._token_description(model, maps)
         listed = getattr(model, "feature_info", None)
         modules = dict(model.named_modules())
         taps = listed[-3:-1] if isinstance(listed, list) else []
         taps = [tap for tap in taps if tap["module"] in modules]
         with outputs_of([modules[tap["module"]] for tap in taps]) as inner:
-            pooled = self(maps)[0]
+            pooled, last = self(maps)
         axes = [
             1 if out.dim() == 4 and out.shape[1] == tap["num_chs"] else -1
             for tap, out in zip(taps, inner, strict=False)
         ]
-        return [*map(map_summary, inner, axes), pooled]
+        summaries = [*map(map_summary, inner, axes), pooled]
+        if last.dim() != 4 or not getattr(model, "pretrained_cfg", {}).get("pool_size"):
+            return Description(summaries)
+        if getattr(model, "output_fmt", "NCHW") == "NHWC":
+            return Description(summaries, last, pool=lambda x: self.pooled(x[:, None, None]))
+        patches = last.permute(0, 2, 3, 1)
+        return Description(summaries, patches, pool=lambda x: self.pooled(x[:, :, None, None]))
 
-    def _token_summaries(self, model: Any, maps: Tensor) -> list[Tensor]:
+    def _token_description(self, model: Any, maps: Tensor) -> Description:
         with outputs_of([model.blocks[i] for i in inner_blocks(len(model.blocks))]) as inner:
             pooled, last = self(maps)
-        return [*token_summaries([*map(model.norm, inner), last], model.num_prefix_tokens), pooled]
+        layers = [*map(model.norm, inner), last]
+        return token_description(layers, model.num_prefix_tokens, pooled, self.pooled)
 
 
 def patch_size(blueprint: Blueprint) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from rcl.base.errors import UserError
 from rcl.base.parts import Part
 from rcl.base.rules import check_choice
 from rcl.models.backbones.layers import signed_root, unit_joined
@@ -14,6 +15,7 @@ from rcl.models.heads.fitted import (
     ClassMeanHead,
     DiscriminantHead,
     MahalanobisHead,
+    PatchHead,
     ReadoutHead,
     RidgeHead,
 )
@@ -47,12 +49,19 @@ class HeadSpec:
     part: Part | None = None  # that builds a custom one
     layers: str | None = None  # it reads unit vectors: of the "last" layer, "several" or "blocks"
     proxies: int | None = None  # for each class, in a scaled or upright cosine head, or a readout
+    patches: bool = False  # it has a direction for each class among the patches
 
     def __post_init__(self) -> None:
         if not self.part:
             check_choice("head", self.kind, list(KINDS))
         if self.layers is not None:
             check_choice("head.layers", self.layers, ["last", "several", "blocks"])
+        if self.patches and (self.kind, self.layers, self.projection) != (
+            "linear",
+            "several",
+            None,
+        ):
+            raise UserError("Only a linear head on several layers takes patches.")
 
     @classmethod
     def custom(cls, make: Callable[..., nn.Module], /, **settings: Any) -> "HeadSpec":
@@ -72,10 +81,12 @@ class HeadSpec:
             return unit_joined([*map(signed_root, summaries), summaries[-1]])
         return unit_joined(summaries if self.layers == "several" else summaries[-1:])
 
-    def build(self, features: int, classes: int, pooled: int | None = None) -> Head:
-        """`pooled` is the backbone's own number of features, where the head reads more."""
+    def build(self, features: int, classes: int, pooled: int | None = None, patch: int = 0) -> Head:
+        """`pooled` is the backbone's own number of features, and `patch` that of a patch."""
         if self.part:
             return custom_head(self.part, features, classes)
+        if self.patches:
+            return PatchHead(features, classes, patch)
         if self.projection and self.kind == "linear":
             return ProjectedHead(features, classes, self.projection)
         offered = {

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rcl.discriminant.moments import Moments
+from rcl.discriminant.patches import cells_of
 from rcl.discriminant.readout import FeatureMap, Readout
 from rcl.discriminant.solver import solve_shrunk
 from rcl.losses.classification import MASKED_LOGIT
@@ -30,6 +31,25 @@ class ClassMeanHead(Head):
         means = F.normalize(positive.T.float() @ F.normalize(features))
         self.readout.weight.copy_(means)
         self.readout.bias.copy_(BELOW_ANY_COSINE * ~means.any(1))
+
+
+class PatchHead(Head):
+    """A linear head that also has a direction for each class among an image's patches."""
+
+    directions: Tensor
+    patch_scales: Tensor  # with which a class's best patch adds to its logit
+
+    def __init__(self, features: int, classes: int, patch_features: int) -> None:
+        super().__init__(features, classes)
+        self.register_buffer("directions", torch.zeros(classes, patch_features))
+        self.register_buffer("patch_scales", torch.zeros(classes))
+
+    def maps(self, grids: Tensor) -> Tensor:
+        """As [images, cells, classes]."""
+        return F.linear(cells_of(grids), self.directions)
+
+    def peaks(self, grids: Tensor) -> Tensor:
+        return self.patch_scales * self.maps(grids).amax(1)
 
 
 class RidgeHead(ScaledCosineHead):

@@ -19,13 +19,13 @@ Record = dict[str, Any]
 
 RESULT_FORMAT = 1
 MANIFEST_FORMAT = 1
-MODEL_FORMAT = 6
+MODEL_FORMAT = 7
 STATE_FORMAT = 2
 CHECKPOINT_FORMAT = 3
 SKETCHES_FORMAT = 2
 PREDICTIONS_FORMAT = 1
-LEDGER_FORMAT = 1
-SUMS_FORMAT = 1
+LEDGER_FORMAT = 2
+SUMS_FORMAT = 2
 # The data sets whose files an earlier release read by other rules.
 VERSIONED_READERS = ("folder", "table", "chest_xray", "voc", "coco", "preset")
 
@@ -46,6 +46,12 @@ def migrate_model(model: Record, file: Path) -> Record:
         return model
     if model["format"] < 5:
         model = self_contained(model, file)
+    if model["format"] < 6:
+        model = with_folds(model)
+    return model | {"scored_with": model["scored_with"] | {"int8": False}}
+
+
+def with_folds(model: Record) -> Record:
     calibration, novelty = model["calibration"], model["novelty"]
     if calibration:
         calibration = calibration | {"is_unfitted": calibration["has_threshold"].clone().zero_()}
@@ -86,6 +92,26 @@ def how_it_was_scored(model: Record, file: Path) -> Record:
                 "took_steps": bool(result["cost"]["steps"]),
             }
     return facts
+
+
+def migrate_embedder(description: Record) -> Record:
+    """Of a ledger. Format 1 knew no patches, no names and no other precision."""
+    earlier = {"grid": [0, 0, 0], "patch_columns": [0, 0], "reads_names": False}
+    return earlier | description | {"recipe": {"precision": "fp32", **description["recipe"]}}
+
+
+def is_torch_file(content: bytes) -> bool:
+    """As a ledger's fits and usual images were in format 1. A zip file starts with a name."""
+    return b"/data.pkl" in content[:64]
+
+
+def migrate_fit(fit: Record) -> Record:
+    """Of a ledger."""
+    return {"directions": fit["weight"][:, :0], "patch_scales": 0 * fit["bias"], **fit}
+
+
+def migrate_sums(record: Record) -> Record:
+    return {"precision": "fp32", "patch_sums": None, **record}
 
 
 def migrate_sketches(arrays: Record) -> Record:

@@ -39,6 +39,7 @@ BY_PART: dict[str, Settings] = {
     "ManyClassPropagation": BLP | {"classifier": "running"},
     "TurnedPropagation": BLP | {"classifier": "running", "rotations": True},
     "PretrainedPropagation": BLP | {"imprint": True},
+    "BalancedDiscriminant": {"patches": False, "names": False, "descriptions": None},
     "Uncertainty": {"keep_best": False},
     "folder": OWN_IMAGES,
     "table": OWN_IMAGES | {"overlap": True, "scored": "all"},

@@ -14,7 +14,7 @@ from rcl.data.examples import Batch, Examples
 from rcl.data.images.mapped import Images
 from rcl.data.samplers import ClassBalancedSampler
 from rcl.discriminant.incremental import IncrementalDiscriminant
-from rcl.discriminant.single_label import by_angle
+from rcl.discriminant.single_label import by_corrected_angle
 from rcl.losses.distillation import softmax_divergence
 from rcl.models.heads import HeadSpec
 from rcl.models.heads.fitted import DiscriminantHead, ReadoutHead
@@ -178,7 +178,7 @@ class BalancedPropagation(Replay):
                 self.discriminant.moments.move_classes(self.drifts().cpu())
             self.discriminant.add(data, partial(self.features, self.net), labelled=self.new)
             # Its folds cannot choose the rule, as the network has trained on their images.
-            self.discriminant.write(head.readout, self.net.thresholds, rule=by_angle)
+            self.discriminant.write(head.readout, self.net.thresholds, rule=by_corrected_angle)
 
     def end_task(self, data: Examples) -> None:
         if self.averaging and self.task > 0:

@@ -101,8 +101,8 @@ def without_tf32(device: torch.device) -> Iterator[None]:
 
 
 def choose_hardware(settings: HardwareSettings) -> Hardware:
-    device = choose_device(settings.device)
     precision = settings.precision
+    device = choose_device("cpu" if precision == "int8" else settings.device)
     if precision == "auto":
         precision = "bf16" if computes_bf16(device) else "fp32"
     threads = settings.threads or torch.get_num_threads()

@@ -11,7 +11,8 @@ from torch import Tensor
 from rcl.base.errors import UserError
 from rcl.base.state import moved
 from rcl.base.tensor_files import load_tensors
-from rcl.data.known_pictures import Form, KnownPictures
+from rcl.data.images.form import Form
+from rcl.data.known_pictures import KnownPictures
 from rcl.data.labels import OBSERVED, UNKNOWN
 from rcl.data.location import find_cache_root
 from rcl.data.own.listing import Earlier

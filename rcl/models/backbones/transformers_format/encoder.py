@@ -10,7 +10,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from rcl.models.backbones.base import ForeignBackbone
 from rcl.models.backbones.interpolation import deterministic_interpolation
-from rcl.models.backbones.layers import inner_blocks, map_summary, token_summaries
+from rcl.models.backbones.layers import Description, inner_blocks, map_summary, token_description
 from rcl.models.backbones.transformers_format.configs import Blueprint, patch_size
 
 
@@ -70,18 +70,27 @@ class TransformersBackbone(ForeignBackbone):
         outputs = self.encoder(maps)
         return self._pooled(outputs, maps), outputs.last_hidden_state
 
-    def summaries(self, maps: Tensor) -> list[Tensor]:
+    def describe(self, maps: Tensor) -> Description:
         outputs = self.encoder(maps, all_layers=True)
         states, pooled = outputs.hidden_states[1:], self._pooled(outputs, maps)
         if states[-1].dim() == 4:
             axis = self.channel_axis or 1
-            return [*(map_summary(state, axis) for state in states[-3:-1]), pooled]
+            inner, last = (map_summary(state, axis) for state in states[-3:-1]), states[-1]
+            is_plain_mean = last.shape[axis] == pooled.shape[1] and not self._has_last_norm()
+            return Description([*inner, pooled], last.movedim(axis, 3) if is_plain_mean else None)
         if states[0].shape != states[-1].shape:  # a pyramid of tokens, as in Swin
             axis = self.channel_axis or -1
-            return [*(map_summary(state, axis) for state in states[:-1][-3:-1]), pooled]
+            return Description([*(map_summary(s, axis) for s in states[:-1][-3:-1]), pooled])
         layers = [self._normed(states[index]) for index in inner_blocks(len(states))]
         layers.append(states[-1] if self.is_last_normed else self._normed(states[-1]))
-        return [*token_summaries(layers, self._prefix_tokens(states[-1], maps)), pooled]
+        prefix_tokens = self._prefix_tokens(states[-1], maps)
+        head = getattr(self.encoder.model, "head", None)  # SigLIP's, which pools by attention
+        description = token_description(layers, prefix_tokens, pooled, head or first_token)
+        is_known = prefix_tokens or head or outputs.get("pooler_output") is None
+        return description if is_known else Description(description.summaries)
+
+    def _has_last_norm(self) -> bool:
+        return any(isinstance(part, nn.LayerNorm) for part in self.encoder.model.children())
 
     def _normed(self, tokens: Tensor) -> Tensor:
         if self.norm_name is None:
@@ -98,3 +107,7 @@ class TransformersBackbone(ForeignBackbone):
 
     def _prefix_tokens(self, tokens: Tensor, maps: Tensor) -> int:
         return max(0, tokens.shape[1] - self.encoder.patches(maps))
+
+
+def first_token(tokens: Tensor) -> Tensor:
+    return tokens[:, 0]
