@@ -54,6 +54,8 @@ bench: $(VENV)/installed $(PEER)/installed
 	$(if $(OPTIONS),,$(RUN) -m benchmarks.frozen_features)
 	$(if $(OPTIONS),,$(RUN) -m benchmarks.kept_edits)
 	$(if $(OPTIONS),,$(RUN) -m benchmarks.kept_accuracy)
+	$(if $(OPTIONS),,$(RUN) -m benchmarks.single_images)
+	$(if $(OPTIONS),,$(RUN) -m benchmarks.eight_bits)
 
 gpu-check: $(VENV)/installed
 	$(RUN) -m benchmarks.gpu_check $(OPTIONS)
@@ -72,7 +74,7 @@ $(PEER)/installed: benchmarks/peer-requirements.txt constraints.txt
 $(FLOORS)/installed: pyproject.toml constraints.txt
 	$(FLOORS_PYTHON) -m venv --clear $(FLOORS)
 	$(FLOORS)/bin/python -m pip install -c constraints.txt uv datasets hatchling hypothesis pytest pytest-xdist
-	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e ".[dicom,heic,onnx,optuna,parquet,slurm,tensorboard,transformers]"
+	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e ".[dicom,heic,optuna,parquet,slurm,tensorboard,transformers]"
 	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt

@@ -36,8 +36,14 @@ def write_images(root: Path, count: int, classes: int, side: int) -> None:
         Image.fromarray(pixels.astype(np.uint8)).resize((side, side)).save(folder / f"{number}.jpg")
 
 
-def bare_seconds(side: int, images: int, threads: int) -> float:
-    """For each image, of timm's own forward pass at the fastest of three batch sizes."""
+def bare_seconds(
+    side: int,
+    images: int,
+    threads: int,
+    sizes: tuple[int, ...] = BARE_BATCH_SIZES,
+    bf16: bool = True,
+) -> float:
+    """For each image, of timm's own forward pass at the fastest batch size, and in bf16 if fast."""
     import timm
     import torch
 
@@ -46,8 +52,11 @@ def bare_seconds(side: int, images: int, threads: int) -> float:
     torch.set_num_threads(threads)
     model = timm.create_model("vit_small_patch14_dinov2", num_classes=0, img_size=side).eval()
     times = []
-    with torch.no_grad(), torch.autocast("cpu", enabled=computes_bf16(torch.device("cpu"))):
-        for size in BARE_BATCH_SIZES:
+    with (
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=bf16 and computes_bf16(torch.device("cpu"))),
+    ):
+        for size in sizes:
             maps, batches = torch.randn(size, 3, side, side), max(1, images // size)
             model(maps)
             start = time.perf_counter()

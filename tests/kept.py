@@ -78,6 +78,18 @@ def assert_same(model, other, tolerance=0.0):
         assert one.held_out.counts.equal(two.held_out.counts)
 
 
+def assert_alike(answers, others, tolerance=1e-4):
+    """Rows of `rcl predict`. A typicality is a rank, which rounding may move by one image."""
+    for one, other in zip(answers, others, strict=True):
+        assert one.keys() == other.keys()
+        for column in one.keys() - {"is_unknown", "heat_maps"}:
+            if column in ("path", "prediction"):
+                assert one[column] == other[column]
+            else:
+                margin = 0.05 if column == "typicality" else tolerance
+                assert float(one[column]) == pytest.approx(float(other[column]), abs=margin)
+
+
 def all_bytes(*folders):
     return b"".join(
         f.read_bytes() for each in folders for f in Path(each).rglob("*") if f.is_file()

@@ -50,6 +50,9 @@ class Labels:
         """Each image's class, on a single-label stream."""
         return self.values.argmax(1)
 
+    def frequencies(self) -> Tensor:
+        return self.values.mean(0)
+
     def only(self, classes: Tensor) -> "Labels":
         """Make every cell outside `classes` unknown, which takes it out of any loss."""
         return Labels(self.values.masked_fill(~classes, 0), self.states.masked_fill(~classes, 0))
@@ -173,6 +176,10 @@ class SparseLabels(Labels):
     @property
     def positive(self) -> Tensor:
         return self.bits.positive
+
+    def frequencies(self) -> Tensor:
+        images, classes = self.shape
+        return self.bits.positive_cells()[1].bincount(minlength=classes) / images
 
     def only(self, classes: Tensor) -> Labels:
         kept, bits = np.packbits(classes.numpy(), axis=-1, bitorder="little"), self.bits

@@ -18,8 +18,9 @@ from rcl.data.sources import Source, decoded, name_of
 
 PICTURE_SIDE = 448
 # RGBA from the coldest cell to the hottest. The picture stays visible where the class is.
-LEVELS = (0.0, 0.45, 0.65, 1.0)
-COLOURS = np.array([(8, 12, 60, 190), (8, 12, 60, 110), (255, 220, 40, 0), (255, 220, 40, 110)])
+LEVELS = (0.0, 0.4, 0.649, 0.65, 1.0)
+DARK, BRIGHT = (8, 12, 60), (255, 220, 40)
+COLOURS = np.array([(*DARK, 190), (*DARK, 140), (*DARK, 0), (*BRIGHT, 0), (*BRIGHT, 110)])
 LONGEST_PART = 30  # characters of a file's name, from the image's and from the class's
 
 

@@ -175,7 +175,7 @@ class Learner(LightningModule):
             self.data, settings, stage.sampler, task=self.phase, stage=number, skipped=skipped
         )
         rows = self.batches.order(0).to(self.data.ids.device) if stage.sampler else slice(None)
-        self.class_frequencies = self.data.labels.values[rows].mean(0)
+        self.class_frequencies = self.data.labels[rows].frequencies()
         self._build_optimizer(settings)
         self.step, self.stopped = 0, False  # a callback may stop a stage
         self.plateau = Plateau() if settings.schedule == "plateau" else None

@@ -21,7 +21,7 @@ from rcl.classifier.kept import KeptModel
 from rcl.classifier.ledger import Ledger
 from rcl.features.frozen import FrozenFeatures
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "ledger1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def query(file, text):
@@ -55,7 +55,12 @@ def test_a_forgotten_image_leaves_every_version_and_every_cache(rcl):
     ledger, digest = Path("m/ledger.sqlite"), file_digest(secret)
     own = f"SELECT row, likeness FROM features JOIN embeddings USING (id) WHERE digest = '{digest}'"
     traces = [part for row in query(ledger, own) for part in row]
-    traces += [b"Jane-Roe", b"patient-4711", digest.encode(), *cached_features() - before]
+    traces += [
+        b"Jane-Roe",
+        b"patient-4711",
+        digest.encode(),
+        *(row[len(row) // 2 :][:400] for row in cached_features() - before),
+    ]
     traces.append(Image.open(secret).convert("RGB").resize((12, 12), Image.BILINEAR).tobytes())
     traces += [fit_of(f"m@{number}").weight[0].numpy().tobytes() for number in (1, 2, 3)]
     assert len(traces) >= 14
@@ -253,23 +258,46 @@ def test_two_first_lessons_at_once_both_count(rcl):
 def test_a_damaged_or_later_ledger_is_refused_in_a_line(rcl):
     rcl("learn", "m", table("a.csv", rows_of(0, 1)), *TINY)
     content = Path("m/ledger.sqlite").read_bytes()
-    query("m/ledger.sqlite", "PRAGMA user_version=2")
+    query("m/ledger.sqlite", "PRAGMA user_version=3")
     assert "Upgrade rcl" in rcl.refusal("predict", "m", "images")
     Path("m/ledger.sqlite").write_bytes(content[: len(content) // 2])
     assert "Cannot read" in rcl.refusal("rename", "m", "two", "2")
 
 
 def test_the_first_format_opens_whole_and_takes_edits(rcl):
-    shutil.unpack_archive(FIXTURE / "model.zip", "m")
+    fixture = FIXTURES / "ledger1"
+    shutil.unpack_archive(fixture / "model.zip", "m")
     files = [write_digit(".", row) for row in rows_of(2, 4, 7, start=100, count=4)]
     for number in (1, 2, 3, 4):
-        lines = (FIXTURE / f"predictions{number}.csv").read_text("utf-8").splitlines()
+        lines = (fixture / f"predictions{number}.csv").read_text("utf-8").splitlines()
         for line, answer in zip(lines[1:], rcl.answers(f"m@{number}", *files), strict=True):
             _, prediction, *scores = line.split(",")
             assert answer["prediction"] == prediction
             own = [*map(float, [*answer.values()][2:])]
             assert own == pytest.approx([*map(float, scores)], abs=0.01)
     rcl("forget", "m", "--source", "site")
-    rcl("merge", "m", FIXTURE / "site.sums")
+    rcl("merge", "m", fixture / "site.sums")
     rcl("learn", "m", table("more.csv", rows_of(2, start=50, count=3)))
     assert (fit_of("m").class_names, fit_of("m").sizes) == (["2", "four", "seven"], [33, 30, 30])
+    assert query("m/ledger.sqlite", "PRAGMA user_version") == [(2,)]
+
+
+def test_the_second_format_opens_whole_and_takes_edits(rcl):
+    """It is multi-label, and its patches have a share."""
+    fixture = FIXTURES / "ledger2"
+    shutil.unpack_archive(fixture / "model.zip", "m")
+    files = [write_digit(".", row) for row in rows_of(2, 4, 7, start=100, count=4)]
+    stored = [
+        line.split(",") for line in (fixture / "predictions.csv").read_text().splitlines()[1:]
+    ]
+    assert fit_of("m").patch_scales.all()
+    for model in ("m", "model.pt"):
+        rcl("calibrate", "m", "--out", "model.pt")
+        for (_, prediction, *scores), answer in zip(
+            stored, rcl.answers(model, *files), strict=True
+        ):
+            assert answer["prediction"] == prediction
+            own = [*map(float, [*answer.values()][2:])]
+            assert own == pytest.approx([*map(float, scores)], abs=0.01)
+    rcl("merge", "m", fixture / "site.sums")
+    assert fit_of("m").sizes == [60, 30, 30, 30]

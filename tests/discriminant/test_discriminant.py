@@ -81,7 +81,7 @@ def test_with_many_images_it_is_scikit_learns_discriminant_with_equal_priors(mon
 def test_a_fold_of_one_image_is_scored_as_by_a_fit_without_it():
     features, positive = gaussians(torch.randn(3, 6), [7, 4, 3])
     classes, discriminant = positive.int().argmax(1), Discriminant(moments_of(features, positive))
-    products, lengths, _ = discriminant.held_out(discriminant.spectrum.precisions(0.5))
+    products, lengths, *_ = discriminant.held_out(discriminant.spectrum.precisions(0.5))
     ridge = 0.5 * discriminant.spectrum.variances.mean() * torch.eye(6)
     for row in range(14):
         rest, their_classes = features[torch.arange(14) != row], classes[torch.arange(14) != row]

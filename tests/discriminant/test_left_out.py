@@ -43,7 +43,7 @@ def by_hand(sample, unit, solver, shrinkage):
         return products * solver.factors + solver.offsets, distances
     lengths = ((means - centre) @ precision * (means - centre)).sum(1)
     noise = solver.noise(solver.spectrum.precisions(shrinkage)) / shown.sum(0)
-    factors, shifts = solver.choice.rule(lengths, noise)
+    factors, shifts = solver.choice.rule(lengths, noise, shown.sum(0))
     return solver.choice.scale * (products * factors + shifts), distances
 
 

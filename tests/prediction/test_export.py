@@ -1,5 +1,4 @@
 import json
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -113,13 +112,6 @@ def test_a_file_that_fails_its_check_is_not_written(trained, tmp_path, monkeypat
     with pytest.raises(RclError, match="differ from rcl's"):
         onnx_export.export_onnx(trained[0], tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
-
-
-def test_without_the_extra_it_says_what_to_install(trained, tmp_path, monkeypatch, capfd):
-    monkeypatch.setitem(sys.modules, "onnxscript", None)
-    monkeypatch.delitem(sys.modules, "rcl.prediction.onnx_export")
-    outcome = outcome_of(export, capfd, trained[0], tmp_path / "model.onnx")
-    assert (outcome.status, "pip install onnx" in outcome.err) == (2, True)
 
 
 @given(

@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import numpy as np
 import pytest
 from digit_files import DIGITS, write_digit
-from kept import TINY, fit_of, name_of, rows_of, table
+from kept import TINY, assert_alike, fit_of, name_of, rows_of, table
 from pictures import write_classes
 from PIL import Image
 from scipy.stats import chi2
@@ -124,8 +124,8 @@ def test_scoring_and_calibrating_leave_out_what_the_model_has_learned(rcl):
     rcl("calibrate", "m", "--specificity", "2=0.8", "--out", "alone.pt")
     expected = rcl.answers("m", "images", "--unknown", 0.1)
     rcl("rename", "m", "2", "two")
-    assert rcl.answers("m@3", "images", "--unknown", 0.1) == expected
-    assert rcl.answers("alone.pt", "images", "--unknown", 0.1) == expected
+    assert_alike(rcl.answers("m@3", "images", "--unknown", 0.1), expected)
+    assert_alike(rcl.answers("alone.pt", "images", "--unknown", 0.1), expected)
     assert b"images/" not in Path("alone.pt").read_bytes()
 
 

@@ -137,6 +137,13 @@ def test_a_calibrated_model_gives_its_answers(version):
     )
 
 
+def test_a_model_with_patches_gives_its_scores():
+    folder = STORED.with_name("format7") / "patches"
+    answers = Predictor(folder / "digits.pt").predict(DIGITS.images[:20])
+    expected = json.loads((folder / "answers.json").read_bytes())
+    assert [answer.scores["two"] for answer in answers] == pytest.approx(expected["two"], abs=0.02)
+
+
 # Each holds a finished run's model and predictions, and that run as it stopped in its second task.
 BY_STRATEGY = sorted([*STORED.parent.glob("format4/heads/*"), *STORED.parent.glob("format5/*")])
 STOPPED = [folder for folder in BY_STRATEGY if (folder / "checkpoint.pt").exists()]

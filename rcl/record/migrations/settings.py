@@ -39,7 +39,7 @@ BY_PART: dict[str, Settings] = {
     "ManyClassPropagation": BLP | {"classifier": "running"},
     "TurnedPropagation": BLP | {"classifier": "running", "rotations": True},
     "PretrainedPropagation": BLP | {"imprint": True},
-    "BalancedDiscriminant": {"patches": False, "names": False, "descriptions": None},
+    "BalancedDiscriminant": {"patches": False, "names": None, "descriptions": None},
     "Uncertainty": {"keep_best": False},
     "folder": OWN_IMAGES,
     "table": OWN_IMAGES | {"overlap": True, "scored": "all"},
@@ -62,8 +62,15 @@ def migrate_config(stored: Mapping[str, Any]) -> Settings:
             later = BY_PART.get(registered_name(str(part.get("_target_"))), {})
             if "classifier" in later and "rotations" not in part:  # the class itself chose it
                 part = part | {"classifier": None}
+            if "patches" in later and "patches" not in part and may_have_text_encoder(config):
+                part = part | {"names": False}
             config[group] = filled(part, later)
     return config
+
+
+def may_have_text_encoder(config: Settings) -> bool:
+    backbone = config.get("backbone")
+    return isinstance(backbone, dict) and backbone.get("architecture") == "transformers"
 
 
 def filled(settings: Mapping[str, Any], earlier_values: Settings) -> Settings:
