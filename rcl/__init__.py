@@ -6,7 +6,7 @@ from typing import Any
 
 from rcl.base.loaded_code import LoadWatcher
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 sys.meta_path.insert(0, LoadWatcher())
 

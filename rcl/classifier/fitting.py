@@ -95,6 +95,7 @@ def fit_contents(contents: Contents) -> Fitting:
     """It must have a class."""
     sample, names, version = contents.trained, contents.roster.class_names, contents.roster.version
     fit, logits, novelty, patches = uncalibrated(contents)
+    patches = patches.completed(fit.weight[:, slice(*contents.embedder["patch_columns"])])
     sizes = sample.labels.positive_cells()[1].bincount(minlength=len(names))
     sizes += sample.foreign.counts.sum(1).long() if sample.foreign else 0
     if fit.thresholds is None:

@@ -10,6 +10,7 @@ from rcl.classifier.contents import Roster, check_limits
 from rcl.classifier.forgetting import require
 from rcl.classifier.marks import Marks, classes_in
 from rcl.classifier.versions import Edit
+from rcl.data.messages import WARNING
 from rcl.data.own.cells import CONTROL_CHARACTER
 from rcl.data.own.listing import clean_name, refuse_lookalikes
 from rcl.metrics.operating_points import Target
@@ -59,6 +60,11 @@ def set_names(edit: Edit, names: Sequence[str], descriptions: Mapping[str, str])
     if not embedder["reads_names"]:
         if names or descriptions:
             raise UserError(f"A class's name or description {NO_TEXT_ENCODER}.")
+        if version.named:
+            edit.remarks.append(
+                f"{WARNING}this backbone reads no names, so these classes stay only if they have "
+                f"images: {some(version.named)}."
+            )
         version.named = []
     if not names and not descriptions:
         return

@@ -83,6 +83,11 @@ class PatchFit(NamedTuple):
     def logits(self, grids: Tensor) -> Tensor:
         return F.linear(cells_of(grids), self.directions, self.bias).amax(1)
 
+    def completed(self, weight: Tensor) -> "PatchFit":
+        """A class without images takes its classifier's `weight` for the pooled patches."""
+        has_own = self.directions.any(1, keepdim=True)
+        return self._replace(directions=self.directions.where(has_own, weight))
+
     def joined(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         """What stays of a linear classifier, beside the best cells' products times the shares."""
         return (1 - self.shares[:, None]) * weight, bias.lerp(self.bias, self.shares)

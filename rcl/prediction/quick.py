@@ -1,10 +1,10 @@
 """A kept model under ONNX Runtime alone, as importing torch takes longer than most predictions."""
 
-import os
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 
 from rcl.base.array_files import load_record
@@ -29,7 +29,7 @@ class QuickPredictor(Answerer):
         self.class_names, self.unknown = tuple(fit["class_names"]), None
         self.has_patches = fit["directions"].size > 0
         self.usual_images = sum(len(fold["usual"]) for fold in novelty)
-        self._batch_size, self._threads = BATCH_SIZE, usable_cores()
+        self._batch_size, self._threads = BATCH_SIZE, cpu_count()
 
     @classmethod
     def open(
@@ -108,8 +108,3 @@ class QuickPredictor(Answerer):
 
 def unit(rows: NDArray[Any]) -> NDArray[Any]:
     return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-12)
-
-
-def usable_cores() -> int:
-    """A job on a cluster may have only some of the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -12,6 +12,7 @@ from rcl.base.config_dirs import CONF_FOLDER, ConfigDirs
 from rcl.base.errors import UserError
 from rcl.base.files import file_digest
 from rcl.base.wording import counted
+from rcl.classifier.fitting import platt_scalings
 from rcl.config.build import stream_of
 from rcl.data.images.mapped import Images, pixel_digests
 from rcl.data.images.sketches import Sketches
@@ -117,6 +118,9 @@ class RunReviewer(Reviewer):
             _, logits[:, shown], novelty = left_out(
                 replace(sample, labels=labels.of_classes(shown))
             )
+        if labels.multi_label:  # the cells that a task shows are no random share of all
+            scales, offsets, _ = platt_scalings(logits, sample, self.predictor.net.thresholds.cpu())
+            logits = scales * logits + offsets
         self.labelled = Labelled(sample, learned.picture, novelty)
         self.rows = {name: row for row, name in enumerate(learned.names)}
         self.review.judged_images, names = len(logits), self.predictor.class_names

@@ -177,3 +177,12 @@ def test_a_review_knows_every_increment_and_counts_a_picture_once(command, capfd
     outcome = outcome_of(review, capfd, run, "pool", "--out", "review")
     assert "Judging 16 training images" in outcome.out
     assert sorted(Path(row["path"]).stem for row in rows_of("review/to_label.csv")) == ["50", "51"]
+
+
+def test_labels_that_their_tasks_show_in_part_are_not_all_doubted(tmp_path):
+    tasks = "dataset.tasks=[[even,five],[two,four],['<b>zero</b>','=one','thrée']]"
+    run, _ = digit_run(tmp_path, "strategy=bda", tasks, multi_label=True)
+    reviewer = RunReviewer(Predictor(run))
+    reviewer.find_suspects()
+    doubted = [suspect for suspect in reviewer.review.suspects if suspect.doubt > 0.5]
+    assert len(doubted) <= 0.01 * reviewer.review.judged_images

@@ -26,6 +26,7 @@ from rcl.models.backbones.transformers_format.configs import (
     Blueprint,
     check_built_in,
     config_of,
+    errors_only,
     model_class,
     own_side,
     unmasked,
@@ -110,11 +111,10 @@ def may_lack(model: Any, key: str) -> bool:
 def refusals_explained(name: str) -> Iterator[None]:
     """Without the library's reports on the head that it leaves out, or a bar beside rcl's."""
     logging = transformers.logging
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
+    had_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
     try:
-        with warnings.catch_warnings():
+        with errors_only(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Initializing zero-element tensors")
             yield
     except Exception as error:  # the hub, the file formats and the models each have their own
@@ -126,6 +126,5 @@ def refusals_explained(name: str) -> Iterator[None]:
             "`hf auth login` first."
         ) from error
     finally:
-        logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()

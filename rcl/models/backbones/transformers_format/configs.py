@@ -1,6 +1,8 @@
 """From a blueprint to the library's config and model class. A blueprint may be a stranger's."""
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import transformers
@@ -53,10 +55,21 @@ def unmasked(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
+@contextmanager
+def errors_only() -> Iterator[None]:
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
 def config_of(blueprint: Blueprint) -> Any:
     settings = without_sources(blueprint["config"])
     check_built_in(settings["model_type"], "of the saved model")
-    config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
+    with errors_only():  # SigLIP's own defaults draw a warning
+        config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
     if blueprint.get("classifier"):
         config.num_labels = 0  # so its logits are what its last layer would read
     return config
