@@ -7,11 +7,11 @@ from contextlib import suppress
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from rcl.base.cores import usable_cores
 from rcl.base.errors import Interrupted
 from rcl.config.checks import resolve
 from rcl.config.schema import Config
 from rcl.launch.job import attempt_job, validation_score
-from rcl.launch.slots import usable_cores
 from rcl.record.finding import folder_of
 
 

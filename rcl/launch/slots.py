@@ -1,9 +1,9 @@
 """Where the jobs of a sweep on this machine run."""
 
-import os
 from collections import Counter
 from typing import Any
 
+from rcl.base.cores import usable_cores
 from rcl.config.schema import Config
 
 Slot = dict[str, Any]  # the settings that place one job at a time
@@ -37,9 +37,6 @@ def devices_of(config: Config) -> list[str]:
     return [str(device)]
 
 
-def usable_cores() -> int:
-    """Within the limits of a container, a scheduler and OMP_NUM_THREADS."""
-    from joblib import cpu_count  # it brings NumPy, which checking a sweep does without
-
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdecimal() else cpu_count(only_physical_cores=True)
+def placed(config: Config, slot: Slot) -> Slot:
+    """A job in 8 bits keeps its turn in a GPU's slot, but runs on the CPU."""
+    return slot | {"device": "cpu"} if config["precision"] == "int8" else slot

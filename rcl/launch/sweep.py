@@ -31,7 +31,7 @@ from rcl.launch.job import list_jobs, skip_if_finished
 from rcl.launch.job_callbacks import JobCallbacks
 from rcl.launch.launched import launched_job
 from rcl.launch.search import is_search, plan_search
-from rcl.launch.slots import Slot, plan_slots
+from rcl.launch.slots import Slot, placed, plan_slots
 from rcl.launch.sweep_rerun import SweepRerun
 from rcl.launch.tally import Tally
 from rcl.launch.workers import may_break_process, run_in_workers
@@ -144,13 +144,13 @@ def prepare_launch(
 
 def launch_in_turn(launcher: Launcher, jobs: Sequence[Job], slot: Slot, tally: Tally) -> None:
     """In this process, until a failure may have cost it the GPU. A worker then takes the rest."""
-    placed = [f"{key}={value or 'null'}" for key, value in slot.items()]
     for number, job in enumerate(jobs):
         if slot["device"] != "cpu" and any(map(may_break_process, tally.failures)):
             rest, callbacks = jobs[number:], JobCallbacks(launcher, jobs[number:])
             run_in_workers([job.config for job in rest], [slot], tally, callbacks=callbacks)
             return
-        (outcome,) = launcher.launch([job.overrides + placed], number)
+        place = [f"{key}={value or 'null'}" for key, value in placed(job.config, slot).items()]
+        (outcome,) = launcher.launch([job.overrides + place], number)
         tally.count(failure_of(outcome))
 
 

@@ -20,7 +20,7 @@ from rcl.base.signals import deferred_signals
 from rcl.config.schema import Config
 from rcl.launch.job import attempt_job, tell_failure
 from rcl.launch.job_callbacks import JobCallbacks
-from rcl.launch.slots import Slot
+from rcl.launch.slots import Slot, placed
 from rcl.launch.tally import Tally
 
 SAVING_SECONDS = 60
@@ -57,7 +57,7 @@ class Worker:
         held_end.close()
 
     def start(self, config: Config, label: str) -> None:
-        self.config = config | self.slot
+        self.config = config | placed(config, self.slot)
         with suppress(OSError):  # a dead process shows when its answer is read
             self.pipe.send((self.config, label))
 

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from joblib import cpu_count
 from numpy.typing import NDArray
 
 from rcl.base.array_files import load_record
+from rcl.base.cores import usable_cores
 from rcl.base.files import DamagedFileError
 from rcl.classifier.ledger import Ledger
 from rcl.data.images.form import Form
@@ -29,7 +29,7 @@ class QuickPredictor(Answerer):
         self.class_names, self.unknown = tuple(fit["class_names"]), None
         self.has_patches = fit["directions"].size > 0
         self.usual_images = sum(len(fold["usual"]) for fold in novelty)
-        self._batch_size, self._threads = BATCH_SIZE, cpu_count()
+        self._batch_size, self._threads = BATCH_SIZE, usable_cores()
 
     @classmethod
     def open(

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from rcl.data.labels import Labels, PackedLabels
 from rcl.discriminant.left_out import left_out
 from rcl.discriminant.sample import Sample
+from rcl.discriminant.solver import SHRINKAGES
 
 
 def sample_of(seed, images, width, *, multi_label, largest_unit=3):
@@ -52,7 +53,7 @@ def test_each_unit_gets_the_answers_of_a_fit_without_it(seed, width, multi_label
     sample = sample_of(seed, 40, width, multi_label=multi_label)
     fit, logits, novelty = left_out(sample)
     solver, _ = sample.solver()
-    solver.fit([fit.shrinkage])
+    solver.fit(SHRINKAGES)
     distances = []
     for unit in sample.units.unique():
         expected, own = by_hand(sample, unit, solver, fit.shrinkage)
@@ -111,6 +112,6 @@ def test_wide_features_are_handled_in_strips_with_the_same_result():
     sample = sample_of(1, 700, 600, multi_label=False)
     fit, logits, _ = left_out(sample)
     solver, _ = sample.solver()
-    solver.fit([fit.shrinkage])
+    solver.fit(SHRINKAGES)
     expected, _ = by_hand(sample, 5, solver, fit.shrinkage)
     assert logits[sample.units == 5].numpy() == pytest.approx(expected, rel=0.01, abs=0.02)

@@ -8,7 +8,7 @@ import pytest
 import torch
 from toys import ROOT, SHORT, results, shipped
 
-from rcl.launch.slots import plan_slots
+from rcl.launch.slots import placed, plan_slots
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
@@ -35,6 +35,12 @@ class Spoiling(Strategy):
 
 def places(jobs, *overrides):
     return [tuple(slot.values())[:3] for slot in plan_slots(shipped(*overrides), jobs)]
+
+
+def test_only_a_job_in_8_bits_leaves_its_gpu():
+    slot, frozen = {"device": "cuda:1", "threads": 1}, ("strategy=bda", "dataset=cifar10_lt")
+    assert placed(shipped(*frozen, "precision=int8"), slot) == {"device": "cpu", "threads": 1}
+    assert placed(shipped(*frozen), slot) == slot
 
 
 def test_the_cpus_cores_get_a_job_each(monkeypatch):
