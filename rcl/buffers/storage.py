@@ -45,6 +45,7 @@ class Buffer:
         self._fillers: dict[str, Callable[[Examples], Tensor]] = {}
         self.count = torch.zeros((), dtype=torch.int64, device=self.device)
         self.drawable = 0  # min(count, draw_size), known without asking the device
+        self.given_slots: Callable[[], Tensor] | None = None  # for each draw, in place of chance
 
     def add_column(
         self,
@@ -92,7 +93,8 @@ class Buffer:
 
         With `first`, it comes from that many leading slots.
         """
-        examples = self[self.random_slots(min(self.drawable, first or self.capacity), first)]
+        size = min(self.drawable, first or self.capacity)
+        examples = self[self.given_slots() if self.given_slots else self.random_slots(size, first)]
         return Batch(self.augment(examples.pixels), examples)
 
     def random_slots(self, size: int, first: int | None = None) -> Tensor:

@@ -171,6 +171,15 @@ class Network(nn.Module):
         self.match_additions(state_dict, prefix)
         super()._load_from_state_dict(state_dict, prefix, *rest, **more)
 
+    def set_weights(self, weights: Mapping[str, Tensor], *, skip_unknown: bool = False) -> None:
+        """Some or all of `state_dict`."""
+        own = self.state_dict()
+        for name, tensor in weights.items():
+            if name in own and own[name].shape == tensor.shape:
+                own[name].copy_(tensor.detach())
+            elif not skip_unknown:
+                raise UserError(f"The network has no weight {name} of shape {list(tensor.shape)}.")
+
     def widen_head(self, features: int) -> None:
         """Let the head read this many further features, which start with weights of 0."""
         narrow, self.features = self.head, self.features + features

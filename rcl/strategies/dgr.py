@@ -64,11 +64,11 @@ class GradientReweighting(Distilling):
         gradient = self.gradient(losses)
         self.received += own[0].norm(dim=1)
         weights = self.class_weights()
-        for place in range(-len(head), 0):
-            gradient[place] = own[place] * weights.view(-1, *[1] * (own[place].dim() - 1))
-            for parts in distilled:
-                factor = gradient[place].norm() / parts[place].norm().clamp_min(TINY)
-                gradient[place] += factor * parts[place]
+        balanced = [part * weights.view(-1, *[1] * (part.dim() - 1)) for part in own]
+        for parts in distilled:
+            factor = balanced[0].norm() / parts[0].norm().clamp_min(TINY)  # for the bias too
+            balanced = [mine + factor * part for mine, part in zip(balanced, parts, strict=True)]
+        gradient[-len(head) :] = balanced
         self.apply(gradient)
         return outputs
 

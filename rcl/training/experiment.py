@@ -8,6 +8,7 @@ from typing import Any
 
 from lightning import Callback
 from lightning.pytorch.loggers import Logger
+from torch import Tensor
 
 from rcl.base.errors import UserError
 from rcl.base.parts import described
@@ -95,7 +96,9 @@ class Experiment:
                 self._train(run_folder, config, inputs, hardware, watcher, rerun=False)
             return run_folder.read_result()
 
-    def learner(self, hardware: Hardware | None = None) -> Learner:
+    def learner(
+        self, hardware: Hardware | None = None, weights: Mapping[str, Tensor] | None = None
+    ) -> Learner:
         """The LightningModule, untrained or as the earlier run left it."""
         learner = Learner(
             self.stream,
@@ -106,6 +109,7 @@ class Experiment:
             settings=self.settings,
             hardware=hardware or choose_hardware(self.hardware),
             head=self.head,
+            weights=weights,
         )
         if self.earlier:
             self.earlier.hand_over(learner)

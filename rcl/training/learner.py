@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -58,6 +58,7 @@ class Learner(LightningModule):
         settings: TrainingSettings,
         hardware: Hardware,
         head: HeadSpec | None,
+        weights: Mapping[str, Tensor] | None = None,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -84,6 +85,7 @@ class Learner(LightningModule):
             std=std,
             side=stream.train.images.shape[1],
         ).to(hardware.device)
+        self.net.set_weights(weights or {}, skip_unknown=True)  # `setup` may copy or add to them
         self.net.bf16, self.net.int8 = hardware.precision == "bf16", hardware.precision == "int8"
         self.net.pass_size = BATCHES_PER_PASS * settings.batch_size
         self.augment: Augmentation = self._augment
@@ -106,6 +108,7 @@ class Learner(LightningModule):
         self.policy.attach(self.buffer, self.criterion, len(self.phases))
         self.criterion.attach(multi_label=stream.multi_label, class_shares=self.class_shares)
         self.strategy.attach(self)
+        self.net.set_weights(weights or {})
 
     def tasks_so_far(self, phase: int) -> list[Task]:
         return [task for tasks in self.phases[: phase + 1] for task in tasks]

@@ -1,0 +1,1 @@
+"""Each method against the numbers that its reference gave: python -m benchmarks.references"""
