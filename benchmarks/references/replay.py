@@ -1,7 +1,7 @@
 """Give rcl the batches and draws of a reference's record, and measure how far the outputs differ."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ from benchmarks.references import toys
 from rcl.base.settings import HardwareSettings
 from rcl.config.build import experiment_on
 from rcl.config.loading import load_config
-from rcl.data.stream import Stream
 from rcl.models.backbones import BackboneSpec
 from rcl.training.driver import StepDriver
 
@@ -30,7 +29,8 @@ def read_records() -> dict[str, Record]:
 
 def driver_of(record: Record, changes: Sequence[str] = ()) -> StepDriver:
     """With the shipped settings, but for those that the record names."""
-    settings = {each.split("=")[0]: each for each in (*SHARED, *record["settings"], *changes)}
+    shared = () if record.get("closed_form") else SHARED
+    settings = {each.split("=")[0]: each for each in (*shared, *record["settings"], *changes)}
     multi_label = record.get("multi_label", False)
     dataset = "dataset=digits_mosaic" if multi_label else "dataset=digits_lt"
     stream = toys.toy_stream(record.get("side", 8), multi_label=multi_label)
@@ -42,8 +42,10 @@ def driver_of(record: Record, changes: Sequence[str] = ()) -> StepDriver:
 
 
 def drawn_tensors(driver: StepDriver) -> list[tuple[str, Tensor]]:
-    buffers = [each for each in driver.net.named_buffers() if each[0].endswith("projection")]
-    return [*driver.net.named_parameters(), *buffers]
+    """A head that does not train has been set, and not drawn."""
+    weights = driver.net.named_parameters()
+    drawn = [(name, w) for name, w in weights if w.requires_grad or not name.startswith("head.")]
+    return drawn + [each for each in driver.net.named_buffers() if each[0].endswith("projection")]
 
 
 def redraw(driver: StepDriver, prefixes: Sequence[str]) -> None:
@@ -56,30 +58,31 @@ def redraw(driver: StepDriver, prefixes: Sequence[str]) -> None:
                 own[name].data.copy_(values)
 
 
-def outputs_of(record: Record, changes: Sequence[str] = ()) -> list[Tensor]:
+def outputs_of(record: Record, changes: Sequence[str] = ()) -> Iterator[Tensor]:
     """After each task, the probes' logits for the classes seen."""
-    driver, outputs = driver_of(record, changes), []
+    driver = driver_of(record, changes)
     for task in record["tasks"]:
         driver.begin_task()
         redraw(driver, task.get("redrawn", ()))
         for stage in task["stages"]:
             for batch, *draws in stage:
+                torch.manual_seed(0)  # for dropout
                 driver.step(batch, draws)
             driver.next_stage()
         torch.manual_seed(0)
         driver.end_task(task.get("last_draws"))
-        outputs.append(probed(driver, driver.learner.stream))
-    return outputs
-
-
-def probed(driver: StepDriver, stream: Stream) -> Tensor:
-    with torch.no_grad():
-        logits = driver.strategy.predict(stream.scored["default"].images, driver.task - 1)
-    return logits[:, driver.strategy.seen]
+        probes = driver.learner.stream.scored["default"].images
+        with torch.no_grad():
+            logits = driver.strategy.predict(probes)
+        yield logits[:, driver.strategy.seen]
 
 
 def gap_of(record: Record, changes: Sequence[str] = ()) -> float:
-    """The largest relative distance after any task."""
-    expected = (torch.tensor(task["logits"]) for task in record["tasks"])
-    pairs = zip(outputs_of(record, changes), expected, strict=True)
-    return max(float((own - theirs).norm() / theirs.norm()) for own, theirs in pairs)
+    """The largest relative distance after a task, up to the first that is more than rounding."""
+    gap = 0.0
+    for own, task in zip(outputs_of(record, changes), record["tasks"], strict=True):
+        theirs = torch.tensor(task["logits"])
+        gap = max(float(((own - theirs).norm() / theirs.norm()).nan_to_num(1)), gap)
+        if gap > ROUNDING:  # and so other exemplars may be chosen than the next batches have
+            break
+    return gap

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /backbone: vit_b16
+  - override /backbone: vit_b16_in21k_in1k
 
 strategy:
   _target_: rcl.strategies.coda_prompt.CodaPrompt
@@ -10,7 +10,9 @@ strategy:
   pool_size: 100  # the tasks share it equally
   length: 8  # half keys and half values
   blocks: [0, 1, 2, 3, 4]
+  test_crop: null  # the share of each side that is seen outside training. null: all
   allowed:
+    test_crop: {at_least: 0.5, at_most: 1, or_null: true}
     pool_size: {at_least: 1, at_most: 10000}
     length: {at_least: 2, at_most: 1000}
 
@@ -21,4 +23,4 @@ optimizer: adam
 lr: 0.001
 weight_decay: 0
 schedule: cosine
-augmentation: wide_crop
+augmentation: resized_crop

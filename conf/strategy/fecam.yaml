@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /backbone: vit_b16
+  - override /backbone: vit_b16_in21k_in1k
 
 strategy:
   _target_: rcl.strategies.fecam.FeCAM
@@ -9,7 +9,9 @@ strategy:
   traits: {own_head: true}
   adapter_width: 64
   shrinkage: 100.0  # added to each variance
+  test_crop: 0.875  # the share of each side that is seen outside training. null: all
   allowed:
+    test_crop: {at_least: 0.5, at_most: 1, or_null: true}
     adapter_width: {at_least: 1, at_most: 4096}
     shrinkage: {above: 0}
 

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /backbone: vit_b16
+  - override /backbone: vit_b16_in21k
 
 strategy:
   _target_: rcl.strategies.inflora.InfLoRA
@@ -9,7 +9,9 @@ strategy:
   traits: {own_head: true}
   rank: 10
   covered_share: 0.95  # of the first task's inputs. It rises towards 1
+  test_crop: null  # the share of each side that is seen outside training. null: all
   allowed:
+    test_crop: {at_least: 0.5, at_most: 1, or_null: true}
     covered_share: {above: 0, at_most: 1}
 
 # Source: the authors' settings for CIFAR-100.
@@ -19,4 +21,4 @@ optimizer: adam
 lr: 5e-4
 weight_decay: 0
 schedule: cosine
-augmentation: wide_crop
+augmentation: resized_crop

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /backbone: vit_b16
+  - override /backbone: vit_b16_in21k_in1k
 
 strategy:
   _target_: rcl.strategies.l2p.L2P
@@ -11,7 +11,9 @@ strategy:
   length: 5  # tokens of a prompt
   chosen: 5  # prompts for an image
   key_weight: 0.1
+  test_crop: 0.875  # the share of each side that is seen outside training. null: all
   allowed:
+    test_crop: {at_least: 0.5, at_most: 1, or_null: true}
     pool_size: {at_least: 1, at_most: 10000}
     length: {at_least: 1, at_most: 1000}
 

@@ -6,4 +6,3 @@ defaults:
 
 strategy:
   lws: true
-  lws_alone_up_to: 10

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /backbone: vit_b16
+  - override /backbone: vit_b16_in21k
 
 strategy:
   _target_: rcl.strategies.ranpac_adapter.AdaptedRanPAC
@@ -9,7 +9,9 @@ strategy:
   traits: {own_head: true}
   adapter_width: 64
   features: 10000  # of the random projection. The Gram matrix takes 8 x features^2 bytes
+  test_crop: null  # the share of each side that is seen outside training. null: all
   allowed:
+    test_crop: {at_least: 0.5, at_most: 1, or_null: true}
     adapter_width: {at_least: 1, at_most: 4096}
     features: {at_least: 1, at_most: 20000}
 

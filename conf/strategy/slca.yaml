@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /backbone: vit_b16
+  - override /backbone: vit_b16_in21k_in1k
 
 strategy:
   _target_: rcl.strategies.slca.SLCA
@@ -11,7 +11,9 @@ strategy:
   alignment_epochs: 3
   alignment_lr: 0.01
   draws: 256  # per class and epoch
+  test_crop: 0.875  # the share of each side that is seen outside training. null: all
   allowed:
+    test_crop: {at_least: 0.5, at_most: 1, or_null: true}
     backbone_lr_share: {at_least: 0}
     alignment_epochs: {at_least: 0}
     alignment_lr: {above: 0}

@@ -115,9 +115,14 @@ def accepted_types(defaults: DictConfig, key: str) -> tuple[type, ...]:
         return get_args(TOP_LEVEL_TYPES[key]) or (TOP_LEVEL_TYPES[key],)
     with explained():
         default = OmegaConf.select(defaults, key)
+        group, _, name = key.rpartition(".")
+        rule = OmegaConf.select(defaults, f"{group}.allowed.{name}")
     if OmegaConf.is_config(default):
         default = OmegaConf.to_container(default)
-    return () if default is None else (type(default),)
+    if default is None:
+        return ()
+    takes_null = OmegaConf.is_dict(rule) and rule.get("or_null")
+    return (type(default), type(None)) if takes_null else (type(default),)
 
 
 def value_at(config: Any, key: str) -> Any:

@@ -64,7 +64,9 @@ def pair(
     }
     backbone = OmegaConf.select(composed, f"dataset.traits.backbones.{composed.protocol}")
     if backbone and "backbone" not in groups and is_datasets_own(catalog, groups, chosen):
-        settled["backbone"] = backbone  # a protocol's file can set values, and not groups
+        # A protocol's file can set values, and not groups.
+        variant = OmegaConf.select(composed, f"strategy.traits.backbones.{backbone}")
+        settled["backbone"] = variant or backbone
     parent = OmegaConf.select(composed, "strategy.traits.tuned_as")
     tuned = catalog.loader.get_group_options(f"tuned/{strategy}") if parent else []
     if parent and chosen["dataset"] not in tuned and "tuned" not in groups:

@@ -73,7 +73,10 @@ class Focal(Criterion):
 
 @dataclass
 class Asymmetric(Criterion):
-    """Ridnik et al. (2021): negatives are focused harder, and ignored below a margin."""
+    """Ridnik et al. (2021): negatives are focused harder, and ignored below a margin.
+
+    As in their code, the focusing weights have no gradient.
+    """
 
     gamma_positive: float
     gamma_negative: float
@@ -82,15 +85,20 @@ class Asymmetric(Criterion):
     multi_label_choices = (True,)
 
     def __call__(self, logits: Tensor, labels: Labels) -> Tensor:
-        positive = focal(F.logsigmoid(logits), self.gamma_positive)
-        absent = ((-logits).sigmoid() + self.margin).clamp(1e-8, 1)
-        negative = focal(absent.log(), self.gamma_negative)
+        present = F.logsigmoid(logits)
+        absent = ((-logits).sigmoid() + self.margin).clamp(1e-8, 1).log()
+        positive = -focus(present.detach(), self.gamma_positive) * present
+        negative = -focus(absent.detach(), self.gamma_negative) * absent
         return mean_over_cells(by_label(positive, negative, labels), labels)
 
 
 def focal(log_probability: Tensor, gamma: float) -> Tensor:
+    return -focus(log_probability, gamma) * log_probability
+
+
+def focus(log_probability: Tensor, gamma: float) -> Tensor:
     # The floor keeps the gradient finite at certainty when gamma is below 1.
-    return -((-log_probability.expm1()).clamp_min(1e-12) ** gamma) * log_probability
+    return (-log_probability.expm1()).clamp_min(1e-12) ** gamma
 
 
 def by_label(positive: Tensor, negative: Tensor, labels: Labels) -> Tensor:

@@ -18,6 +18,7 @@ from rcl.models.backbones import BackboneSpec
 from rcl.models.calibration import Calibration
 from rcl.models.growth import BiasCorrection, ClassScales, ExtraBackbone
 from rcl.models.heads import HeadSpec
+from rcl.models.method_additions.centre_crop import CentreCrop
 from rcl.models.method_additions.class_graph import ClassGraph
 from rcl.models.method_additions.frozen_twin import FrozenTwin
 from rcl.models.method_additions.rotations import FourRotations, MeanOfRotations
@@ -33,7 +34,7 @@ from rcl.record.migrations import MODEL_FORMAT, migrate_model
 BUILT_IN_ADDITIONS = (
     *(LoRA, Adapter, Prompts, Prefixes, TokenPool, ExpertPool, ComponentPool),
     *(ExtraBackbone, FrozenTwin, SignedFeatures, ClassGraph, ClassScales, BiasCorrection),
-    *(FourViews, FourRotations, MeanOfRotations),
+    *(FourViews, FourRotations, MeanOfRotations, CentreCrop),
 )
 
 

@@ -1,19 +1,27 @@
 """The bases of the methods that adapt a pretrained transformer, and store no image."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rcl.data.examples import Batch, Examples
 from rcl.models.adapters import Adapter
+from rcl.models.method_additions.centre_crop import CentreCrop
 from rcl.models.network import Outputs
-from rcl.strategies.base import Losses, Strategy
+from rcl.strategies.base import Context, Losses, Strategy
 from rcl.strategies.stage import Stage
 
 
 @dataclass
 class TaskwiseLoss(Strategy):
     """The loss spans the task's own classes, so no step pushes an old class down."""
+
+    test_crop: float | None = field(default=None, kw_only=True)
+
+    def attach(self, context: Context) -> None:
+        super().attach(context)
+        if self.test_crop:
+            self.net.add(CentreCrop, share=self.test_crop)
 
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         outputs, labels = self.net(batch.images), batch.labels.only(self.new)

@@ -12,6 +12,5 @@ class AIR(Analytic):
         targets = data.labels.values
         self.counts += targets.sum(0)
         weights = 1 / self.counts[data.labels.class_indices]
-        # Scaling the weights to a mean of 1 is the same as scaling the penalty by their mean.
         mean_weight = float((1 / self.counts[self.counts > 0]).mean())
-        self.regress(self.net.embed(data.images), targets, weights, self.ridge * mean_weight)
+        self.regress(self.net.embed(data.images), targets, weights, mean_weight)

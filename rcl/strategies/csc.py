@@ -1,5 +1,6 @@
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch.nn import functional as F
 
@@ -8,6 +9,9 @@ from rcl.losses.distillation import sigmoid_cross_entropy
 from rcl.models.method_additions.class_graph import ClassGraph
 from rcl.models.network import Outputs
 from rcl.strategies.base import Losses, Strategy
+from rcl.strategies.stage import Stage
+
+WHOLE_ENTROPY_WEIGHT = 0.8  # the authors' 0.04 for each of 20 classes
 
 
 @dataclass
@@ -16,7 +20,8 @@ class ConfidenceSelfCalibration(Strategy):
 
     width: int
     new_share: float
-    entropy_weight: float
+    entropy_weight: float | None
+    frozen_after_first: bool | None = None
 
     has_teacher = True
     when_checked: ClassVar = {"width": 16}
@@ -27,6 +32,18 @@ class ConfidenceSelfCalibration(Strategy):
     def start_task(self, data: Examples) -> None:
         self.net.additions[0].seen.copy_(self.seen)
 
+    @property
+    def is_partly_frozen(self) -> bool:
+        return bool(self.frozen_after_first) and self.task > 0
+
+    def parameters(self) -> Iterable[Any]:
+        graph = self.net.additions[0]
+        left_out = {*graph.class_parameters()} if self.is_partly_frozen else set()
+        return (each for each in super().parameters() if each not in left_out)
+
+    def task_stages(self, data: Examples) -> Sequence[Stage]:
+        return [Stage(eval_mode=self.is_partly_frozen)]
+
     def losses(self, batch: Batch) -> tuple[Losses, Outputs]:
         with self.net.uncompiled():
             outputs = self.net(batch.images)
@@ -35,8 +52,9 @@ class ConfidenceSelfCalibration(Strategy):
             return {"classification": self.criterion(logits, labels)}, outputs
         distillation = sigmoid_cross_entropy(logits, self.teacher(batch.images).logits, self.old)
         confidence = (logits.sigmoid() * F.logsigmoid(logits) * self.seen).sum(1).mean()
+        weight = WHOLE_ENTROPY_WEIGHT / len(self.seen)
         return {
             "classification": self.new_share * self.criterion(logits, labels),
             "distillation": (1 - self.new_share) * distillation,
-            "entropy": self.entropy_weight * confidence,
+            "entropy": (weight if self.entropy_weight is None else self.entropy_weight) * confidence,
         }, outputs

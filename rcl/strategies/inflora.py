@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rcl.base.rules import check_range
 from rcl.data.examples import Examples
+from rcl.data.images.mapped import in_parts
 from rcl.models.adapters import LoRA
 from rcl.strategies.adapting import TaskwiseLoss
 
@@ -49,9 +50,11 @@ class InfLoRA(TaskwiseLoss):
         share = self.covered_share + (1 - self.covered_share) * self.task / self.policy.task_count
         pairs = zip(self.subspaces, self.input_moments(data), strict=True)
         self.subspaces = [grown(subspace, moment, share) for subspace, moment in pairs]
+        if self.task == 0:  # the authors' first subspace stops just short of the share
+            self.subspaces = [each[:, : max(1, each.shape[1] - 1)] for each in self.subspaces]
 
     def input_moments(self, data: Examples) -> list[Tensor]:
-        """For each block, the second moment of the tokens that its attention reads."""
+        """For each block, the second moment of the tokens that its attention reads in training."""
 
         def add(moment: Tensor, _: Any, inputs: Any) -> None:
             tokens = inputs[0].flatten(0, -2).float()
@@ -63,7 +66,9 @@ class InfLoRA(TaskwiseLoss):
             for update in self.updates[::2]:
                 moments.append(update.down.weight.new_zeros([update.down.in_features] * 2))
                 hooks.enter_context(update.register_forward_pre_hook(partial(add, moments[-1])))
-            self.net.embed(data.images)
+            hooks.enter_context(self.net.uncached())
+            for images in in_parts(data.images, self.net.pass_size):
+                self.net.embed(self.augment(images))
         return moments
 
 

@@ -46,4 +46,4 @@ class L3A(Analytic):
         # An image that shows no class has no class's weight, and gets the average one.
         positives = targets.sum(1)
         weights = (targets @ class_weights / positives).where(positives > 0, 1)
-        self.regress(features, targets, weights.nan_to_num(1), self.ridge)
+        self.regress(features, targets, weights.nan_to_num(1))

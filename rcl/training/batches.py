@@ -64,7 +64,7 @@ class Batches:
         return self.epochs * self.per_epoch
 
     def __len__(self) -> int:
-        return self.total - self.first_step
+        return max(0, self.total - self.first_step)
 
     def __iter__(self) -> Iterator[Tensor]:
         batches = self._rows(self.device, self.read_ahead)

@@ -1,4 +1,6 @@
 # @package _global_
-# Source: the authors' weight for VOC, times 20 / 80, as the entropy is a sum over classes.
-strategy:
-  entropy_weight: 0.01
+# Source: the authors' settings for VOC.
+optimizer: adam
+weight_decay: 0
+schedule: constant
+warmup_epochs: 0

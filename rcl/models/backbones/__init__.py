@@ -1,4 +1,4 @@
-"""The built-in feature extractors, and the plain data from which any backbone is built."""
+"""The plain data from which any backbone is built."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -7,8 +7,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import nn
 
 from rcl.base.errors import UserError
 from rcl.base.parts import Part
@@ -16,87 +15,13 @@ from rcl.base.rules import check_choice, check_range
 from rcl.base.settings import LIBRARIES, check_input_size
 from rcl.models.backbones.base import USUAL_SIDE, custom_backbone
 from rcl.models.backbones.base import Backbone as Backbone
+from rcl.models.backbones.small import ARCHITECTURES as ARCHITECTURES
 from rcl.record.sharing import LOCAL_PATH
 
 # Narrower channels-last networks corrupt torch's heap on AVX2 processors.
 MIN_WIDTH = 8
 TEXT_MODEL_TYPES = ("clip", "siglip", "siglip2")  # of the transformers library
 OWN_KEYS = ("frozen", "input_size", "mean", "std")
-
-
-class BatchNorm(nn.BatchNorm2d):
-    """Uses the running statistics on one value a channel, as a last batch of one may give."""
-
-    def forward(self, maps: Tensor) -> Tensor:
-        if not self.training or maps.numel() > self.num_features:
-            return super().forward(maps)
-        return F.batch_norm(
-            maps, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
-        )
-
-
-class GlobalMaxPool(nn.Module):
-    # AdaptiveMaxPool2d has no deterministic gradient on CUDA.
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps.amax(dim=(2, 3))
-
-
-def convolution(inputs: int, outputs: int) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), BatchNorm(outputs), nn.ReLU(True)]
-
-
-def convnet(channels: int, width: int) -> Backbone:
-    stages = [
-        nn.Sequential(*convolution(channels, width), nn.MaxPool2d(2)),
-        nn.Sequential(*convolution(width, 2 * width)),
-        nn.Sequential(*convolution(2 * width, 4 * width)),
-    ]
-    return Backbone(stages, GlobalMaxPool(), middle_depth=2, features=4 * width)
-
-
-def resnet(channels: int, width: int, count: int, blocks: int) -> Backbone:
-    """For small images: a 3x3 stride-1 stem, part of the first stage, and no max-pool."""
-    from torchvision.models.resnet import BasicBlock  # seconds of import that convnet is spared
-
-    def block(planes: int) -> nn.Module:
-        return BasicBlock(planes, planes, norm_layer=BatchNorm)
-
-    def halving_block(planes: int) -> nn.Module:
-        shortcut = nn.Sequential(
-            nn.Conv2d(planes // 2, planes, 1, 2, bias=False), BatchNorm(planes)
-        )
-        return BasicBlock(planes // 2, planes, 2, shortcut, norm_layer=BatchNorm)
-
-    stem = convolution(channels, width)
-    stages: list[nn.Module] = [nn.Sequential(*stem, *map(block, [width] * blocks))]
-    for planes in (width * 2**number for number in range(1, count)):
-        stages.append(nn.Sequential(halving_block(planes), *map(block, [planes] * (blocks - 1))))
-    return Backbone(
-        stages,
-        nn.AdaptiveAvgPool2d(1),
-        middle_depth=count - 1,
-        features=width * 2 ** (count - 1),
-        blocks=[part for stage in stages for part in stage.children() if type(part) is BasicBlock],
-    )
-
-
-def resnet18(channels: int, width: int) -> Backbone:
-    return resnet(channels, width, count=4, blocks=2)
-
-
-def resnet32(channels: int, width: int) -> Backbone:
-    backbone = resnet(channels, width, count=3, blocks=5)
-    for layer in backbone.modules():
-        if isinstance(layer, nn.Conv2d):
-            nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
-    return backbone
-
-
-ARCHITECTURES: dict[str, Callable[[int, int], Backbone]] = {
-    "convnet": convnet,
-    "resnet18": resnet18,
-    "resnet32": resnet32,
-}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from rcl.base.errors import UserError
 from rcl.models.addition import Addition
-from rcl.models.backbones import BatchNorm
+from rcl.models.backbones.small import BatchNorm
 from rcl.models.network import Network
 
 SLOPE = 0.2  # of the leaky ReLU
@@ -40,6 +40,11 @@ class ClassGraph(Addition):
         for weight in net.head.requires_grad_(False).parameters():
             weight.zero_()
         net.head.weight[:, channels:].diagonal().fill_(1)
+
+    def class_parameters(self) -> list[nn.Parameter]:
+        """Those with a part for each class."""
+        layers = (self.activation, self.general_edges, self.specific_edges, self.classifier)
+        return [parameter for layer in layers for parameter in layer.parameters()]
 
     def keep(self, stage: nn.Module, inputs: Any, maps: Tensor) -> None:
         self.last_maps[:] = [maps]

@@ -2,25 +2,11 @@
 
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
 from rcl.models.addition import Addition
+from rcl.models.backbones.small import SignedBlock
 from rcl.models.network import Network
-
-
-class SignedBlock(nn.Module):
-    """torchvision's basic block, up to its sum. The layers keep their names."""
-
-    def __init__(self, block: nn.Module) -> None:
-        super().__init__()
-        self.downsample: Any = None
-        for name, layer in block.named_children():
-            setattr(self, name, layer)
-        self.training = block.training
-
-    def forward(self: Any, maps: Tensor) -> Tensor:
-        shortcut = self.downsample(maps) if self.downsample else maps
-        return self.bn2(self.conv2(self.relu(self.bn1(self.conv1(maps))))) + shortcut
 
 
 class SignedFeatures(Addition):
