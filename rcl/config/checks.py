@@ -276,4 +276,8 @@ def name_parts(config: Config, choices: Mapping[str, str]) -> None:
             name = choices.get(group) or part["_target_"].rpartition(".")[2]
             config[group] = settings(part) | {"name": name}
     for group in LISTED_GROUPS:
+        for file, entry in config[group].items():
+            if "_target_" not in entry:  # the report's commands need the file's name
+                typed = {f"{group}.{name}": f"{group}.{file}.{name}" for name in parts_in(entry)}
+                config["part_keys"] = config.get("part_keys", {}) | typed
         config[group] = {name: settings(part) for name, part in parts_in(config[group]).items()}

@@ -16,11 +16,12 @@ def folder_of(config: Mapping[str, Any]) -> RunFolder:
 
 
 def folder_in(out: Path, config: Mapping[str, Any]) -> RunFolder:
-    """A name's hash changes as settings are added, and the words before it do not."""
+    """A name's hash changes as settings are added, and earlier names all had the protocol."""
     name = run_name(config)
     if not (out / name).exists():
         wanted = settings_hash(with_parent_resolved(config))
-        for path in sorted(out.glob(name[:-HASH_LENGTH] + "[0-9a-f]" * HASH_LENGTH)):
+        stems = {each[:-HASH_LENGTH] for each in (name, run_name(config, names_any_protocol=True))}
+        for path in sorted(p for stem in stems for p in out.glob(stem + "[0-9a-f]" * HASH_LENGTH)):
             stamps = stamp_names(["result.json", "config.yaml"], path, parts=3)
             if present_hash(path.absolute(), repr(stamps)) == wanted:
                 return RunFolder(path)

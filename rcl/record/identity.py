@@ -16,7 +16,7 @@ UNHASHED = (
     *("device", "threads", "graph", "compile", "gpus", "jobs_per_device"),
     *("data_root", "cache_root", "cache_features", "out", "logger", "report"),
     *("rerun", "dry_run", "eval_every", "checkpoint_seconds", "keep_features", "reuse_first_task"),
-    "verbose",
+    *("verbose", "part_keys"),
 )
 
 
@@ -56,7 +56,9 @@ def canonical(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def run_name(config: Mapping[str, Any]) -> str:
+def run_name(config: Mapping[str, Any], *, names_any_protocol: bool = False) -> str:
+    """The default protocol is no paper's where the images are the user's own."""
+    is_unnamed = config["dataset"].get("path") and config["protocol"] == "paper"
     ratio, size = config["imbalance_ratio"]["value"], config["buffer"]["size"]
     words = [
         config["dataset"]["name"],
@@ -64,7 +66,7 @@ def run_name(config: Mapping[str, Any]) -> str:
         config["dataset"].get("order") == "shuffled" and "shuffled",
         config["strategy"]["name"],
         size and f"buffer{size}",
-        config["protocol"],
+        (names_any_protocol or not is_unnamed) and config["protocol"],
         config["split"] == "val" and "val",
         f"seed{config['seed']}",
         settings_hash(config),

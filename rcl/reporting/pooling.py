@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import TypeVar
 
 from rcl.reporting.estimates import Estimate, estimate
@@ -52,6 +53,19 @@ class Row:
         """A buffer that grows with the classes is smaller than a fixed one until the last task."""
         per_class = self.settings.get("buffer.per_class")
         return f"{per_class} per class" if per_class else self.buffer
+
+    @property
+    def backbone(self) -> str:
+        """Its network and weights. PODNet's changes to a network are part of that method."""
+        own = {k.removeprefix("backbone."): v for k, v in self.settings.items() if "backbone." in k}
+        name = own.get("model") or own.get("_target_") or own.get("architecture", "")
+        words = [
+            str(name).removesuffix("_podnet"),
+            own.get("width") and f"width {own['width']}",
+            own.get("weights") and PurePath(own["weights"]).name,
+            own.get("model") and not (own.get("pretrained") or own.get("weights")) and "untrained",
+        ]
+        return ", ".join(filter(None, words))
 
     @property
     def hidden(self) -> str | None:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from rcl.reporting.estimates import Lead, paired_lead
 from rcl.reporting.naming import Budget
-from rcl.reporting.pooling import Benchmark, Ratio, Row
+from rcl.reporting.pooling import Benchmark, Ratio, Row, grouped
 
 LOWER_IS_BETTER = ("forgetting", "relative_gap")
 
@@ -39,8 +40,10 @@ def ranked(rows: Sequence[Row], ratio: Ratio, metric: str) -> dict[Row, float]:
 
 
 def contests(benchmark: Benchmark, metric: str) -> Iterator[Contest]:
-    for buffer, rows in benchmark.budgets.items():
-        for ratio in benchmark.ratios:
+    """Among the rows that one buffer size admits, and that have one backbone."""
+    for buffer, admitted in benchmark.budgets.items():
+        alike = grouped(admitted, lambda row: row.backbone).values()
+        for rows, ratio in product(alike, benchmark.ratios):
             means = ranked(rows, ratio, metric)
             if len(means) < 2:
                 continue

@@ -68,7 +68,20 @@ def chosen_keys(run: Run) -> list[str]:
 
 def choices_of(run: Run, keys: Sequence[str] | None = None) -> list[str]:
     keys = chosen_keys(run) if keys is None else keys
-    return [override(key, run.recorded[key]) for key in keys]
+    return [override(key, options_of(run, key)) for key in keys]
+
+
+def options_of(run: Run, key: str) -> Any:
+    """Several metrics or callbacks may come from one file."""
+    if key not in LISTED_GROUPS:
+        return run.recorded[key]
+    files = (within_file(run, f"{key}.{name}").split(".")[1] for name in run.recorded[key])
+    return list(dict.fromkeys(files))
+
+
+def within_file(run: Run, key: str) -> str:
+    part = ".".join(key.split(".")[:2])
+    return run.config.get("part_keys", {}).get(part, part) + key.removeprefix(part)
 
 
 def own_values(run: Run) -> Settings:
@@ -105,12 +118,15 @@ def command_for(run: Run, seeds: Sequence[int], changes: Mapping[str, Any]) -> s
     values = first | own_values(run) | dict(changes)
     if "buffer.per_class" in values or not settings.get("buffer.size"):
         values.pop("buffer.size", None)
-    words = ["+" * was_added(run, key) + override(key, value) for key, value in values.items()]
+    words = [
+        "+" * was_added(run, key) + override(within_file(run, key), value)
+        for key, value in values.items()
+    ]
     words += choices_of(run)
     words += [f"seed={','.join(map(str, seeds))}", f"out={run.folder.path.resolve().parent}"]
     options = ["-m"] * (len(seeds) > 1)
     chosen = ("dataset.name", "protocol", "strategy.name", *chosen_keys(run))
-    if not all(is_shipped(key, run.recorded[key]) for key in chosen):
+    if not all(is_shipped(key, options_of(run, key)) for key in chosen):
         options += ["--config-dir", "YOUR_CONFIG_DIR"]
     return shlex.join(["python", "-m", "rcl.run", *options, *words])
 

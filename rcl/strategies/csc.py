@@ -56,5 +56,6 @@ class ConfidenceSelfCalibration(Strategy):
         return {
             "classification": self.new_share * self.criterion(logits, labels),
             "distillation": (1 - self.new_share) * distillation,
-            "entropy": (weight if self.entropy_weight is None else self.entropy_weight) * confidence,
+            "entropy": (weight if self.entropy_weight is None else self.entropy_weight)
+            * confidence,
         }, outputs

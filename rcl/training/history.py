@@ -1,6 +1,5 @@
 """What a run has produced so far, which each checkpoint holds, and what watchers are told of it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
@@ -10,7 +9,6 @@ from rcl.metrics.continual import Score
 from rcl.metrics.inferred import Agreement
 from rcl.metrics.scoring import ClassScores
 from rcl.record.folder import LogEntry
-from rcl.record.watcher import Position
 from rcl.training.learner import Learner
 
 
@@ -65,20 +63,3 @@ def epoch_values(learner: Learner) -> dict[str, float]:
 def monitored(values: dict[str, float]) -> dict[str, float]:
     """For callbacks. `loss`, the terms' sum, has that name in every stage of every method."""
     return values | {"loss": sum(x for name, x in values.items() if name.startswith("loss/"))}
-
-
-def position_of(learner: Learner, steps_done: int, later_tasks: Sequence[int]) -> Position:
-    """`later_tasks` has their numbers of steps. A stage counts from when it has begun."""
-    this_stage, later = learner.batches.total - learner.step, sum(later_tasks)
-    # Steps grow dearer once an empty buffer starts to add its images.
-    growth = 0 if learner.buffer else learner.buffer.draw_size / learner.settings.batch_size
-    return Position(
-        task=learner.phase + 1,
-        tasks=len(learner.phases),
-        epoch=(learner.step - 1) // learner.batches.per_epoch + 1,
-        step=steps_done,
-        steps=steps_done + this_stage + later,
-        work_left=this_stage + later * (1 + growth),
-        epochs=learner.batches.epochs,
-        stage=learner.stage.name,
-    )

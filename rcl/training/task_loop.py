@@ -16,7 +16,6 @@ from rcl.models.modes import modes_of
 from rcl.record.folder import LogEntry, RunFolder
 from rcl.record.formatting import format_scores
 from rcl.record.watcher import Position, Watcher
-from rcl.training.batches import Batches
 from rcl.training.callbacks import TrainerExtras
 from rcl.training.carried_thresholds import carries_thresholds, carry_thresholds, reference_logits
 from rcl.training.checkpoints import method_state, restore_learner, save_checkpoint
@@ -25,8 +24,9 @@ from rcl.training.evaluation import evaluate, fit_thresholds, save_features, val
 from rcl.training.first_task import SharedStage
 from rcl.training.first_task_key import first_task_key
 from rcl.training.fit import fit
-from rcl.training.history import History, epoch_values, monitored, position_of
+from rcl.training.history import History, epoch_values, monitored
 from rcl.training.learner import Learner
+from rcl.training.progress import position_of, steps_to_come
 
 
 class TaskLoop:
@@ -47,10 +47,7 @@ class TaskLoop:
         self._obstacles: set[str] = set()
         self._position: dict[str, Any] | None = None
         self._saved_at = self._lap_start = time.perf_counter()
-        self._planned_steps = [
-            Batches(len(members), 0, learner.settings_in(phase), learner.device).total
-            for phase, members in enumerate(map(learner.stream.members, learner.phases))
-        ]
+        self._later_steps = 0  # after the present stage
 
     @property
     def phase(self) -> int:
@@ -99,6 +96,7 @@ class TaskLoop:
         """Whether they have all ended."""
         learner = self.learner
         while True:
+            self._later_steps = steps_to_come(learner)
             if not learner.step:
                 self.extras.begin_stage()
             if learner.settings.reuse_first_task and self.phase == 0 and learner.batches.total:
@@ -279,4 +277,4 @@ class TaskLoop:
             features.embedded_images = 0
 
     def _where(self) -> Position:
-        return position_of(self.learner, self.history.steps, self._planned_steps[self.phase + 1 :])
+        return position_of(self.learner, self.history.steps, self._later_steps)

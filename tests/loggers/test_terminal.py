@@ -57,3 +57,13 @@ def test_the_work_left_counts_down_and_foresees_replay(tmp_path):
     work = [at.work_left for at in listener.steps]
     assert (work[0], work[-1]) == (9 + 2 * 10, 0)
     assert all(before > after for before, after in itertools.pairwise(work))
+
+
+def test_the_steps_foreseen_include_later_stages_and_joined_exemplars(tmp_path):
+    listener = Listener()
+    train(experiment("wa"), tmp_path / "joined", listener)
+    assert {at.steps for at in listener.steps} == {len(listener.steps)}
+    plain, listener = len(listener.steps), Listener()
+    staged = experiment("wa", False, "strategy.lws=true", "strategy.lws_epochs=2")
+    train(staged, tmp_path / "staged", listener)
+    assert listener.steps[0].steps == 2 * plain

@@ -9,6 +9,7 @@ from toys import ROOT, shipped
 
 from rcl.base.parts import registered_name
 from rcl.record.finding import folder_in
+from rcl.record.folder import RunFolder
 from rcl.record.identity import run_name
 from rcl.record.migrations.settings import migrate_config
 
@@ -87,3 +88,14 @@ def test_every_kept_summary_is_found_by_its_own_settings():
     for file in sorted(ROOT.glob("results/*/*/result.json")):
         config = json.loads(file.read_bytes())["config"]
         assert folder_in(file.parents[1], config).result == file
+
+
+def test_a_run_on_own_images_names_no_paper_and_is_found_under_its_earlier_name(tmp_path):
+    config = shipped("strategy=ncm")
+    config["dataset"] |= {"name": "folder", "path": "photos"}
+    assert "paper" not in run_name(config)
+    earlier = RunFolder(tmp_path / run_name(config, names_any_protocol=True))
+    assert "-ncm-paper-seed0-" in earlier.path.name
+    earlier.path.mkdir()
+    (earlier.path / "config.yaml").write_text(yaml.safe_dump(config))
+    assert folder_in(tmp_path, config).path == earlier.path

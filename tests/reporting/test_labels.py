@@ -181,3 +181,17 @@ def test_a_readers_warning_is_called_a_warning_once(tmp_path):
     for text in (shown(report.show), shown(lambda s: Terminal(s).skipped(RunFolder(run)))):
         assert f"Warning: {warning}" in text.splitlines()
     assert table_of(report, "warnings").rows == [[warning, "1", "ER", "0"]]
+
+
+def test_a_command_names_the_file_that_holds_several_parts(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    part = "{_target_: lightning.pytorch.callbacks.EarlyStopping, monitor: loss, patience: 2}"
+    (tmp_path / "own/callbacks").mkdir(parents=True)
+    (tmp_path / "own/callbacks/pair.yaml").write_text(f"one: {part}\ntwo: {part}\n")
+    typed = ("callbacks=[pair]", "callbacks.pair.two.patience=5")
+    config = load_config(*typed, config_dir=tmp_path / "own")
+    plan(tmp_path / "out", [config])
+    (gap,) = lines_of(read_tables(tmp_path / "out").tables[0])
+    words = [word for word in shlex.split(gap["Command"]) if "=" in word]
+    assert {*typed} <= {*words}
+    assert run_name(load_config(*words, config_dir=tmp_path / "own")) == run_name(config)

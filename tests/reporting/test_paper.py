@@ -156,3 +156,16 @@ def test_the_fields_cells_stand_beside_a_run_of_their_recipe_only(tmp_path):
 def test_only_a_papers_protocol_is_called_so(tmp_path, overrides, kind):
     save(tmp_path, shipped("strategy=blp", *overrides.split()), 0.5)
     assert read_tables(tmp_path).sections[0].benchmark.title.endswith(f", {kind} protocol")
+
+
+def test_a_papers_table_has_the_benchmarks_score_and_ranks_only_within_a_backbone(tmp_path):
+    save_ltcil(tmp_path, "strategy=lucir_lws")
+    save_ltcil(tmp_path, "strategy=podnet")
+    save_ltcil(tmp_path, "strategy=ncm", "backbone=vit_b16")
+    table = next(each for each in read_tables(tmp_path).tables if each.name == "paper")
+    assert table.header[:4] == ["Backbone", "Method", "Buffer", "Avg by task"]
+    assert {line[1].text: (line[0].text, line[3].text, line[3].best) for line in table.body} == {
+        "NCM": ("vit_base_patch16_224.augreg2_in21k_ft_in1k", "44.00", False),
+        "PODNet": ("resnet32, width 16", "44.00", True),
+        "LUCIR + LWS": ("resnet32, width 16", "44.00", True),
+    }

@@ -1,12 +1,13 @@
 """The methods side by side: against the ratio, over the tasks, and by backward transfer."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from statistics import fmean
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from rcl.reporting.estimates import estimate
 from rcl.reporting.figures.picture import Drawing
@@ -26,6 +27,7 @@ from rcl.reporting.runs import Run
 
 Points = Mapping[float, Iterable[float | None]]  # for each x, its seeds' scores
 MOST_TASK_PANELS = 12
+MOST_TICKS = 11
 
 
 def draw_curve(axes: Axes, scene: Scene, row: Row, points: Points) -> Legend:
@@ -141,6 +143,11 @@ def over_the_stream(scene: Scene, metric: str) -> Drawing | None:
     by_classes = all(len({*classes_seen(run)}) == len(run.tasks) for run in runs)
     figure, grid = panels(len(scene.budgets), size=(3.4, 2.8), sharey=True)
     handles: Legend = {}
+    places = {
+        place
+        for run in runs
+        for place in (classes_seen(run) if by_classes else range(1, len(run.tasks) + 1))
+    }
     for axes, (size, rows) in zip(grid, scene.budgets.items(), strict=True):
         for row in rows:
             points: dict[float, list[float | None]] = defaultdict(list)
@@ -156,13 +163,19 @@ def over_the_stream(scene: Scene, metric: str) -> Drawing | None:
             handles["Always yes, over all tasks"] = axes.axhline(floor.mean, color=FAINT, zorder=0)
         axes.set_xlabel("Classes seen" if by_classes else "After task")
         axes.set_title(f"Buffer {buffer_name(size)}" if size else "")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(ticks_among(places, MOST_TICKS))
     grid[0].set_ylabel("mAP" if metric == "ap" else scene.score_name)
     add_legend(figure, handles)
     caption = f"{scene.place(buffer=False)}. {scene.averaging}{scene.selection}"
     if metric == "ap":
         return Drawing("map-after-each-task", "mAP after each task", caption, figure)
     return Drawing("after-each-task", "Score after each task", caption, figure)
+
+
+def ticks_among(places: Iterable[int], most: int) -> FixedLocator:
+    """Evenly thinned, counting back from the last."""
+    falling = sorted(places, reverse=True)
+    return FixedLocator(falling[:: math.ceil(len(falling) / most)][::-1])
 
 
 def per_task(scene: Scene) -> Drawing | None:

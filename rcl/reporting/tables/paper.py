@@ -4,13 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
+from typing import NamedTuple
 
 from rcl.base.rules import check_choice
 from rcl.base.wording import counted
 from rcl.record.formatting import Unit
 from rcl.reporting.layout import Layout
-from rcl.reporting.naming import DATA_SETS, buffer_name, paper_title, value_text, varying_keys
-from rcl.reporting.pooling import Benchmark, Cell, Ratio, grouped
+from rcl.reporting.naming import (
+    DATA_SETS,
+    Budget,
+    buffer_name,
+    paper_title,
+    value_text,
+    varying_keys,
+)
+from rcl.reporting.pooling import Benchmark, Cell, Ratio, Row, grouped
 from rcl.reporting.ranking import contests
 from rcl.reporting.runs import RATIO
 from rcl.reporting.tables import entries
@@ -39,6 +47,12 @@ MEANINGS = {
 }
 
 
+class Line(NamedTuple):
+    backbone: str
+    budget: Budget
+    label: str
+
+
 def paper_tables(benchmarks: Sequence[Benchmark], layout: Layout) -> Iterator[Table]:
     """One for each label type. The benchmarks have been arranged by the layout."""
     scores = {name for each in benchmarks for run in each.finished for name in run.scores}
@@ -49,26 +63,40 @@ def paper_tables(benchmarks: Sequence[Benchmark], layout: Layout) -> Iterator[Ta
     for multi_label, places in sorted(by_type.items()):
         words = MULTI_LABEL if multi_label else SINGLE_LABEL
         usual = list(words) if len(places) == 1 else list(words)[:2]
-        metrics = [words.get(column, column) for column in layout.columns or usual]
         name = "paper" + "-multi-label" * (multi_label and len(by_type) > 1)
-        yield paper_table(name, places, metrics, layout)
+        yield paper_table(name, places, layout.columns or usual, layout)
 
 
-def paper_table(name: str, places: list[Place], metrics: list[str], layout: Layout) -> Table:
+def metric_of(word: str, benchmark: Benchmark) -> str:
+    if word == "avg" and benchmark.settings.get("protocol") == "ltcil":
+        return "average_by_task"  # which is that benchmark's own score
+    return (MULTI_LABEL if benchmark.multi_label else SINGLE_LABEL).get(word, word)
+
+
+def line_of(row: Row) -> Line:
+    return Line(row.backbone, row.budget, row.label)
+
+
+def paper_table(name: str, places: list[Place], words: Sequence[str], layout: Layout) -> Table:
     rows = [row for _, benchmark, _ in places for row in benchmark.rows]
-    lines = list(dict.fromkeys((row.budget, row.label) for row in rows))
+    by_backbone = grouped(dict.fromkeys(map(line_of, rows)), lambda line: line.backbone)
+    lines = [line for block in by_backbone.values() for line in block]
     cells = [row.cells[ratio] for _, benchmark, ratio in places for row in benchmark.rows]
     seeds = Counter(len(cell.finished) for cell in cells if cell.finished)
     usual = seeds.most_common(1)[0][0]
 
-    columns, body = [Column("Method")], [[Entry(label)] for _, label in lines]
-    if len({budget for budget, _ in lines}) > 1:
+    columns, body = [Column("Method")], [[Entry(line.label)] for line in lines]
+    if len(by_backbone) > 1:
+        columns.insert(0, Column("Backbone"))
+        body = [[Entry(line.backbone), Entry(line.label)] for line in lines]
+    if len({line.budget for line in lines}) > 1:
         columns.append(Column("Buffer"))
-        for line, (budget, _) in zip(body, lines, strict=True):
-            line.append(Entry(buffer_name(budget)))
+        for own, line in zip(body, lines, strict=True):
+            own.append(Entry(buffer_name(line.budget)))
+    shown = []
     for title, (_, benchmark, ratio) in zip(titles(places), places, strict=True):
-        by_line = {(row.budget, row.label): row for row in benchmark.rows}
-        for metric in metrics:
+        by_line = {line_of(row): row for row in benchmark.rows}
+        for metric in (metric_of(word, benchmark) for word in words):
             best = [row for c in contests(benchmark, metric) if c.ratio == ratio for row in c.best]
             chosen = [by_line.get(key) for key in lines]
             column = [
@@ -79,14 +107,16 @@ def paper_table(name: str, places: list[Place], metrics: list[str], layout: Layo
                 entry.values and entry.values[0] is not None for entry in column
             ):
                 columns.append(entries.score_column(paper_title(metric), title))
-                for line, entry in zip(body, column, strict=True):
-                    line.append(entry)
+                shown.append(metric)
+                for own, entry in zip(body, column, strict=True):
+                    own.append(entry)
 
-    shown = [m for m in metrics if paper_title(m) in [column.title for column in columns]]
     spread = f"Mean ± standard deviation over {usual} seeds" if usual > 1 else "One seed"
     exceptions = ", except where brackets give another number" * (len(seeds) > 1)
     caption = f"{layout.caption or description(places, shown)} {spread}{exceptions}."
-    return Table(name, "Table for a paper", caption, columns, body, entries.mark_notes(body))
+    in_blocks, notes = len(by_backbone) > 1, entries.mark_notes(body)
+    caption += " Bold is the best with each backbone." * in_blocks
+    return Table(name, "Table for a paper", caption, columns, body, notes, in_blocks)
 
 
 def entry_of(cell: Cell, metric: str, usual_seeds: int, *, best: bool) -> Entry:
@@ -139,5 +169,5 @@ def description(places: Sequence[Place], metrics: Sequence[str]) -> str:
         text += f" in {counted(tasks.pop(), 'task')}"
     if all(benchmark.settings.get("split") == "val" for _, benchmark, _ in places):
         text += ", on validation images"
-    meanings = [MEANINGS[metric] for metric in metrics if metric in MEANINGS]
+    meanings = [MEANINGS[metric] for metric in dict.fromkeys(metrics) if metric in MEANINGS]
     return " ".join([f"{text}, in percent.", *(f"{meaning}." for meaning in meanings)])

@@ -12,8 +12,8 @@ from rcl.reporting.tables.settings import differences_text, shared_text
 from rcl.reporting.tables.table import Entry, Table
 
 BOLD_LEGEND = (
-    "Bold is the best at each buffer size, among the methods with that buffer or none, "
-    "joint training aside."
+    "Bold is the best at each buffer size, among the methods with that buffer or none "
+    "and one backbone, joint training aside."
 )
 AVERAGES = ("average_incremental", "average_by_task")
 # A table's file, title and metrics. The first is the main one.
