@@ -46,13 +46,13 @@ der_expand: The head's weights for a new backbone start at 0.
 dgr:
 l2p: >-
   In prediction, each image chooses its own prompts, and the batch does not vote. A tied vote goes
-  to the lower index. The prompts get no position embedding.
+  to the lower index. The prompts get no position embedding. The head starts at 0.
 dualprompt: >-
   In prediction, each image chooses its own expert among the tasks so far. LAMDA-PILOT reshapes the
-  batch's prefixes where it should permute them, which mixes keys with values.
-coda_prompt: The rate falls along half a cosine, and not along a quarter. The last, partial batch is kept.
-inflora: The rate falls along half a cosine, and not along a quarter.
-slca:
+  batch's prefixes where it should permute them, which mixes keys with values. The head starts at 0.
+coda_prompt: The rate falls along half a cosine, and not along a quarter. The last, partial batch is kept. The head starts at 0.
+inflora: The rate falls along half a cosine, and not along a quarter. The head starts at 0.
+slca: The head starts at 0.
 fecam: The pseudo-inverse is taken in double precision, without its direction of no variance.
 ranpac_adapter: It has adapters on every data set, where the paper has SSF for ImageNet-R. The ridge is searched on at most 5,000 images.
 ranpac: This is rcl's own variant. It has no adaptation, and its classes weigh the same and share one covariance.

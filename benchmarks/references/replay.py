@@ -1,4 +1,4 @@
-"""Give rcl the batches and draws of a reference's record, and measure how far the outputs differ."""
+"""Give rcl the batches and draws of a reference's record, and measure how far its logits lie."""
 
 import json
 from collections.abc import Iterator, Sequence

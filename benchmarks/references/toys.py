@@ -19,7 +19,7 @@ SECOND_CLASS_SHARE = 0.5
 
 
 def toy_stream(side: int, *, multi_label: bool) -> Stream:
-    """Each class is a pattern under noise. A multi-label image belongs to its first class's task."""
+    """Each class is a pattern under noise. A multi-label image joins its first class's task."""
     random, count = np.random.RandomState(0), len(CLASS_SIZES)
     classes = np.concatenate([np.repeat(range(count), CLASS_SIZES), range(PROBES)])
     truth = np.eye(count, dtype=bool)[classes]

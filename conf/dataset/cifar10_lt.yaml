@@ -21,5 +21,6 @@ batch_size: 32
 # A strategy's own recipe comes first.
 optimizer: ${recipe:optimizer,sgd}
 lr: ${recipe:lr,0.03}
+momentum: ${recipe:momentum,0.0}
 schedule: ${recipe:schedule,constant}
 augmentation: crop_flip

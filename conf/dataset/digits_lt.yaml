@@ -21,4 +21,5 @@ batch_size: 16
 # A strategy's own recipe comes first.
 optimizer: ${recipe:optimizer,sgd}
 lr: ${recipe:lr,0.03}
+momentum: ${recipe:momentum,0.0}
 schedule: ${recipe:schedule,constant}

@@ -1,9 +1,8 @@
 # @package _global_
-# ViT-B/16 in ten tasks, without exemplars.
+# Ten tasks without exemplars. Each method has its own backbone, unless you give one to all.
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
       dataset: cifar100,imagenet_r,cub200
-      backbone: vit_b16
       strategy: ncm,l2p,dualprompt,coda_prompt,inflora,slca,fecam,air,ranpac_adapter,bda

@@ -4,7 +4,7 @@ supports:
 traits: {own_head: true, losses: [bce]}
 width: 1024  # of a class's vector
 new_share: 0.5  # of the loss. The rest is distillation
-entropy_weight: null  # null: 0.8 over the number of classes, as the term is a sum over them
+entropy_weight: null  # null: 0.04, and less beyond 20 classes, as the term is a sum over them
 # true: as in the authors' code, BatchNorm's statistics and the classes' layers learn only in task 1.
 frozen_after_first: null
 allowed:

@@ -1,7 +1,11 @@
 _target_: rcl.strategies.podnet.PODNet
 supports:
   single_label: [herding, class_balanced]
-traits: {own_head: true, draws: false, backbones: {resnet32: resnet32_podnet}}
+traits:
+  own_head: true
+  draws: false
+  backbones: {resnet32: resnet32_podnet}
+  recipe: {momentum: 0.9}  # the authors'
 proxies: 10  # per class
 spatial_weight: 3.0  # these two are multiplied by sqrt(seen classes / new classes)
 feature_weight: 1.0

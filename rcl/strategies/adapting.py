@@ -20,6 +20,9 @@ class TaskwiseLoss(Strategy):
 
     def attach(self, context: Context) -> None:
         super().attach(context)
+        if self.net.head_spec.kind == "linear":  # a random start would outweigh a few steps
+            for parameter in self.net.head.parameters():
+                parameter.detach().zero_()
         if self.test_crop:
             self.net.add(CentreCrop, share=self.test_crop)
 

@@ -11,7 +11,7 @@ from rcl.models.network import Outputs
 from rcl.strategies.base import Losses, Strategy
 from rcl.strategies.stage import Stage
 
-WHOLE_ENTROPY_WEIGHT = 0.8  # the authors' 0.04 for each of 20 classes
+ENTROPY_WEIGHT, ITS_CLASSES = 0.04, 20  # the authors'
 
 
 @dataclass
@@ -52,7 +52,7 @@ class ConfidenceSelfCalibration(Strategy):
             return {"classification": self.criterion(logits, labels)}, outputs
         distillation = sigmoid_cross_entropy(logits, self.teacher(batch.images).logits, self.old)
         confidence = (logits.sigmoid() * F.logsigmoid(logits) * self.seen).sum(1).mean()
-        weight = WHOLE_ENTROPY_WEIGHT / len(self.seen)
+        weight = ENTROPY_WEIGHT * min(1, ITS_CLASSES / len(self.seen))
         return {
             "classification": self.new_share * self.criterion(logits, labels),
             "distillation": (1 - self.new_share) * distillation,

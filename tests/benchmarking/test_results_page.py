@@ -18,7 +18,7 @@ def test_the_page_is_what_the_summaries_give():
 
 
 def test_a_study_finds_the_published_figures_of_its_order_and_backbone():
-    ordered, shuffled = map(results_page.Study, ("ltcil_vit", "ltcil_vit_shuffled"))
+    ordered, shuffled = map(results_page.Study, ("ltcil_ordered", "ltcil_vit_shuffled"))
     assert ordered.published("vit_b16") == {"RanPAC": "79.25", "Best with GPA": "84.05"}
     assert shuffled.published("vit_b16") == {"RanPAC": "85.35", "Best with GPA": "89.23"}
     assert ordered.published("resnet32")["LUCIR + LWS"] == "45.88"

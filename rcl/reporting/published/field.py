@@ -32,8 +32,7 @@ PRETRAINED = FieldTable(
     "paper",
     None,
     "McDonnell et al. (2023), and a compilation from the methods' papers",
-    "The published cells come from other ViT-B/16 weights, unnormalised pixels and, but for "
-    "CIFAR-100, particular splits.",
+    "The published cells come from unnormalised pixels and, but for CIFAR-100, particular splits.",
 )
 MULTI_LABEL = FieldTable(
     "paper",

@@ -1,5 +1,6 @@
 """Our cells beside the published ones, where the protocol is the same."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -105,6 +106,11 @@ def beside(cell: Cell, metric: str, printed: Printed | None, *, multi_label: boo
     ]
 
 
+def family_of(row: Row) -> str:
+    """The published tables do not tell a network's variants apart."""
+    return re.sub(r"_(podnet|in21k\w*)$", "", str(row.settings.get("backbone.name")))
+
+
 def field_table(benchmark: Benchmark) -> Table:
     name, title = f"{benchmark.name}-field", "Beside the field's published figures"
     table, cells = table_of(benchmark), cells_for(benchmark)
@@ -113,7 +119,7 @@ def field_table(benchmark: Benchmark) -> Table:
     metrics = list(dict.fromkeys(cell.metric for cell in cells))
     finished = [row for row in benchmark.rows if row.cells[table.ratio].finished]
     by_departures = grouped(finished, departures)
-    ours = {(r.strategy, r.settings.get("backbone.name")): r for r in by_departures.pop("", [])}
+    ours = {(r.strategy, family_of(r)): r for r in by_departures.pop("", [])}
 
     def line(method: str, backbone: str, own: Cell | None, printed: list[FieldCell]) -> list[Entry]:
         scores = []
