@@ -49,7 +49,7 @@ def embedded(*settings: str) -> tuple[Features, Features, int]:
 def tail(classes: NDArray[np.int64], seed: int) -> NDArray[np.int64]:
     """The classes keep their order by size, and those with enough images take a random order."""
     random, counts = np.random.RandomState(seed), np.bincount(classes)
-    order = sorted(random.permutation(len(counts)), key=lambda c: -min(counts[c], SIZES[0]))
+    order = sorted(random.permutation(len(counts)), key=lambda c: -min(int(counts[c]), SIZES[0]))
     sizes = np.geomspace(*SIZES, len(order)).round().astype(int)
     pools = (random.permutation(np.flatnonzero(classes == index)) for index in order)
     return np.concatenate([pool[:size] for pool, size in zip(pools, sizes, strict=True)])

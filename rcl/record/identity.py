@@ -66,9 +66,9 @@ def run_name(config: Mapping[str, Any], *, names_any_protocol: bool = False) -> 
         config["dataset"].get("order") == "shuffled" and "shuffled",
         config["strategy"]["name"],
         size and f"buffer{size}",
-        (names_any_protocol or not is_unnamed) and config["protocol"],
+        None if is_unnamed and not names_any_protocol else config["protocol"],
         config["split"] == "val" and "val",
         f"seed{config['seed']}",
         settings_hash(config),
     ]
-    return re.sub(r"[^\w.-]", "_", "-".join(filter(None, words)))
+    return re.sub(r"[^\w.-]", "_", "-".join(word for word in words if word))

@@ -65,7 +65,7 @@ class Row:
             own.get("weights") and PurePath(own["weights"]).name,
             own.get("model") and not (own.get("pretrained") or own.get("weights")) and "untrained",
         ]
-        return ", ".join(filter(None, words))
+        return ", ".join(word for word in words if word)
 
     @property
     def hidden(self) -> str | None:

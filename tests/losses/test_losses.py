@@ -66,6 +66,13 @@ def test_asymmetric_by_hand():
     assert loss == pytest.approx((-0.2 * log(0.8) - 0.5**4 * log(0.5) + 0) / 3, rel=1e-5)
 
 
+def test_the_asymmetric_focus_has_no_gradient():
+    logits = torch.tensor([[0.8, 0.55]]).logit().requires_grad_()
+    loss = attached(Asymmetric(1, 4, 0.05), True)(logits, observed([1, 0]))
+    expected = [-0.2 * 0.2 / 2, 0.5**4 * 0.55 * 0.45 / 0.5 / 2]
+    assert torch.autograd.grad(loss, logits)[0][0].tolist() == pytest.approx(expected, rel=1e-4)
+
+
 def test_logit_adjustment_adds_log_shares_and_leaves_out_undrawn_classes():
     loss = attached(LogitAdjusted(), shares=(0.75, 0.25, 0.0))
     logits = torch.tensor([[0.0, 0.0, 50.0]], requires_grad=True)

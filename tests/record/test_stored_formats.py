@@ -151,6 +151,7 @@ STOPPED = [folder for folder in BY_STRATEGY if (folder / "checkpoint.pt").exists
 
 def toy_run(name):
     small = ["strategy.features=32"] if name in ("ranpac", "air", "l3a") else []
+    small += {"air": ["strategy.ridge=0.1"], "l3a": ["strategy.ridge=1000"]}.get(name, [])
     stream = None if name == "l3a" else single_label_stream(((8, 6), (5, 4)))
     return experiment(name, name == "l3a", *small, epochs=1, stream=stream)
 

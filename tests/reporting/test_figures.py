@@ -52,7 +52,9 @@ def test_every_figure_is_written_and_lies_inside_the_page(tmp_path):
 
 
 def test_the_score_after_each_task_averages_to_the_records_own_figure(stored):
-    (line,) = curves.after_each_task(stored).figure.axes[0].lines
+    axes = curves.after_each_task(stored).figure.axes[0]
+    (line,) = axes.lines
+    assert axes.get_xticks().tolist() == list(line.get_xdata())
     assert list(line.get_xdata()) == [2, 4, 6, 8, 10]
     assert np.mean(line.get_ydata()) == pytest.approx(
         100 * TEMPLATE["summary"]["average_incremental"]

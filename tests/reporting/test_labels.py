@@ -190,8 +190,8 @@ def test_a_command_names_the_file_that_holds_several_parts(tmp_path, monkeypatch
     (tmp_path / "own/callbacks/pair.yaml").write_text(f"one: {part}\ntwo: {part}\n")
     typed = ("callbacks=[pair]", "callbacks.pair.two.patience=5")
     config = load_config(*typed, config_dir=tmp_path / "own")
-    plan(tmp_path / "out", [config])
-    (gap,) = lines_of(read_tables(tmp_path / "out").tables[0])
+    plan(tmp_path, [config])
+    (gap,) = lines_of(read_tables(tmp_path).tables[0])
     words = [word for word in shlex.split(gap["Command"]) if "=" in word]
     assert {*typed} <= {*words}
     assert run_name(load_config(*words, config_dir=tmp_path / "own")) == run_name(config)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
-from toys import classes, close_to, experiment, terms, train
+from toys import classes, close_to, experiment, shipped, terms, train
 
 from rcl.conformance.toys import single_label_stream
 from rcl.conformance.trial import take_steps
@@ -15,6 +15,7 @@ from rcl.data.examples import Batch
 from rcl.models.backbones import BackboneSpec
 from rcl.models.heads.trained import ScaledCosineHead
 from rcl.models.method_additions.views import further_views
+from rcl.training.driver import StepDriver
 
 STREAM = ((9, 8, 7), (6, 5), (4, 3))  # so the second task has 3 old classes and 2 new ones
 
@@ -150,6 +151,27 @@ def test_bic_fits_two_numbers_on_images_that_it_did_not_train_on():
     torch.testing.assert_close(learner.net.score(batch.images), before)
     penalty = learner.strategy.correction_losses(batch)["shift"]
     assert penalty.item() == pytest.approx(0.05 * correction.shift.item() ** 2)
+
+
+@pytest.mark.parametrize("size", [14, 40])
+def test_no_image_that_bic_corrects_on_has_ever_trained(size):
+    driver, trained, held_out = StepDriver(run_of("bic", size=size)), set(), set()
+    for _ in STREAM:
+        driver.begin_task()
+        trained |= {*driver.ids}
+        if driver.next_stage():
+            held_out = {*driver.ids}
+            assert not trained & held_out
+        driver.end_task()
+        assert held_out <= {*driver.learner.buffer.stored.ids.tolist()}
+    assert len(held_out) == 7
+
+
+def test_podnet_has_its_own_network_at_the_published_protocol():
+    typed = ("dataset=cifar100_lt", "protocol=ltcil")
+    names = [shipped(*typed, f"strategy={s}")["backbone"]["name"] for s in ("podnet_lws", "lucir")]
+    assert names == ["resnet32_podnet", "resnet32"]
+    assert shipped("strategy=podnet")["momentum"] == 0.9
 
 
 @pytest.mark.parametrize("strategy", ["wa", "der_expand"])

@@ -23,9 +23,9 @@ from rcl.strategies.slca import alignment_loss, gaussian_of
 
 def run_of(strategy, *overrides):
     stream = single_label_stream(side=32)
-    run = experiment(
-        strategy, False, *overrides, stream=stream, optimizer="adam", lr=0.01, epochs=1
-    )
+    settings = {"optimizer": "adam", "lr": 0.01, "epochs": 1, "augmentation": "none"}
+    uncropped = [] if strategy == "air" else ["strategy.test_crop=null"]
+    run = experiment(strategy, False, *uncropped, *overrides, stream=stream, **settings)
     return replace(run, backbone=BackboneSpec("timm", model="test_vit"))
 
 
@@ -158,6 +158,39 @@ def test_the_subspace_grows_to_its_share_of_the_squared_singular_values(share, c
     # The squares are 16, 9, 4 and 1 of 30, and the first is covered.
     subspace = grown(torch.eye(4)[:, :1], torch.diag(torch.tensor([4.0, 3, 2, 1])), share)
     assert subspace.abs().equal(torch.eye(4)[:, :columns])
+
+
+def test_inflora_takes_its_directions_from_augmented_images():
+    def directions(augmentation):
+        run = run_of("inflora")
+        run.settings.augmentation = augmentation
+        return learner_in_task(run, 0).net.additions[-1].updates[0].down.weight
+
+    assert not torch.allclose(directions("none"), directions(lambda images: 255 - images))
+
+
+def test_the_test_crop_enlarges_the_middle_and_only_outside_training():
+    plain, cropping = run_of("slca"), run_of("slca")
+    cropping.strategy.test_crop = 0.8
+    nets = [run.learner().net for run in (plain, cropping)]
+    images = plain.stream.train.pixels[:4]
+    enlarged = F.interpolate(images.permute(0, 3, 1, 2).float(), 40, mode="bicubic", antialias=True)
+    middle = enlarged[:, :, 4:36, 4:36].permute(0, 2, 3, 1)
+    torch.testing.assert_close(nets[1].embed(images), nets[0].embed(middle), atol=1e-4, rtol=0)
+    torch.testing.assert_close(nets[1](images).features, nets[0](images).features)
+
+
+@pytest.mark.parametrize("strategy", ["l2p", "dualprompt", "coda_prompt", "inflora", "slca"])
+def test_a_linear_head_starts_at_zero(strategy):
+    assert not any(each.any() for each in run_of(strategy).learner().net.head.parameters())
+
+
+def test_air_searches_its_ridge_once_and_then_is_air_with_that_ridge():
+    searched = rehearse(run_of("air"))
+    first = learner_in_task(run_of("air"), 0).strategy.chosen_ridge
+    assert searched.strategy.chosen_ridge == first
+    given = rehearse(run_of("air", f"strategy.ridge={first:.10f}"))
+    torch.testing.assert_close(searched.net.head.readout.weight, given.net.head.readout.weight)
 
 
 def test_slca_keeps_each_classs_gaussian():
