@@ -16,7 +16,8 @@ EXAMPLES = """examples:
   python -m rcl.check --config-dir my_conf strategy=mine strategy.weight=2 buffer=ring
   python -m rcl.check --config-dir my_conf strategy=er backbone=mine"""
 STAND_INS = {"single_label": "digits_lt", "multi_label": "digits_mosaic"}
-LARGE_TRANSFORMERS, SMALL_TRANSFORMER = ("dinov2", "vit_b16"), "test_vit"
+LARGE_TRANSFORMERS = ("dinov2", "vit_b16", "vit_b16_in21k", "vit_b16_in21k_in1k")
+SMALL_TRANSFORMER = "test_vit"
 METHOD_GROUPS = ("strategy", "buffer", "loss")
 CHECKED_GROUPS = (*METHOD_GROUPS, "backbone", "head", "augmentation", "schedule")
 

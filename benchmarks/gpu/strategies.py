@@ -43,7 +43,7 @@ def toy(strategy: str, labels: str, device: str, *, graph: bool) -> Experiment:
     chosen = (f"strategy={strategy}", f"dataset={DATASETS[labels]}")
     config = load_config(*chosen, *ENOUGH_STEPS.get(strategy, ()))
     trial = trial_of(config, [], multi_label=labels == "multi_label")
-    if config["backbone"]["name"] != "vit_b16":
+    if not config["backbone"]["name"].startswith("vit_b16"):
         trial.backbone = SMALL_BACKBONE
     optimizer: dict[str, Any] = {}
     if config["optimizer"] != "sgd":

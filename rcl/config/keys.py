@@ -115,7 +115,7 @@ def accepted_types(defaults: DictConfig, key: str) -> tuple[type, ...]:
         return get_args(TOP_LEVEL_TYPES[key]) or (TOP_LEVEL_TYPES[key],)
     with explained():
         default = OmegaConf.select(defaults, key)
-        group, _, name = key.rpartition(".")
+        group, _, name = key.partition(".")
         rule = OmegaConf.select(defaults, f"{group}.allowed.{name}")
     if OmegaConf.is_config(default):
         default = OmegaConf.to_container(default)

@@ -69,7 +69,9 @@ def test_a_run_scores_its_patches_in_one_pass_and_exports_them(rcl):
     rcl("run", *data, "precision=fp32", "out=with")
     rcl("run", *data, "precision=fp32", "out=without", "strategy.patches=false")
     own, plain = (Predictor(next(Path(out).glob("table-*"))) for out in ("with", "without"))
-    assert own.folder.read_result()["cost"]["embedded_images"] == len(places)
+    result = own.folder.read_result()
+    used = result["stream"]["tasks"][0]["train"] + len(own.scored()["logits"])
+    assert result["cost"]["embedded_images"] == used
     assert own.net.patch_head.patch_scales.all()
     assert average_precision_score(own.scored()["truth"], own.scored()["logits"]) > 0.97
     assert share_found(own, places) > 0.9

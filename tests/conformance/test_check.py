@@ -35,6 +35,7 @@ def checked(strategy, capsys):
     small = ["backbone=convnet"] if strategy in ("bda", "blp_pretrained") else []
     status, out = main([f"strategy={strategy}", *small]), capsys.readouterr().out
     assert status == 0, out
+    assert "backbone=vit" not in out or "test_vit in its place" in out
     declared = declaration(strategy).get("supports", {"single_label": True})
     streams = len([buffers for buffers in declared.values() if buffers])
     assert out.count(" stream\n") == streams

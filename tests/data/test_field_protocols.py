@@ -62,7 +62,7 @@ def test_every_method_gets_the_published_recipe(strategy):
 
 
 def test_a_methods_own_backbone_and_a_users_tuned_file_still_win(tmp_path):
-    assert shipped(*LTCIL, "strategy=l2p")["backbone"]["name"] == "vit_b16"
+    assert shipped(*LTCIL, "strategy=l2p")["backbone"]["name"] == "vit_b16_in21k_in1k"
     write_files(tmp_path, {"tuned/icarl/cifar100_lt.yaml": "# @package _global_\nlr: 0.7"})
     assert load_config(*LTCIL, "strategy=icarl", config_dir=tmp_path)["lr"] == 0.7
 
