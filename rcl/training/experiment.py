@@ -72,6 +72,10 @@ class Experiment:
         if self.earlier and not self.stream.past.sizes:
             self.stream = self.earlier.followed_by(self.stream)
             self.backbone = self.earlier.backbone(self.backbone)
+        if self.earlier and self.hardware.precision == "auto" and not self.strategy.takes_steps:
+            # Its sums hold features in that precision, and a corrected image must leave them whole.
+            earlier = self.earlier.result["environment"]["precision"]
+            self.hardware = replace(self.hardware, precision=earlier)
 
     def run(
         self, folder: str | Path, *, rerun: bool = False, watchers: Sequence[Watcher] | None = None

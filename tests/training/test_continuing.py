@@ -110,7 +110,8 @@ def test_class_means_over_three_runs_equal_those_of_all_images(tmp_path):
     ]
     features = torch.nn.functional.normalize(net.embed(torch.from_numpy(DIGITS.images[rows])))
     weight = net.head.weight[net.class_names.index("5")]
-    assert torch.cosine_similarity(weight, features.mean(0), dim=0).item() == pytest.approx(1)
+    cosine = torch.cosine_similarity(weight, features.mean(0), dim=0).item()
+    assert cosine == pytest.approx(1, abs=1e-5)  # the runs may have been in bf16
 
 
 def test_stored_labels_and_logits_grow_with_the_head(derpp, new_data):

@@ -35,7 +35,9 @@ def run_on(root, name, labels, *overrides, suffix="png"):
         photograph(number).save(root / file, quality=95)
     table = write_table(root / f"{name}.csv", ("path", "label", "split"), *rows)
     if not any(each.startswith("continue_from") for each in overrides):
-        overrides = (*TINY, "dataset.image_size=32", "precision=fp32", *overrides)
+        overrides = (*TINY, "dataset.image_size=32", *overrides)
+        if not any(each.startswith("precision") for each in overrides):
+            overrides += ("precision=fp32",)
     config = load_config("dataset=table", f"dataset.path={table}", *overrides)
     train(build_experiment(config), root / name)
     return root / name
@@ -57,6 +59,13 @@ def test_after_corrections_the_model_is_that_of_the_right_labels(tmp_path, strat
         run = run_on(tmp_path, name, labels, f"continue_from={run}", *kept)
     expected = logits_of(run_on(tmp_path, "whole", RIGHT, *method, *kept))
     assert logits_of(run) == pytest.approx(expected, abs=0.01 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_method_without_steps_goes_on_in_its_earlier_precision(tmp_path, precision):
+    first = run_on(tmp_path, "first", RIGHT, "strategy=ncm", f"precision={precision}")
+    later = run_on(tmp_path, "later", WRONG, f"continue_from={first}")
+    assert json.loads((later / "result.json").read_bytes())["environment"]["precision"] == precision
 
 
 @pytest.mark.parametrize("is_of_last_release", [False, True])
