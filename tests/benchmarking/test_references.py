@@ -27,4 +27,4 @@ def test_the_manual_has_a_current_row_for_every_method_and_record():
     shipped = {file.stem for file in CONF_FOLDER.glob("strategy/*.yaml")}
     published = {name for name in shipped if not OWN_OR_VARIANTS.fullmatch(name)}
     assert {*published, *RECORDS} <= {*read_departures()}
-    assert re.sub(r"\de-\d", "1e+00", PAGE.read_text()) == page_with_table(lambda *_: 1.0)
+    assert re.sub(r"\| \de-\d", "| 1e+00", PAGE.read_text()) == page_with_table(lambda *_: 1.0)
